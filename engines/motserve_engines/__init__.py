@@ -1,0 +1,23 @@
+"""Model folders, the runtimes that run them, and detectors as the service sees them.
+
+Importing this package loads no array library or runtime: each name below is imported on first use.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from motserve_engines.errors import DeviceError, EngineError, ModelError
+
+if TYPE_CHECKING:
+    from motserve_engines.detector import Detector, FrameResult
+    from motserve_engines.placement import Prepared
+
+__all__ = ["Detector", "DeviceError", "EngineError", "FrameResult", "ModelError", "Prepared"]
+
+_MODULES = {"Detector": "detector", "FrameResult": "detector", "Prepared": "placement"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

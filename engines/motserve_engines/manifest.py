@@ -1,0 +1,135 @@
+"""The manifest: what a model folder says about its model. docs/model-folders.md describes each field."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, model_validator
+
+from motserve_engines.errors import ModelError
+
+MANIFEST_FILE = "manifest.json"
+MAX_INPUT_SIDE = 4096
+MAX_GRID = 8  # A RoI's visibility mask travels as the 64 bits of one integer.
+MAX_PROPOSALS = 3840  # TensorRT's limit for TopK.
+MAX_EMBEDDING_SIZE = 1024  # The embedding kernel takes a thread a channel, in one block.
+
+Probability = Annotated[float, Field(ge=0, le=1)]
+InputSide = Annotated[int, Field(gt=0, le=MAX_INPUT_SIDE)]
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Thresholds(_Record):
+    """Score limits calibrated for one model."""
+
+    nms: Probability = 0.6
+    """Of two boxes that overlap by more than this, the weaker goes. Raise it for crowds, at the cost of doubles."""
+    low_score: Probability = 0.1
+    """The detector reports nothing weaker. A box between this and `high_score` can only continue a track."""
+    high_score: Probability = 0.5
+    """A box at or above this is matched first."""
+    birth_score: Probability = 0.6
+    """A box at or above this may start a track. Raising it trades late starts for fewer false tracks."""
+
+
+class PsmotThresholds(Thresholds):
+    """PSMOT has two more, inside the network."""
+
+    proposal: Probability = 0.05
+    """Anchors at or above this reach the RoI stage. Raising it trades recall for time."""
+    visibility: Probability = 0.5
+    """Under the "threshold" rule, a bin at or above this is visible."""
+
+
+class ModelManifest(_Record):
+    """What every kind of model states."""
+
+    format: Literal[1] = 1
+    name: str = Field(min_length=1, max_length=100)
+    provenance: dict[str, str] = {}
+
+    def write(self, folder: Path) -> None:
+        """Save as the folder's manifest."""
+        (folder / MANIFEST_FILE).write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
+
+
+class DetectorManifest(ModelManifest):
+    """What every detector states."""
+
+    graph: str = "graph.onnx"
+    input_size: tuple[InputSide, InputSide]
+    max_stretch: float = Field(default=1.0, ge=1)
+    classes: tuple[str, ...] = Field(min_length=1)
+    class_groups: tuple[tuple[str, ...], ...] = ()
+    """Names of classes that the model confuses with each other."""
+    thresholds: Thresholds = Thresholds()
+    association: Literal["adaptive", "motdt"] = "adaptive"
+    cpu_precision: Literal["int8", "float"] = "float"
+
+    @property
+    def class_group_ids(self) -> tuple[tuple[int, ...], ...]:
+        """`class_groups`, as class numbers."""
+        return tuple(tuple(self.classes.index(name) for name in group) for group in self.class_groups)
+
+    @model_validator(mode="after")
+    def _groups_name_each_class_once(self) -> Self:
+        grouped = [name for group in self.class_groups for name in group]
+        if unknown := set(grouped) - set(self.classes):
+            raise ValueError(f"class_groups names {sorted(unknown)}, which are not in classes")
+        if len(grouped) != len(set(grouped)):
+            raise ValueError("class_groups names a class twice")
+        return self
+
+
+class PsmotManifest(DetectorManifest):
+    """A PSMOT network: dense maps from the graph, then our RoI operators."""
+
+    kind: Literal["psmot"] = "psmot"
+    tensors: str
+    stride: int = Field(gt=0)
+    grid: int = Field(gt=0, le=MAX_GRID)
+    proposals: int = Field(gt=0, le=MAX_PROPOSALS)
+    embedding_size: int = Field(default=64, gt=0, le=MAX_EMBEDDING_SIZE)
+    visibility_rule: Literal["threshold", "band", "none"] = "threshold"
+    thresholds: PsmotThresholds = PsmotThresholds()
+
+    @property
+    def map_size(self) -> tuple[int, int]:
+        """The width and height of the dense maps, in cells."""
+        return self.input_size[0] // self.stride, self.input_size[1] // self.stride
+
+    @model_validator(mode="after")
+    def _stride_divides_the_input(self) -> Self:
+        if any(side % self.stride for side in self.input_size):
+            raise ValueError(f"input_size {self.input_size} is not a multiple of the stride, {self.stride}")
+        return self
+
+
+class BoxDetectorManifest(DetectorManifest):
+    """Someone else's detector, wrapped at export so that its graph gives scored boxes."""
+
+    kind: Literal["boxes"] = "boxes"
+    needs_nms: bool = True
+    centred: bool = False
+    """Whether the padding goes on both sides of the frame, as Ultralytics puts it."""
+
+
+Manifest = PsmotManifest | BoxDetectorManifest
+
+
+def read_manifest(folder: Path) -> Manifest:
+    """Read and validate a folder's manifest, or raise ModelError."""
+    path = folder / MANIFEST_FILE
+    adapter: TypeAdapter[Manifest] = TypeAdapter(Annotated[Manifest, Field(discriminator="kind")])
+    try:
+        return adapter.validate_json(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise ModelError(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise ModelError(f"{path} is not UTF-8 text") from error
+    except ValidationError as error:
+        first = error.errors()[0]
+        field = ".".join(str(part) for part in first["loc"][1:])  # The first part is the kind.
+        raise ModelError(f"{path} is not a valid manifest: {field + ': ' if field else ''}{first['msg']}") from error

@@ -1,0 +1,65 @@
+"""Fitting a frame into a network's input, and mapping boxes between the two."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+PADDING = 114
+
+
+@dataclass(frozen=True, slots=True)
+class Prepared:
+    """A frame at the network's input size. Input pixel = source pixel × scale + offset, for each of xyxy."""
+
+    pixels: NDArray[np.uint8]
+    scale: NDArray[np.float32]
+    offset: NDArray[np.float32]
+
+    def to_source(self, boxes: np.ndarray) -> NDArray[np.float32]:
+        """Map boxes from the input's pixels to the source's."""
+        return (boxes - self.offset) / self.scale
+
+    def to_input(self, boxes: np.ndarray) -> NDArray[np.float32]:
+        """Map boxes from the source's pixels to the input's."""
+        return np.asarray(boxes, np.float32).reshape(-1, 4) * self.scale + self.offset
+
+
+def fitted_size(source_size: tuple[int, int], input_size: tuple[int, int], max_stretch: float) -> tuple[int, int]:
+    """The largest size within the input whose aspect ratio is within a factor `max_stretch` of the source's."""
+    scale_x, scale_y = input_size[0] / source_size[0], input_size[1] / source_size[1]
+    largest = min(scale_x, scale_y) * max_stretch
+    return max(1, round(source_size[0] * min(scale_x, largest))), max(1, round(source_size[1] * min(scale_y, largest)))
+
+
+def place(
+    image: NDArray[np.uint8],
+    source_size: tuple[int, int] | None,
+    input_size: tuple[int, int],
+    max_stretch: float,
+    centred: bool = False,
+) -> Prepared:
+    """Resize an image into the input's top left corner, or its centre, and pad the rest."""
+    if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or image.size == 0:
+        raise ValueError(f"a frame must be a BGR uint8 array of shape HxWx3, not {image.dtype} {image.shape}")
+    source_size = source_size or (image.shape[1], image.shape[0])
+    if min(source_size) <= 0:
+        raise ValueError(f"a frame's source size must be positive, not {source_size}")
+    width, height = fitted_size(source_size, input_size, max_stretch)
+    spare_x, spare_y = input_size[0] - width, input_size[1] - height
+    left, top = (spare_x // 2, spare_y // 2) if centred else (0, 0)
+    pixels = _resize(image, width, height)
+    if spare_x or spare_y:
+        borders = (top, spare_y - top, left, spare_x - left)
+        pixels = cv2.copyMakeBorder(pixels, *borders, cv2.BORDER_CONSTANT, value=(PADDING,) * 3)
+    scale = np.array([width / source_size[0], height / source_size[1]] * 2, np.float32)
+    return Prepared(pixels, scale, np.array([left, top] * 2, np.float32))
+
+
+def _resize(image: np.ndarray, width: int, height: int) -> np.ndarray:
+    # Bilinear sampling skips pixels when it shrinks by more than 2, which makes boxes jitter, and INTER_AREA is slow
+    # at fractional ratios. Halving first averages every pixel, on OpenCV's fast path.
+    while image.shape[1] > 2 * width and image.shape[0] > 2 * height:
+        image = cv2.resize(image, (image.shape[1] // 2, image.shape[0] // 2), interpolation=cv2.INTER_LINEAR)
+    return cv2.resize(image, (width, height), interpolation=cv2.INTER_LINEAR)
