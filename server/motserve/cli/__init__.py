@@ -1,0 +1,32 @@
+"""The `motserve` command: one module for each subcommand."""
+
+import importlib
+import sys
+
+import typer
+
+# Command NAME is the function NAME in the module cli/NAME.py, which is imported only when that command is
+# asked for, so that none pays for another's imports.
+COMMANDS = {
+    "serve": "Run the tracking service.",
+    "track": "Track videos, image folders or cameras.",
+    "demo": "Track a synthetic scene and write demo.mp4.",
+}
+
+
+def build_app(chosen: str | None) -> typer.Typer:
+    """The application, with the chosen command loaded and the others only listed."""
+    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+    app.callback(help="Multi-object tracking for live camera streams.")(lambda: None)
+    for name, summary in COMMANDS.items():
+        if name == chosen:
+            app.command(name)(getattr(importlib.import_module(f"{__name__}.{name}"), name))
+        else:
+            app.command(name, help=summary)(lambda: None)
+    return app
+
+
+def main() -> None:
+    """Run the command named on the command line."""
+    chosen = next((argument for argument in sys.argv[1:] if not argument.startswith("-")), None)
+    build_app(chosen)(prog_name="motserve")

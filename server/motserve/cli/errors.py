@@ -1,0 +1,29 @@
+"""How a command fails: one line on standard error, and a non-zero exit."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+import typer
+
+
+def describe(error: BaseException) -> str:
+    """The error as one line, without the errno prefix of an OSError."""
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return " ".join(str(error).split())
+
+
+def fail(message: str) -> NoReturn:
+    """End the command with this message."""
+    typer.echo(f"error: {message}", err=True)
+    raise typer.Exit(1)
+
+
+@contextmanager
+def failing_on(*expected: type[Exception]) -> Iterator[None]:
+    """Turn the errors that a user can cause into one line. Any other is a bug, and keeps its traceback."""
+    try:
+        yield
+    except expected as error:
+        fail(describe(error))
