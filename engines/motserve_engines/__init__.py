@@ -10,11 +10,23 @@ from motserve_engines.errors import DeviceError, EngineError, ModelError
 
 if TYPE_CHECKING:
     from motserve_engines.detector import Detector, FrameResult
+    from motserve_engines.loader import load_detector
     from motserve_engines.placement import Prepared
 
-__all__ = ["Detector", "DeviceError", "EngineError", "FrameResult", "ModelError", "Prepared"]
+__all__ = [
+    "RUNTIME_CHOICES",
+    "Detector",
+    "DeviceError",
+    "EngineError",
+    "FrameResult",
+    "ModelError",
+    "Prepared",
+    "load_detector",
+]
 
-_MODULES = {"Detector": "detector", "FrameResult": "detector", "Prepared": "placement"}
+RUNTIME_CHOICES = ("auto", "cpu", "tensorrt", "onnxruntime-cuda", "openvino", "onnxruntime-cpu")
+
+_MODULES = {"Detector": "detector", "FrameResult": "detector", "Prepared": "placement", "load_detector": "loader"}
 
 
 def __getattr__(name: str) -> Any:

@@ -11,8 +11,16 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from motserve_engines.graphs.graph import Graph
 from motserve_engines.manifest import DetectorManifest
-from motserve_engines.placement import Prepared, place
+from motserve_engines.placement import Prepared, place_for
+from motserve_engines.runtimes.network import Network
+from motserve_engines.self_check import Finding
+from motserve_kernels.boxes import nms
+
+FRAMES = "frames"  # Every detector's graph has this one input.
+BATCHES_HELD = 4  # How far each worker may run ahead of the association.
+SMALLEST_CAPACITY = 32
 
 BoxScorer = Callable[[np.ndarray, np.ndarray], NDArray[np.float32]]
 
@@ -44,23 +52,32 @@ class FrameResult:
 class Detector(ABC):
     """Frames in, detections out. Every method may be called from any thread."""
 
-    manifest: DetectorManifest
-    fingerprint: str
-    """Names the weights: embeddings from detectors with different fingerprints can't be compared."""
     runtime_name: str
     runtime_reason: str
-    """Why this runtime is the one in use."""
-    precision: str
-    max_batch: int
-    """How many frames the network takes in one pass. `detect` splits longer lists."""
-    workers: int
-    """How many `detect` calls can run at once. Further ones wait."""
-    capacity: int
-    """How many results may be unreleased at once. Past that, `detect` raises EngineError."""
+    """The precision and device, and why this runtime is the one in use."""
+    findings: list[Finding]
+    """What the start-up self-check measured."""
+
+    def __init__(self, manifest: DetectorManifest, graph: Graph, network: Network) -> None:
+        self.manifest = manifest
+        self.fingerprint = graph.fingerprint
+        """Names the weights: embeddings from detectors with different fingerprints can't be compared."""
+        self.precision = network.precision
+        self.uses_gpu_kernels = network.gpu is not None
+        self.max_batch = network.max_batch
+        """How many frames the network takes in one pass. `detect` splits longer lists."""
+        self.workers = len(network.lanes)
+        """How many `detect` calls can run at once. Further ones wait."""
+        self.capacity = max(SMALLEST_CAPACITY, BATCHES_HELD * self.workers * self.max_batch)
+        """How many results may be unreleased at once. Past that, `detect` may raise EngineError."""
+        self._network = network
+        self._nms_groups = np.arange(len(manifest.classes))
+        for group in manifest.class_group_ids:
+            self._nms_groups[list(group)] = min(group, default=0)
 
     def prepare(self, image: NDArray[np.uint8], source_size: tuple[int, int] | None = None) -> Prepared:
         """Fit a BGR image to the network's input. If it is a shrunk copy, `source_size` is the original's size."""
-        return place(image, source_size, self.manifest.input_size, self.manifest.max_stretch)
+        return place_for(self.manifest, image, source_size)
 
     def detect(self, frames: Sequence[Prepared]) -> list[FrameResult]:
         """Run the network, blocking but without the GIL. A DeviceError means that the detector is lost."""
@@ -78,9 +95,15 @@ class Detector(ABC):
     def _detect_batch(self, frames: Sequence[Prepared]) -> list[FrameResult]:
         """Detect in 1 to `max_batch` frames."""
 
-    @abstractmethod
+    def _select(self, boxes: np.ndarray, scores: np.ndarray, class_ids: np.ndarray) -> np.ndarray:
+        """The rows of one frame to report, best first. A class of -1 is the background."""
+        thresholds = self.manifest.thresholds
+        rows = np.flatnonzero((scores >= thresholds.low_score) & (class_ids >= 0))
+        return rows[nms(boxes[rows], scores[rows], self._nms_groups[class_ids[rows]], thresholds.nms)]
+
     def close(self) -> None:
         """Free the runtime's memory, once calls in progress have ended."""
+        self._network.close()
 
     def __enter__(self) -> Self:
         return self

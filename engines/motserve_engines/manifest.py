@@ -61,6 +61,8 @@ class DetectorManifest(ModelManifest):
     graph: str = "graph.onnx"
     input_size: tuple[InputSide, InputSide]
     max_stretch: float = Field(default=1.0, ge=1)
+    centred: bool = False
+    """Whether the padding goes on both sides of the frame, as Ultralytics puts it, or to its right and below."""
     classes: tuple[str, ...] = Field(min_length=1)
     class_groups: tuple[tuple[str, ...], ...] = ()
     """Names of classes that the model confuses with each other."""
@@ -111,9 +113,7 @@ class BoxDetectorManifest(DetectorManifest):
     """Someone else's detector, wrapped at export so that its graph gives scored boxes."""
 
     kind: Literal["boxes"] = "boxes"
-    needs_nms: bool = True
-    centred: bool = False
-    """Whether the padding goes on both sides of the frame, as Ultralytics puts it."""
+    proposals: int = Field(gt=0, le=MAX_PROPOSALS)
 
 
 Manifest = PsmotManifest | BoxDetectorManifest

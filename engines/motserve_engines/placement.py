@@ -6,6 +6,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from motserve_engines.manifest import DetectorManifest
+
 PADDING = 114
 
 
@@ -55,6 +57,13 @@ def place(
         pixels = cv2.copyMakeBorder(pixels, *borders, cv2.BORDER_CONSTANT, value=(PADDING,) * 3)
     scale = np.array([width / source_size[0], height / source_size[1]] * 2, np.float32)
     return Prepared(pixels, scale, np.array([left, top] * 2, np.float32))
+
+
+def place_for(
+    manifest: DetectorManifest, image: NDArray[np.uint8], source_size: tuple[int, int] | None = None
+) -> Prepared:
+    """Place an image as this model expects it."""
+    return place(image, source_size, manifest.input_size, manifest.max_stretch, manifest.centred)
 
 
 def _resize(image: np.ndarray, width: int, height: int) -> np.ndarray:

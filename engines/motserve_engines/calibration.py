@@ -1,0 +1,45 @@
+"""Measuring the ranges that a model's INT8 graph is derived from."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+from onnx import TensorProto, helper
+
+from motserve_engines.detector import FRAMES
+from motserve_engines.errors import ModelError
+from motserve_engines.folders import RANGES_FILE
+from motserve_engines.graphs import folding, int8, loading
+from motserve_engines.graphs.editing import Editor
+from motserve_engines.manifest import PsmotManifest, read_manifest
+from motserve_engines.placement import place_for
+from motserve_engines.runtimes.network import usable_cores
+from motserve_engines.runtimes.onnx_runtime import cpu_session
+
+
+def calibrate(folder: Path, images: Iterable[np.ndarray]) -> None:
+    """Run BGR images of any size through a folder's graph in fp32, and store each activation's range beside it.
+
+    A few dozen images that look like the model's work are enough. The manifest's `cpu_precision` turns INT8 on.
+    """
+    manifest = read_manifest(folder)
+    width, height = manifest.input_size
+    tensors = folder / manifest.tensors if isinstance(manifest, PsmotManifest) else None
+    model = loading.load_model(folder / manifest.graph, tensors, {FRAMES: np.empty((1, height, width, 3), np.uint8)})
+    folding.fold(model)
+    names = sorted(set(int8.quantised_tensors(Editor(model.graph)).values()))
+    model.graph.ClearField("output")
+    model.graph.output.extend(helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in names)
+    session = cpu_session(model.SerializeToString(), usable_cores())
+
+    extremes = []
+    for image in images:
+        activations = session.run(names, {FRAMES: place_for(manifest, image).pixels[None]})
+        extremes.append([(values.min(), values.max()) for values in activations])
+    if not extremes:
+        raise ModelError("INT8 calibration needs at least one image")
+    # The mean of each image's extremes, so that one freak value doesn't coarsen every step.
+    ranges = np.mean(extremes, axis=0, dtype=np.float64).round(6).tolist()
+    lines = (f"  {json.dumps(name)}: {json.dumps(limits)}" for name, limits in zip(names, ranges, strict=True))
+    (folder / RANGES_FILE).write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")

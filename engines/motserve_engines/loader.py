@@ -1,0 +1,62 @@
+"""From a model's name to a detector that is built, warmed and self-checked."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from motserve_engines.cache import Cache
+from motserve_engines.detector import FRAMES, Detector
+from motserve_engines.folders import RANGES_FILE, find_folder
+from motserve_engines.graphs.graph import Graph
+from motserve_engines.manifest import Manifest, PsmotManifest, read_manifest
+from motserve_engines.placement import place_for
+from motserve_engines.psmot.contract import MAPS
+from motserve_engines.psmot.detector import PsmotDetector
+from motserve_engines.runtimes.network import Network, RuntimeOptions
+from motserve_engines.runtimes.selection import Opener, candidates, open_first
+from motserve_engines.synthetic import DemoScene
+
+CHECK_FRAME = 60  # By then the demo's figures are in view.
+
+
+def load_detector(
+    model: str | Path,
+    runtime: str | Mapping[str, Opener] = "auto",
+    *,
+    workers: int | None = None,
+    max_batch: int | None = None,
+    cache_dir: Path | None = None,
+    full_precision: bool = False,
+) -> Detector:
+    """Load a preset or a model folder, or raise EngineError.
+
+    `runtime` is one of RUNTIME_CHOICES, or runtimes of the caller's own by name. `max_batch` applies on a GPU.
+    `full_precision` runs in fp32, to compare with the training-time network.
+    """
+    runtimes = candidates(runtime) if isinstance(runtime, str) else runtime
+    options = RuntimeOptions(workers=workers, max_batch=max_batch, full_precision=full_precision)
+    folder = find_folder(model)
+    manifest = read_manifest(folder)
+    graph = detector_graph(folder, manifest, Cache(cache_dir))
+
+    def start(network: Network) -> Detector:
+        assert isinstance(manifest, PsmotManifest)
+        detector = PsmotDetector(manifest, graph, network)
+        # One real call compiles what the self-check didn't reach.
+        detector.detect([detector.prepare(graph.example[FRAMES][0])])[0].release()
+        return detector
+
+    detector, detector.runtime_name, detector.runtime_reason = open_first(runtimes, graph, options, start)
+    return detector
+
+
+def detector_graph(folder: Path, manifest: Manifest, cache: Cache) -> Graph:
+    """A detector's graph, with the built-in frame as its example."""
+    image, _, _ = DemoScene().frame(CHECK_FRAME)
+    return Graph(
+        folder / manifest.graph,
+        {FRAMES: place_for(manifest, image).pixels[None]},
+        cache,
+        tensors=folder / manifest.tensors if isinstance(manifest, PsmotManifest) else None,
+        ranges=folder / RANGES_FILE if manifest.cpu_precision == "int8" else None,
+        resident=MAPS if isinstance(manifest, PsmotManifest) else frozenset(),
+    )

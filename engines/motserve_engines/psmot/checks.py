@@ -1,0 +1,63 @@
+"""PSMOT's part of the self-check: its outputs against the reference, and the CUDA kernels against their twins."""
+
+import numpy as np
+
+from motserve_engines.graphs.graph import Arrays, Graph
+from motserve_engines.psmot.contract import MAPS
+from motserve_engines.psmot.maps import MapStore
+from motserve_engines.runtimes.network import Network
+from motserve_engines.self_check import Finding, compare_outputs, relative_error, required
+from motserve_kernels.roi.layout import RoiLayout, make_rois
+from motserve_kernels.roi.operators import CpuRoiOperators
+
+KERNEL_TOLERANCE = 1e-3  # Both sides read the same maps in fp32. Only the order of the sums differs.
+MASK_TOLERANCE = 0.1  # The share of masks that may differ, where a bin sits right on the limit.
+BEST_ANCHORS = 20
+FIXED_BOXES = 16
+
+
+def compare_dense(actual: Arrays, expected: Arrays) -> dict[str, float]:
+    """Rounding reorders anchors of near-equal score, so their shapes are compared cell by cell."""
+    errors = compare_outputs(actual, {name: expected[name] for name in sorted(MAPS)})
+    # Which weak anchors make the list is down to rounding too, and their logits may lie very close together.
+    chances = [0.5 + 0.5 * np.tanh(outputs["anchor_logits"] / 2) for outputs in (actual, expected)]
+    errors["anchor_logits"] = float(np.sqrt(np.mean((chances[0] - chances[1])[0, :BEST_ANCHORS] ** 2)))
+    _, ours, theirs = np.intersect1d(actual["anchor_cells"], expected["anchor_cells"], return_indices=True)
+    # The edges are logarithms, so their difference is already relative.
+    differences = actual["anchor_edges"][0, ours] - expected["anchor_edges"][0, theirs]
+    errors["anchor_edges"] = float(np.sqrt(np.mean(differences**2))) if len(ours) else np.inf
+    return errors
+
+
+def check_kernels(network: Network, graph: Graph, layout: RoiLayout, store: MapStore) -> list[Finding]:
+    """Run each operator on fixed boxes, which also compiles it. On a GPU, hold the results to the CPU twins'."""
+    size = np.array([layout.map_width, layout.map_height]) * layout.stride
+    random = np.random.default_rng(0)
+    corners = random.uniform(-0.1, 0.9, (FIXED_BOXES, 2)) * size  # Some boxes cross the border.
+    rois = make_rois(0, np.hstack([corners, corners + random.uniform(0.02, 0.4, corners.shape) * size]))
+    class_ids = 1 + np.arange(FIXED_BOXES, dtype=np.int32) % (layout.classes - 1)
+    with network.lane() as lane:
+        outputs = lane.run(graph.example)
+        operators = store.operators(lane)
+        verdicts = operators.classify(outputs["class_maps"], outputs["box_maps"], rois)
+        embeddings = operators.embed(outputs["reid_map"], rois, verdicts["mask"])
+        store.keep(lane, outputs["class_maps"], [0])
+        maps = {name: lane.read(outputs[name]) for name in MAPS}
+    scores = store.score(rois, class_ids)
+    if network.gpu is None:
+        return []
+
+    twins = CpuRoiOperators(layout)
+    expected = twins.classify(maps["class_maps"], maps["box_maps"], rois)
+    same = (verdicts["mask"] == expected["mask"]) & (verdicts["class_id"] == expected["class_id"])
+    pairs = {
+        "probabilities": (verdicts["masked_probability"][same], expected["masked_probability"][same]),
+        "box deltas": (verdicts["deltas"][same], expected["deltas"][same]),
+        "embeddings": (embeddings, twins.embed(maps["reid_map"], rois, verdicts["mask"])),
+        "second-pass scores": (scores, twins.score(maps["class_maps"], rois, class_ids)),
+    }
+    findings = [Finding("the kernels' masks", 1 - float(same.mean()), MASK_TOLERANCE)]
+    findings += [
+        Finding(f"the kernels' {name}", relative_error(*pair), KERNEL_TOLERANCE) for name, pair in pairs.items()
+    ]
+    return required(findings)

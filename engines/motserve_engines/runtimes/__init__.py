@@ -1,0 +1,1 @@
+"""The libraries that run a graph, behind one interface. Each is imported only when it is tried."""

@@ -1,0 +1,114 @@
+"""ONNX Runtime: the second choice on a GPU, the fallback on a CPU, and the fp32 reference."""
+
+import os
+import platform
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from motserve_engines.errors import DeviceError, RuntimeUnavailableError, one_line
+from motserve_engines.graphs.graph import Graph
+from motserve_engines.runtimes.gpu_lane import GpuLane, gpu_network
+from motserve_engines.runtimes.network import Lane, Network, Rows, RuntimeOptions, stacked, usable_cores
+from motserve_kernels.cuda import probe
+from motserve_kernels.cuda.gpu import Gpu
+
+CPU_PROVIDER = "CPUExecutionProvider"
+CUDA_PROVIDER = "CUDAExecutionProvider"
+FATAL_ONLY = 4  # Its errors also arrive as exceptions, which we word ourselves.
+# Its default times every convolution algorithm again for each new batch size, which stalls frames for seconds.
+CUDA_SETTINGS = {"cudnn_conv_algo_search": "HEURISTIC"}
+
+
+def _library() -> Any:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    return onnxruntime
+
+
+def cpu_session(model: bytes, threads: int) -> Any:
+    """A session on the CPU."""
+    onnxruntime = _library()
+    settings = onnxruntime.SessionOptions()
+    settings.log_severity_level = FATAL_ONLY
+    settings.intra_op_num_threads = threads
+    settings.add_session_config_entry("session.intra_op.allow_spinning", "0")  # Idle threads would starve decoding.
+    return onnxruntime.InferenceSession(model, settings, providers=[CPU_PROVIDER], enable_fallback=False)
+
+
+def run_once(model: bytes, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Load a graph, and run it on the CPU."""
+    return _run(cpu_session(model, usable_cores()), inputs)
+
+
+def _run(session: Any, inputs: Mapping[str, Rows]) -> dict[str, np.ndarray]:
+    names = [output.name for output in session.get_outputs()]
+    return dict(zip(names, session.run(names, {name: stacked(rows) for name, rows in inputs.items()}), strict=True))
+
+
+def _cuda_session(model: bytes, cuda_settings: Mapping[str, str]) -> Any:
+    onnxruntime = _library()
+    if CUDA_PROVIDER not in onnxruntime.get_available_providers():
+        raise RuntimeUnavailableError("the installed ONNX Runtime is a CPU build, not onnxruntime-gpu")
+    onnxruntime.preload_dlls()  # Finds CUDA and cuDNN where pip put them.
+    providers = [(CUDA_PROVIDER, {**CUDA_SETTINGS, **cuda_settings})]
+    session = onnxruntime.InferenceSession(model, providers=providers, enable_fallback=False)
+    # With a library missing it carries on with the CPU, and only this list tells.
+    if CUDA_PROVIDER not in session.get_providers():
+        raise RuntimeUnavailableError('its CUDA libraries did not load: pip install "onnxruntime-gpu[cuda,cudnn]"')
+    return session
+
+
+class HostLane(Lane):
+    """Takes and returns host arrays. Lanes can share a session."""
+
+    def __init__(self, session: Any) -> None:
+        self._session = session
+
+    def run(self, inputs: Mapping[str, Rows]) -> dict[str, np.ndarray]:
+        try:
+            return _run(self._session, inputs)
+        except Exception as error:  # Its errors share no narrower base.
+            raise DeviceError(f"ONNX Runtime failed: {one_line(error)}") from error
+
+
+class BoundLane(GpuLane):
+    """A session that works in our buffers and on our stream, so that the maps stay on the GPU for our kernels."""
+
+    def __init__(self, gpu: Gpu, graph: Graph, max_batch: int, model: bytes) -> None:
+        super().__init__(gpu, graph, max_batch)
+        self._session = _cuda_session(model, {"user_compute_stream": str(self.stream.handle)})
+        self._binding = self._session.io_binding()
+
+    def enqueue(self, batch: int) -> None:
+        try:
+            for bind, arrays in ((self._binding.bind_input, self.inputs), (self._binding.bind_output, self.outputs)):
+                for name, array in arrays.items():
+                    bind(name, "cuda", 0, array.dtype.type, array[:batch].shape, array.address)
+            self._session.run_with_iobinding(self._binding)
+        except Exception as error:
+            raise DeviceError(f"ONNX Runtime failed: {one_line(error)}") from error
+
+
+def open_cpu_network(graph: Graph, options: RuntimeOptions) -> Network:
+    """In fp32. Each worker has a session, since a session's threads serve one run at a time."""
+    workers, threads = options.on_cpu()
+    model = graph.onnx("fp32")
+    lanes = [HostLane(cpu_session(model, threads)) for _ in range(workers)]
+    return Network(lanes, options.cpu_batch, "fp32", f"the {platform.machine()} CPU")
+
+
+def open_cuda_network(graph: Graph, options: RuntimeOptions) -> Network:
+    """Without the gpu extra the network still runs on the GPU, but its maps come back for the CPU's operators."""
+    probe.require_gpu()
+    workers, max_batch = options.on_gpu()
+    model = graph.onnx(options.gpu_precision)
+    try:
+        gpu = Gpu()
+    except probe.CudaError as error:
+        session = _cuda_session(model, {})
+        device = f"the GPU, with every output copied to the CPU since {one_line(error)}"
+        return Network([HostLane(session) for _ in range(workers)], max_batch, options.gpu_precision, device)
+    return gpu_network(gpu, options, lambda: BoundLane(gpu, graph, max_batch, model))

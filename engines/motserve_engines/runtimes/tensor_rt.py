@@ -1,0 +1,119 @@
+"""TensorRT: an engine is built from the fp16 graph on the first start, and cached."""
+
+import logging
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from motserve_engines.cache import digest
+from motserve_engines.errors import DeviceError, RuntimeUnavailableError
+from motserve_engines.graphs.graph import Graph
+from motserve_engines.runtimes.gpu_lane import GpuLane, gpu_network
+from motserve_engines.runtimes.network import Network, RuntimeOptions
+from motserve_kernels.cuda.gpu import Gpu
+
+logger = logging.getLogger(__name__)
+
+
+@cache
+def _log_bridge(tensorrt: Any) -> Any:
+    """TensorRT wants one logger a process, which must outlive everything else."""
+
+    class LogBridge(tensorrt.ILogger):
+        """Passes messages on, and keeps the last error: a failed call itself returns only None or False."""
+
+        last_error = "it gave no reason"
+
+        def log(self, severity: Any, message: str) -> None:
+            failed = severity in (tensorrt.ILogger.Severity.ERROR, tensorrt.ILogger.Severity.INTERNAL_ERROR)
+            if failed:
+                self.last_error = message
+            worrying = failed or severity == tensorrt.ILogger.Severity.WARNING
+            logger.log(logging.WARNING if worrying else logging.DEBUG, "TensorRT: %s", message)
+
+    return LogBridge()
+
+
+def build_engine(tensorrt: Any, model: bytes, example: Mapping[str, np.ndarray], max_batch: int) -> bytes:
+    """Build an engine for batches of 1 to `max_batch`. `tensorrt` is that module, or a sibling with the same calls."""
+    bridge = _log_bridge(tensorrt)
+    builder = tensorrt.Builder(bridge)
+    network = builder.create_network(1 << int(tensorrt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
+    parser = tensorrt.OnnxParser(network, bridge)
+    if not parser.parse(model):
+        reason = parser.get_error(0).desc() if parser.num_errors else bridge.last_error
+        raise RuntimeUnavailableError(f"TensorRT cannot read the graph: {reason}")
+    profile = builder.create_optimization_profile()
+    for name, row in example.items():
+        # Tuned for half the limit: a server that keeps up seldom fills its batches.
+        profile.set_shape(name, *((batch, *row.shape[1:]) for batch in (1, (max_batch + 1) // 2, max_batch)))
+    config = builder.create_builder_config()
+    config.add_optimization_profile(profile)
+    engine = builder.build_serialized_network(network, config)
+    if engine is None:
+        raise RuntimeUnavailableError(f"TensorRT cannot build the graph: {bridge.last_error}")
+    return bytes(engine)
+
+
+class TensorRtLane(GpuLane):
+    """An execution context whose tensors are bound, once, to this lane's buffers."""
+
+    def __init__(self, gpu: Gpu, graph: Graph, max_batch: int, tensorrt: Any, runtime: Any, engine: Any) -> None:
+        super().__init__(gpu, graph, max_batch)
+        self._bridge = _log_bridge(tensorrt)
+        self._context = engine.create_execution_context()
+        self._owners = (runtime, engine)  # Both must outlive the context; a tuple frees its last item first.
+        self._require(self._context is not None, "make an execution context")
+        self._batch = 0
+        self._set_batch(max_batch)
+        for name, array in (self.inputs | self.outputs).items():
+            # The engine would write past a buffer that is smaller than it thinks.
+            expected = (
+                tuple(self._context.get_tensor_shape(name)),
+                np.dtype(tensorrt.nptype(engine.get_tensor_dtype(name))),
+            )
+            if expected != (array.shape, array.dtype):
+                raise RuntimeUnavailableError(f"the engine's {name} is {expected}, not {(array.shape, array.dtype)}")
+            self._require(self._context.set_tensor_address(name, array.address), f"bind {name}")
+
+    def enqueue(self, batch: int) -> None:
+        self._set_batch(batch)
+        self._require(self._context.execute_async_v3(self.stream.handle), "run")
+
+    def _set_batch(self, batch: int) -> None:
+        if batch != self._batch:
+            for name, array in self.inputs.items():
+                self._require(self._context.set_input_shape(name, array[:batch].shape), f"take a batch of {batch}")
+            self._batch = batch
+
+    def _require(self, succeeded: bool, action: str) -> None:
+        if not succeeded:
+            raise DeviceError(f"TensorRT could not {action}: {self._bridge.last_error}")
+
+
+def open_network(graph: Graph, options: RuntimeOptions) -> Network:
+    """Load the cached engine, or build it."""
+    gpu = Gpu()  # First, since TensorRT's objects crash the process where there is no driver.
+    try:
+        import tensorrt
+    except ImportError as error:
+        raise RuntimeUnavailableError(f"tensorrt, which the gpu extra installs, did not load: {error}") from error
+    _, max_batch = options.on_gpu()
+    target = (tensorrt.__version__, gpu.name, gpu.compute_capability, options.gpu_precision, max_batch)
+    name = f"{digest(graph.key, str(target))}.engine"
+
+    def build() -> bytes:
+        logger.info("building a TensorRT engine for %s, which can take minutes; later starts reuse it", gpu.name)
+        return build_engine(tensorrt, graph.onnx(options.gpu_precision), graph.example, max_batch)
+
+    with gpu.current():
+        bridge = _log_bridge(tensorrt)
+        runtime = tensorrt.Runtime(bridge)
+        engine = runtime.deserialize_cuda_engine(graph.cache.fetch(name, build))
+        if engine is None:
+            engine = runtime.deserialize_cuda_engine(graph.cache.store(name, build()))
+        if engine is None:
+            raise RuntimeUnavailableError(f"TensorRT cannot load the engine that it built: {bridge.last_error}")
+    return gpu_network(gpu, options, lambda: TensorRtLane(gpu, graph, max_batch, tensorrt, runtime, engine))

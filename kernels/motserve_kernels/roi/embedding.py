@@ -1,0 +1,52 @@
+"""The visibility-masked embedding: RoI align and equation 14 of the PSMOT paper in one pass, then unit length.
+
+Unit length makes the equation's division by the number of visible bins needless.
+"""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from motserve_kernels.cuda.gpu import DeviceArray, Stream
+from motserve_kernels.roi.layout import RoiLayout
+from motserve_kernels.roi.sampling import TAPS, empty_taps, fill_taps
+
+SHORTEST_NORM = 1e-12
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def masked_embedding(maps: np.ndarray, rois: np.ndarray, masks: np.ndarray, grid: int, scale: float) -> np.ndarray:
+    """Pool B×H×W×E maps into R×E unit vectors, over each mask's bins. An empty mask takes them all."""
+    _, height, width, channels = maps.shape
+    embeddings = np.zeros((len(rois), channels), np.float32)
+    rows, row_weights = empty_taps(grid)
+    columns, column_weights = empty_taps(grid)
+    for roi in range(len(rois)):
+        frame, total = maps[int(rois[roi, 0])], embeddings[roi]
+        fill_taps(rois[roi, 2], rois[roi, 4], scale, height, rows, row_weights)
+        fill_taps(rois[roi, 1], rois[roi, 3], scale, width, columns, column_weights)
+        for index in range(grid * grid):
+            if masks[roi] != 0 and not (masks[roi] >> np.uint64(index)) & np.uint64(1):
+                continue
+            i, j = divmod(index, grid)
+            for y in range(TAPS):
+                for x in range(TAPS):
+                    weight, row, column = row_weights[i, y] * column_weights[j, x], rows[i, y], columns[j, x]
+                    for channel in range(channels):
+                        total[channel] += weight * frame[row, column, channel]
+        squared_norm = 0.0
+        for channel in range(channels):
+            squared_norm += total[channel] ** 2
+        norm = np.float32(max(math.sqrt(squared_norm), SHORTEST_NORM))
+        for channel in range(channels):
+            total[channel] /= norm
+    return embeddings
+
+
+def launch_masked_embedding(
+    stream: Stream, layout: RoiLayout, maps: DeviceArray, rois: DeviceArray, masks: DeviceArray, embeddings: DeviceArray
+) -> None:
+    """Queue the kernel, which fills the first R rows of `embeddings`."""
+    arguments = (maps, rois, masks, embeddings, layout.map_height, layout.map_width, layout.grid, layout.scale)
+    stream.launch("roi/embedding.cu", "masked_embedding", len(rois), layout.embedding_size, *arguments)

@@ -1,0 +1,48 @@
+"""Position-sensitive RoI align: bin (i, j) of a RoI pools only from the maps' channel group i·K + j."""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from motserve_kernels.cuda.gpu import DeviceArray, Stream
+from motserve_kernels.roi.layout import RoiLayout
+from motserve_kernels.roi.sampling import TAPS, empty_taps, fill_taps
+
+THREADS = 256
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def ps_roi_align(maps: np.ndarray, rois: np.ndarray, grid: int, scale: float) -> np.ndarray:
+    """Pool B×H×W×(K²·C) maps into R×K²×C values."""
+    _, height, width, depth = maps.shape
+    channels = depth // (grid * grid)
+    pooled = np.empty((len(rois), grid * grid, channels), np.float32)
+    rows, row_weights = empty_taps(grid)
+    columns, column_weights = empty_taps(grid)
+    for roi in range(len(rois)):
+        frame = np.uint64(rois[roi, 0])
+        fill_taps(rois[roi, 2], rois[roi, 4], scale, height, rows, row_weights)
+        fill_taps(rois[roi, 1], rois[roi, 3], scale, width, columns, column_weights)
+        for i in range(grid):
+            for j in range(grid):
+                for channel in range(channels):
+                    plane = np.uint64((i * grid + j) * channels + channel)
+                    total = np.float32(0)
+                    for y in range(TAPS):
+                        line = np.float32(0)
+                        for x in range(TAPS):
+                            line += column_weights[j, x] * maps[frame, rows[i, y], columns[j, x], plane]
+                        total += row_weights[i, y] * line
+                    pooled[roi, i * grid + j, channel] = total
+    return pooled
+
+
+def launch_ps_roi_align(
+    stream: Stream, layout: RoiLayout, maps: DeviceArray, rois: DeviceArray, pooled: DeviceArray
+) -> None:
+    """Queue the kernel, which fills the first R rows of `pooled`."""
+    depth = maps.shape[-1]
+    blocks = math.ceil(len(rois) * depth / THREADS)
+    sizes = (len(rois), layout.map_height, layout.map_width, layout.grid, depth // layout.bins)
+    stream.launch("roi/ps_roi_align.cu", "ps_roi_align", blocks, THREADS, maps, rois, pooled, *sizes, layout.scale)
