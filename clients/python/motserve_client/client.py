@@ -1,0 +1,142 @@
+"""The blocking client."""
+
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from queue import SimpleQueue
+from typing import Self, Unpack
+from weakref import WeakSet
+
+from motserve_client.call import Call
+from motserve_client.connection import Connection
+from motserve_client.frames import Detections, Frame, Image
+from motserve_client.options import StreamOptions
+from motserve_client.results import Result
+from motserve_client.retry import CallEndedError, Patience
+from motserve_client.session import Pending, Session, as_frame
+
+FEEDER_EXIT_SECONDS = 1.0
+
+
+class Stream(Session):
+    """One camera's frames. Use it from one thread at a time; `close` may come from any."""
+
+    def __init__(self, connection: Connection, name: str, options: StreamOptions) -> None:
+        super().__init__(connection, name, options)
+        self._call: Call | None = None
+        # Keeps a frame from being both among a new call's first requests and sent to it again.
+        self._lock = threading.RLock()
+        self._sent: SimpleQueue[Pending | BaseException | None] = SimpleQueue()
+        self._next_event(self._patience())
+
+    def track(
+        self, frame: Frame | Image | None = None, time: float | None = None, detections: Detections | None = None
+    ) -> Result:
+        """Send one frame and wait for its answer."""
+        pending = self._encode(as_frame(frame, time, detections))
+        self._send(pending)
+        return self._result_of(pending)
+
+    def track_all(self, frames: Iterable[Frame | Image]) -> Iterator[Result]:
+        """One result for each frame, in order, while another thread reads and sends the frames that follow."""
+        sent = self._sent = SimpleQueue()
+        room, stopped = threading.Semaphore(self._window), threading.Event()
+
+        def feed() -> None:
+            try:
+                for frame in frames:
+                    room.acquire()
+                    pending = self._encode(as_frame(frame))
+                    with self._lock:
+                        if stopped.is_set():
+                            return
+                        self._send(pending)
+                    sent.put(pending)
+                sent.put(None)
+            except BaseException as error:
+                sent.put(error)
+
+        feeder = threading.Thread(target=feed, name="motserve-feeder", daemon=True)
+        feeder.start()
+        try:
+            while (item := sent.get()) is not None:
+                if isinstance(item, BaseException):
+                    raise item
+                result = self._result_of(item)
+                room.release()
+                yield result
+            self._check_open()
+        finally:
+            stopped.set()
+            room.release()
+            feeder.join(FEEDER_EXIT_SECONDS)
+
+    def close(self) -> None:
+        """End the stream. Frames that are still unanswered are forgotten."""
+        self._closed = True
+        self._hang_up()
+        self._sent.put(None)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()
+
+    def _send(self, pending: Pending) -> None:
+        with self._lock:
+            self._check_open()
+            self._unanswered.append(pending)
+            if self._call:
+                self._call.send(pending.request)
+
+    def _result_of(self, pending: Pending) -> Result:
+        # Earlier answers come first if the caller left `track_all` midway.
+        patience = self._patience()
+        while (result := self._next_event(patience)) is None or result.sequence != pending.sequence:
+            pass
+        return result
+
+    def _next_event(self, patience: Patience) -> Result | None:
+        while True:
+            with self._lock:
+                call = self._call = self._call or Call(self._connection, self._first_requests())
+            try:
+                return self._receive(call.read(patience.deadline))
+            except BaseException as error:
+                self._hang_up()  # Also after Ctrl-C, which leaves a read half done.
+                if not isinstance(error, CallEndedError):
+                    raise
+                self._check_open()
+                time.sleep(patience.pause_after(error))
+
+    def _hang_up(self) -> None:
+        with self._lock:
+            call, self._call = self._call, None
+        if call:
+            call.close()
+
+
+class Client(Connection):
+    """Opens streams on a server, and closes those that are left when it is closed."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._streams: WeakSet[Stream] = WeakSet()
+
+    def stream(self, name: str = "", **options: Unpack[StreamOptions]) -> Stream:
+        """Open a stream for one camera."""
+        stream = Stream(self, name, options)
+        self._streams.add(stream)
+        return stream
+
+    def close(self) -> None:
+        """Close every stream."""
+        for stream in list(self._streams):
+            stream.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()

@@ -1,0 +1,91 @@
+"""Where the server is and how to reach it: what both clients are made from."""
+
+import ipaddress
+import re
+from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import grpc
+
+from motserve_client.errors import ClientError
+
+SERVICE = "motserve.v1.TrackerService"
+TRACK_METHOD = f"/{SERVICE}/Track"
+TOKEN_PATTERN = r"[!-~]+"
+NETWORK_JPEG_QUALITY = 90
+MAX_ANSWER_BYTES = 256 * 2**20
+KEEPALIVE_MILLISECONDS = 10_000
+
+
+def is_loopback(host: str) -> bool:
+    """Whether a host name or address surely means this machine."""
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+@dataclass(eq=False)
+class Connection:
+    """The settings of a client. Nothing is dialled until a stream opens."""
+
+    address: str = "localhost:50051"
+    _: KW_ONLY
+    token: str | None = field(default=None, repr=False)
+    tls: bool = False
+    ca_certificate: Path | str | None = None
+    """A PEM file to trust in place of the public authorities. Implies `tls`."""
+    insecure: bool = False
+    """Allow a token to go to another machine without TLS, as behind a mesh."""
+    connect_timeout: float = 5.0
+    """Seconds to keep trying when a stream first opens."""
+    reconnect_timeout: float = 60.0
+    """Seconds to wait for an answer, through any number of reconnections."""
+    shrink: bool = True
+    """Halve arrays while they still cover the model's input. Boxes come back in the source's pixels."""
+    jpeg_quality: int | Literal["auto"] | None = "auto"
+    """How arrays travel. None is uncompressed; "auto" is that on loopback, and quality 90 elsewhere."""
+
+    def __post_init__(self) -> None:
+        if re.match(r"(https?|grpcs?)://", self.address):
+            raise ClientError("give the server's address as HOST:PORT, not as a URL")
+        self._is_local = is_loopback(self.address.rpartition(":")[0])
+        self._credentials = None
+        if self.tls or self.ca_certificate:
+            trusted = Path(self.ca_certificate).read_bytes() if self.ca_certificate else None
+            self._credentials = grpc.ssl_channel_credentials(trusted)
+        self.token = self.token.strip() if self.token else None
+        if self.token and not re.fullmatch(TOKEN_PATTERN, self.token):
+            raise ClientError("a token must be printable ASCII with no spaces")
+        if self.token and not (self._credentials or self._is_local or self.insecure):
+            raise ClientError(f"a token would travel to {self.address} in the clear: turn on tls, or allow insecure")
+
+    @property
+    def metadata(self) -> tuple[tuple[str, str], ...]:
+        """The headers of every call."""
+        return (("authorization", f"Bearer {self.token}"),) if self.token else ()
+
+    @property
+    def array_quality(self) -> int | None:
+        """`jpeg_quality`, with "auto" decided."""
+        if self.jpeg_quality == "auto":
+            return None if self._is_local else NETWORK_JPEG_QUALITY
+        return self.jpeg_quality
+
+    def dial(self, api: Any = grpc) -> Any:
+        """A channel of `grpc` or `grpc.aio`. Each has its own connection, which a balancer may send to any replica."""
+        options = [
+            ("grpc.use_local_subchannel_pool", 1),
+            ("grpc.max_receive_message_length", MAX_ANSWER_BYTES),
+            ("grpc.enable_retries", 0),  # gRPC would keep a copy of the frames; we resend from a checkpoint.
+            ("grpc.enable_http_proxy", int(not self._is_local)),
+            # Pings find a peer that vanished without closing the connection.
+            ("grpc.keepalive_time_ms", KEEPALIVE_MILLISECONDS),
+            ("grpc.keepalive_timeout_ms", KEEPALIVE_MILLISECONDS),
+            ("grpc.http2.ping_timeout_ms", KEEPALIVE_MILLISECONDS),
+            ("grpc.http2.max_pings_without_data", 0),
+        ]
+        if self._credentials:
+            return api.secure_channel(self.address, self._credentials, options)
+        return api.insecure_channel(self.address, options)

@@ -1,0 +1,117 @@
+"""Reading a MOTChallenge detection file, also after a spreadsheet or an editor has had it."""
+
+import csv
+import math
+import re
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from motserve_client.errors import SourceError
+from motserve_client.frames import Detections
+
+MOT_COLUMNS = {"frame": 0, "left": 2, "top": 3, "width": 4, "height": 5, "score": 6}
+HEADER_NAMES = {
+    "frame": ("frame", "frameid", "framenumber", "frameindex"),
+    "left": ("left", "bbleft", "x", "x1", "xmin"),
+    "top": ("top", "bbtop", "y", "y1", "ymin"),
+    "width": ("width", "bbwidth", "w"),
+    "height": ("height", "bbheight", "h"),
+    "right": ("right", "x2", "xmax"),
+    "bottom": ("bottom", "y2", "ymax"),
+    "score": ("score", "conf", "confidence"),
+    "class": ("class", "classid", "cls"),
+}
+EXPECTED_ROW = "frame, id, left, top, width, height, score"
+
+
+def read_detections(path: Path) -> dict[int, Detections]:
+    """The detections of each frame that has any, by frame number from 1.
+
+    Rows may be in any order, split by commas, semicolons, tabs, bars or spaces, below titles or a header. A header
+    may reorder the columns, give right and bottom in place of width and height, and add a class.
+    """
+    try:
+        lines = path.read_text(encoding="utf-8-sig").splitlines()
+    except OSError as error:
+        raise SourceError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise SourceError(f"{path} is not UTF-8 text: save it as UTF-8") from None
+    columns, has_text = MOT_COLUMNS, False
+    rows: dict[int, list[list[float]]] = defaultdict(list)
+    for number, line in enumerate(lines, start=1):
+        try:
+            cells = _split(line)
+            if not any(cells):
+                continue
+            if _is_text(cells):
+                columns = _read_header(cells) or columns
+                has_text = has_text or columns is MOT_COLUMNS
+            elif not line.lstrip().startswith("#"):
+                frame, row = _read_row(cells, columns)
+                rows[frame].append(row)
+        except (ValueError, csv.Error) as error:
+            raise SourceError(f"{path}, line {number}: {error}") from None
+    if has_text and not rows:
+        raise SourceError(f"{path} has no rows of {EXPECTED_ROW}")
+    tables = {frame: np.array(values) for frame, values in rows.items()}
+    return {
+        frame: Detections(table[:, :4], table[:, 4], table[:, 5].astype(int) if "class" in columns else None)
+        for frame, table in tables.items()
+    }
+
+
+def _split(line: str) -> list[str]:
+    # Commas come last: beside any other separator they are decimal commas.
+    for separator in (";", "\t", "|", ","):
+        if line.count(separator) >= len(MOT_COLUMNS) - 1:
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+            return [cell.strip() for cell in cells]
+    return line.split()
+
+
+def _is_text(cells: list[str]) -> bool:
+    """Whether a line is a title, a header or a note. One that is mostly numbers is a row, even if a damaged one."""
+    filled = [cell for cell in cells if cell]
+    return 2 * sum(bool(re.fullmatch(r"[-+−.,;\d]+(e[-+]?\d+)?", cell, re.I)) for cell in filled) <= len(filled)
+
+
+def _read_header(cells: list[str]) -> dict[str, int] | None:
+    names = [re.sub(r"[^a-z0-9]", "", cell.lower()) for cell in cells]
+    columns = {}
+    for column, spellings in HEADER_NAMES.items():
+        # The order of the spellings matters: MOTChallenge's own header has bb_left, and also an x in the world.
+        if found := [names.index(spelling) for spelling in spellings if spelling in names]:
+            columns[column] = found[0]
+    has_extent = columns.keys() >= {"width", "height"} or columns.keys() >= {"right", "bottom"}
+    if has_extent and columns.keys() >= {"frame", "left", "top", "score"}:
+        return columns
+    if len(cells) >= len(MOT_COLUMNS) and len(columns) > 2 and not columns.items() <= MOT_COLUMNS.items():
+        raise ValueError(f"the header does not say which columns are {', '.join(MOT_COLUMNS)}")
+    return None
+
+
+def _read_row(cells: list[str], columns: dict[str, int]) -> tuple[int, list[float]]:
+    if len(cells) <= max(columns.values()):
+        raise ValueError(f"too few columns ({len(cells)}); a row is {EXPECTED_ROW}")
+    row = {column: _read_number(column, cells[place]) for column, place in columns.items()}
+    if row["frame"] < 1 or not row["frame"].is_integer():
+        raise ValueError(f"the frame is {cells[columns['frame']]}, but frames are whole numbers from 1")
+    if not 0 <= row["score"] <= 1:
+        raise ValueError(f"the score is {cells[columns['score']]}: scale the scores to lie from 0 to 1")
+    if row.keys() >= {"width", "height"}:
+        row["right"], row["bottom"] = row["left"] + row["width"], row["top"] + row["height"]
+    return int(row["frame"]), [row["left"], row["top"], row["right"], row["bottom"], row["score"], row.get("class", 0)]
+
+
+def _read_number(column: str, cell: str) -> float:
+    if column == "frame" and re.fullmatch(r"\d+[.,]000", cell):
+        raise ValueError(f"the frame {cell!r} is ambiguous: write it with no thousands separator or decimals")
+    try:
+        value = float(cell.replace(",", ".").replace("−", "-"))
+    except ValueError:
+        raise ValueError(f"the {column} is {cell[:40]!r}, which is not a plain number") from None
+    if column == "class" and not (math.isfinite(value) and value.is_integer()):
+        raise ValueError(f"the class is {cell!r}, which is not a whole number")
+    return value

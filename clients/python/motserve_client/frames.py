@@ -1,0 +1,102 @@
+"""What a caller sends, and how it is written on the wire."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike
+
+from motserve_client.v1 import tracker_pb2 as pb
+
+Size = tuple[int, int]
+Image = np.ndarray | bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Detections:
+    """N detections from the caller's own detector."""
+
+    boxes: ArrayLike
+    """Nx4: left, top, right, bottom in the source's pixels."""
+    scores: ArrayLike
+    """N scores from 0 to 1."""
+    class_ids: ArrayLike | None = None
+    embeddings: ArrayLike | None = None
+    """NxD appearance vectors."""
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """One moment of a camera: an image, detections, or both."""
+
+    image: Image | None = None
+    """A uint8 array (BGR, BGRA or grey), or the bytes of a JPEG or PNG file."""
+    time: float | None = None
+    """The capture time in seconds. If left out: now on a live stream, and else 1/30 s after the last frame."""
+    detections: Detections | None = None
+    source_size: Size | None = None
+    """The width and height that boxes refer to, if there is no image or it is a shrunk copy."""
+
+
+def shrink_factor(size: Size, needed: Size) -> int:
+    """The largest power of two that `size` can be divided by and still cover `needed`."""
+    spare = min(size[0] // needed[0], size[1] // needed[1])
+    return 1 << max(0, spare.bit_length() - 1)
+
+
+def to_message(frame: Frame, needed: Size | None, jpeg_quality: int | None) -> pb.Frame:
+    """The frame as a message. An array is shrunk towards `needed`, and compressed if there is a `jpeg_quality`."""
+    message = pb.Frame(capture_time_seconds=frame.time)
+    source_size = frame.source_size
+    if isinstance(frame.image, np.ndarray):
+        image = _checked(frame.image)
+        source_size = source_size or (image.shape[1], image.shape[0])
+        _write_pixels(message, _shrunk(image, needed) if needed else image, jpeg_quality)
+    elif isinstance(frame.image, bytes | bytearray | memoryview):
+        message.encoded_image = bytes(frame.image)
+    elif frame.image is not None:
+        raise TypeError(f"an image must be an array or the bytes of a file, not {type(frame.image).__name__}")
+    if source_size:
+        message.source_size.width_pixels, message.source_size.height_pixels = source_size
+    if frame.detections is not None:
+        _write_detections(message.detections, frame.detections)
+    return message
+
+
+def _checked(image: np.ndarray) -> np.ndarray:
+    if image.dtype != np.uint8 or image.size == 0 or image.ndim < 2 or image.shape[2:] not in ((), (1,), (3,), (4,)):
+        raise ValueError(
+            f"an image must be a uint8 array of shape HxWx3, HxWx4 or HxW, not {image.dtype} {image.shape}"
+        )
+    return cv2.cvtColor(image, cv2.COLOR_BGRA2BGR) if image.shape[2:] == (4,) else image
+
+
+def _shrunk(image: np.ndarray, needed: Size) -> np.ndarray:
+    # Halving averages every pixel on OpenCV's fast path; one area resize at a fractional ratio is far slower.
+    while shrink_factor((image.shape[1], image.shape[0]), needed) > 1:
+        image = cv2.resize(image, (image.shape[1] // 2, image.shape[0] // 2), interpolation=cv2.INTER_LINEAR)
+    return image
+
+
+def _write_pixels(message: pb.Frame, image: np.ndarray, jpeg_quality: int | None) -> None:
+    if jpeg_quality:
+        message.encoded_image = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, jpeg_quality])[1].tobytes()
+        return
+    raw = message.raw_image
+    raw.size.height_pixels, raw.size.width_pixels = image.shape[:2]
+    raw.format = pb.PIXEL_FORMAT_BGR if image.shape[2:] == (3,) else pb.PIXEL_FORMAT_GRAY
+    raw.pixels = image.tobytes()
+
+
+def _write_detections(message: pb.Detections, detections: Detections) -> None:
+    boxes = np.asarray(detections.boxes, float)
+    if boxes.size and boxes.shape[1:] != (4,):
+        raise ValueError(f"boxes must have the shape Nx4, not {boxes.shape}")
+    message.SetInParent()  # No rows means that nothing was seen, which is not the same as no detections.
+    # Protobuf reads a list five times as fast as it reads an array.
+    message.boxes_pixels.extend(boxes.ravel().tolist())
+    message.scores.extend(np.asarray(detections.scores, float).ravel().tolist())
+    if detections.class_ids is not None:
+        message.class_ids.extend(np.asarray(detections.class_ids, int).ravel().tolist())
+    if detections.embeddings is not None:
+        message.embeddings.extend(np.asarray(detections.embeddings, float).ravel().tolist())

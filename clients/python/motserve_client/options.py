@@ -1,0 +1,62 @@
+"""The options of a stream, and the message that opens it."""
+
+from collections.abc import Sequence
+from typing import Literal, TypedDict
+
+from motserve_client.v1 import tracker_pb2 as pb
+
+ASSOCIATIONS = {"adaptive": pb.ASSOCIATION_ADAPTIVE, "motdt": pb.ASSOCIATION_MOTDT}
+
+
+class StreamOptions(TypedDict, total=False):
+    """The keyword arguments of `Client.stream`. All are optional."""
+
+    association: Literal["adaptive", "motdt"] | None
+    """By default the model's own, or adaptive on a server with no model."""
+    live: bool
+    """Let the newest frame overtake older ones under overload. For cameras."""
+    classes: Sequence[str]
+    """Track only these of the model's classes."""
+    low_score: float | None
+    high_score: float | None
+    birth_score: float | None
+    detect_every: int
+    """Run the detector on one frame in this many. Raising it trades accuracy for speed."""
+    fixed_camera: bool
+    """Skip the estimate of the camera's motion."""
+    include_visibility: bool
+    include_embeddings: bool
+    checkpoint: bytes
+    """An earlier stream's `checkpoint`, to carry on with its IDs."""
+    resumable: bool
+    """False saves the checkpoint in every answer, and makes any lost connection an error."""
+    window: int
+    """How many frames may be unanswered. Raising it trades memory for throughput on a slow link."""
+
+
+def open_message(name: str, options: StreamOptions) -> pb.Open:
+    """The message that opens a stream with these options."""
+    if unknown := options.keys() - StreamOptions.__optional_keys__:
+        raise TypeError(f"unknown stream option {min(unknown)!r}; known are {', '.join(StreamOptions.__annotations__)}")
+    association, classes = options.get("association"), options.get("classes", ())
+    if association is not None and association not in ASSOCIATIONS:
+        raise ValueError(f"association must be one of {', '.join(ASSOCIATIONS)}, not {association!r}")
+    if min(options.get("window", 1), options.get("detect_every", 1)) < 1:
+        raise ValueError("window and detect_every must be at least 1")
+    return pb.Open(
+        name=name,
+        association=ASSOCIATIONS[association] if association else None,
+        mode=pb.MODE_LIVE if options.get("live") else pb.MODE_LOSSLESS,
+        checkpoint=options.get("checkpoint"),
+        class_names=[classes] if isinstance(classes, str) else classes,
+        thresholds=pb.Thresholds(
+            low_score=options.get("low_score"),
+            high_score=options.get("high_score"),
+            birth_score=options.get("birth_score"),
+        ),
+        detection_interval_frames=options.get("detect_every"),
+        include_visibility=options.get("include_visibility"),
+        include_embeddings=options.get("include_embeddings"),
+        omit_checkpoints=not options.get("resumable", True),
+        fixed_camera=options.get("fixed_camera"),
+    )

@@ -1,0 +1,125 @@
+"""What a caller gets back for a frame."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from motserve_client.frames import Frame
+from motserve_client.v1 import tracker_pb2 as pb
+
+
+@dataclass(frozen=True, slots=True)
+class Track:
+    """One object in one frame."""
+
+    id: int
+    box: tuple[float, float, float, float]
+    """Left, top, right, bottom in the source's pixels."""
+    score: float
+    class_id: int
+    class_name: str | None
+    """None for the caller's own detections."""
+    predicted: bool
+    """Whether the box is a prediction, with no detection behind it."""
+    detection_index: int | None
+    """The row of the frame's detections that it matched; None if predicted."""
+    visible_share: float
+    visibility: NDArray[np.bool_] | None = field(compare=False)
+    """A KxK grid over the box, true where the object is in sight. Needs `include_visibility`."""
+    embedding: NDArray[np.float32] | None = field(compare=False)
+    """Needs `include_embeddings`."""
+
+
+class Result:
+    """The answer to one frame. If the frame was dropped or refused, it has no tracks."""
+
+    def __init__(self, answer: pb.Answer, frame: Frame, opened: pb.Opened, latency_seconds: float) -> None:
+        self._answer = answer
+        self._opened = opened
+        self.frame = frame
+        """The frame as the caller gave it."""
+        self.latency_seconds = latency_seconds
+        """From handing the frame to the stream until its answer was read."""
+
+    def __repr__(self) -> str:
+        return (
+            f"Result(sequence={self.sequence}, ids={self.ids.tolist()}, dropped={self.dropped}, error={self.error!r})"
+        )
+
+    @property
+    def sequence(self) -> int:
+        """The frame's number in the stream, from 1."""
+        return self._answer.sequence
+
+    @property
+    def epoch(self) -> str:
+        """Names the stream for good: (epoch, track ID) is never given twice."""
+        return self._opened.epoch
+
+    @property
+    def dropped(self) -> bool:
+        """Whether a newer frame of a live stream overtook this one."""
+        return self._answer.HasField("dropped")
+
+    @property
+    def error(self) -> str | None:
+        """Why the frame was refused, if it was. The stream goes on."""
+        return self._answer.error.message if self._answer.HasField("error") else None
+
+    @property
+    def ids(self) -> NDArray[np.int64]:
+        """The tracks' IDs as one array."""
+        return np.array(self._answer.tracks.ids, np.int64)
+
+    @property
+    def boxes(self) -> NDArray[np.float32]:
+        """The tracks' boxes as one Nx4 array."""
+        return np.array(self._answer.tracks.boxes_pixels, np.float32).reshape(-1, 4)
+
+    @property
+    def ended_ids(self) -> list[int]:
+        """IDs that will not be seen again."""
+        return list(self._answer.tracks.ended_ids)
+
+    @property
+    def rejected_detections(self) -> list[int]:
+        """Rows of the caller's detections that were ignored as impossible."""
+        return list(self._answer.tracks.rejected_detection_indices)
+
+    @property
+    def times(self) -> pb.StageTimes:
+        """The server's time for each stage."""
+        return self._answer.times
+
+    @cached_property
+    def tracks(self) -> list[Track]:
+        """The tracks to show in this frame."""
+        columns = self._answer.tracks
+        count = len(columns.ids)
+        if not count:
+            return []
+        names: Sequence[str] = self._opened.model.class_names if self.frame.detections is None else ()
+        side = math.isqrt(len(columns.visibility) // count)
+        grids = np.array(columns.visibility, bool).reshape(count, side, side)
+        embeddings = np.array(columns.embeddings, np.float32).reshape(count, -1)
+        return [
+            Track(
+                id=columns.ids[row],
+                box=(left, top, right, bottom),
+                score=columns.scores[row],
+                class_id=class_id,
+                class_name=names[class_id] if 0 <= class_id < len(names) else None,
+                predicted=columns.predicted[row],
+                detection_index=None if columns.predicted[row] else columns.detection_indices[row],
+                visible_share=columns.visible_shares[row],
+                visibility=grids[row] if side else None,
+                embedding=embeddings[row] if embeddings.size else None,
+            )
+            for row, ((left, top, right, bottom), class_id) in enumerate(
+                zip(self.boxes.tolist(), columns.class_ids, strict=True)
+            )
+        ]

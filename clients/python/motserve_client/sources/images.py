@@ -1,0 +1,59 @@
+"""Folders of images."""
+
+import logging
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from motserve_client.errors import SourceError
+from motserve_client.frames import Frame, Image
+from motserve_client.sources.source import Source
+
+log = logging.getLogger(__name__)
+
+IMAGE_SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".pgm", ".ppm", ".tif", ".tiff", ".webp"}
+SERVER_SIGNATURES = (b"\xff\xd8", b"\x89PNG")
+
+
+def open_image_folder(folder: Path, fps: float) -> Source:
+    """The folder's images in natural order, so that 2.jpg comes before 10.jpg. Other files are passed over."""
+    try:
+        paths = sorted((path for path in folder.iterdir() if _is_image(path)), key=_natural_order)
+    except OSError as error:
+        raise SourceError(f"cannot read {folder}: {error.strerror}") from None
+    if not paths:
+        raise SourceError(f"{folder} has no images, and no seqinfo.ini")
+
+    def read(_stopped: object) -> Iterator[Frame]:
+        return (Frame(_read_image(path), index / fps) for index, path in enumerate(paths))
+
+    return Source(folder.resolve().name, read, len(paths), inputs=tuple(paths))
+
+
+def _is_image(path: Path) -> bool:
+    # macOS leaves a hidden "._1.jpg" beside each image that it copies.
+    return path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".") and path.is_file()
+
+
+def _natural_order(path: Path) -> tuple[list[int | str], str]:
+    # Splitting on a group puts the numbers at the odd places.
+    parts = re.split(r"([0-9]+)", path.stem.casefold())
+    if re.fullmatch(r"[0-9]+\.[0-9]+", path.stem):  # Named by timestamp: 1.25 comes before 1.5.
+        parts[3] = parts[3].ljust(20, "0")
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)], path.name
+
+
+def _read_image(path: Path) -> Image:
+    """JPEG and PNG files travel as they are. So does a file that we can't decode, to get its error in its turn."""
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        log.warning("cannot read %s: %s", path, error.strerror)
+        return b""
+    if not data or data.startswith(SERVER_SIGNATURES):
+        return data
+    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR)
+    return data if pixels is None else pixels

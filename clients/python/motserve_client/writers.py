@@ -1,0 +1,154 @@
+"""Writing results to files: MOTChallenge rows, JSON Lines or an annotated video."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, Self
+
+import av
+import cv2
+import numpy as np
+
+from motserve_client.drawing import draw_tracks
+from motserve_client.errors import ClientError
+from motserve_client.frames import Frame
+from motserve_client.results import Result, Track
+from motserve_client.sources.source import DEFAULT_FPS
+
+VIDEO_SUFFIXES = (".mp4", ".mkv", ".mov")
+TICKS_PER_SECOND = 90_000
+BLANK_SIZE = (1920, 1080)
+
+
+class Writer(ABC):
+    """Takes one stream's results, in order."""
+
+    @abstractmethod
+    def write(self, result: Result) -> None:
+        """Add one frame's result."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Finish the file."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()
+
+
+def mot_rows(result: Result) -> str:
+    """A MOTChallenge row for each track: frame, ID, left, top, width, height, score, and three unused columns."""
+    rows = []
+    for track in result.tracks:
+        left, top, right, bottom = track.box
+        box = f"{left:.2f},{top:.2f},{right - left:.2f},{bottom - top:.2f}"
+        rows.append(f"{result.sequence},{track.id},{box},{track.score:.3f},-1,-1,-1\n")
+    return "".join(rows)
+
+
+def json_line(result: Result) -> str:
+    """One line for the frame, whatever became of it."""
+    record: dict[str, Any] = {"frame": result.sequence, "time": result.frame.time, "epoch": result.epoch}
+    record |= {"tracks": [_track_record(track) for track in result.tracks], "ended_ids": result.ended_ids}
+    notes = {"dropped": result.dropped, "error": result.error, "rejected_detections": result.rejected_detections}
+    return json.dumps(record | {key: value for key, value in notes.items() if value}) + "\n"
+
+
+def _track_record(track: Track) -> dict[str, Any]:
+    record = {
+        "id": track.id,
+        "box": [round(edge, 2) for edge in track.box],
+        "score": round(track.score, 3),
+        "class_id": track.class_id,
+        "class_name": track.class_name,
+        "predicted": track.predicted,
+        "detection_index": track.detection_index,
+        "visible_share": round(track.visible_share, 3),
+    }
+    if track.visibility is not None:
+        record["visibility"] = track.visibility.astype(int).tolist()
+    if track.embedding is not None:
+        record["embedding"] = track.embedding.astype(float).round(5).tolist()
+    return record
+
+
+TEXT_FORMATS = {".txt": mot_rows, ".jsonl": json_line}
+
+
+class TextWriter(Writer):
+    """Writes each frame's lines at once, so that the file holds whole frames however the program ends."""
+
+    def __init__(self, path: Path, format_result: Callable[[Result], str]) -> None:
+        self._file = path.open("w", encoding="utf-8", newline="\n")
+        self._format_result = format_result
+
+    def write(self, result: Result) -> None:
+        self._file.write(self._format_result(result))
+        self._file.flush()
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class VideoWriter(Writer):
+    """Draws the tracks on each frame and encodes it as H.264, at its capture time and the first frame's size."""
+
+    def __init__(self, path: Path) -> None:
+        path.touch()  # FFmpeg opens the file only at the first frame, which is late to learn that it can't.
+        self._container = av.open(str(path.absolute()), "w")
+        self._video: av.VideoStream | None = None
+        self._origin = 0.0
+        self._last_tick = -1
+
+    def write(self, result: Result) -> None:
+        if result.dropped or result.error:
+            return
+        image = draw_tracks(_pixels(result.frame), result.tracks)
+        time = (result.sequence - 1) / DEFAULT_FPS if result.frame.time is None else result.frame.time
+        if self._video is None:
+            self._video, self._origin = self._add_video(image), time
+        image = cv2.resize(image, (self._video.width, self._video.height))
+        picture = av.VideoFrame.from_ndarray(image, format="bgr24")
+        # Times must rise, by at least the millisecond that Matroska counts in.
+        earliest = self._last_tick + TICKS_PER_SECOND // 1000 if self._last_tick >= 0 else 0
+        picture.pts = self._last_tick = max(earliest, round((time - self._origin) * TICKS_PER_SECOND))
+        self._container.mux(self._video.encode(picture))
+
+    def close(self) -> None:
+        video, self._video = self._video, None
+        if video is not None:
+            self._container.mux(video.encode(None))
+        self._container.close()
+
+    def _add_video(self, image: np.ndarray) -> av.VideoStream:
+        # With no B-frames, packets leave in the order of their times, and players get the length right at any rate.
+        video = self._container.add_stream("h264", round(DEFAULT_FPS), options={"preset": "veryfast", "bf": "0"})
+        video.height, video.width = (side + side % 2 for side in image.shape[:2])  # 4:2:0 needs even sides.
+        video.pix_fmt = "yuv420p"
+        video.codec_context.time_base = Fraction(1, TICKS_PER_SECOND)
+        return video
+
+
+def _pixels(frame: Frame) -> np.ndarray:
+    """The frame at the size that its boxes refer to; black if it has no image."""
+    image = frame.image
+    if image is not None and not isinstance(image, np.ndarray):
+        image = cv2.imdecode(np.frombuffer(image, np.uint8), cv2.IMREAD_COLOR)
+    if image is None:
+        width, height = frame.source_size or BLANK_SIZE
+        return np.zeros((height, width, 3), np.uint8)
+    return cv2.resize(image, frame.source_size) if frame.source_size else image
+
+
+def open_writer(path: str | Path) -> Writer:
+    """The writer for a file's suffix: .txt, .jsonl, .mp4, .mkv or .mov. Missing folders are made."""
+    path = Path(path)
+    suffix = path.suffix.lower()
+    if suffix not in (*TEXT_FORMATS, *VIDEO_SUFFIXES):
+        raise ClientError(f"{path} must end in one of {', '.join((*TEXT_FORMATS, *VIDEO_SUFFIXES))}")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return VideoWriter(path) if suffix in VIDEO_SUFFIXES else TextWriter(path, TEXT_FORMATS[suffix])
