@@ -7,29 +7,36 @@ import numpy as np
 from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
+Box = tuple[float, float, float, float]
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 
 
-@njit(cache=True, nogil=True, inline="always")
-def area(boxes: Floats, row: int) -> float:
+@njit(cache=True)
+def area(box: Box) -> float:
     """Return the area of one box."""
-    return (boxes[row, 2] - boxes[row, 0]) * (boxes[row, 3] - boxes[row, 1])
+    return (box[2] - box[0]) * (box[3] - box[1])
 
 
-@njit(cache=True, nogil=True, inline="always")
-def intersection(first: Floats, first_row: int, second: Floats, second_row: int) -> float:
+@njit(cache=True)
+def intersection(first: Box, second: Box) -> float:
     """Return the area that two boxes share."""
-    width = min(first[first_row, 2], second[second_row, 2]) - max(first[first_row, 0], second[second_row, 0])
-    height = min(first[first_row, 3], second[second_row, 3]) - max(first[first_row, 1], second[second_row, 1])
+    width = min(first[2], second[2]) - max(first[0], second[0])
+    height = min(first[3], second[3]) - max(first[1], second[1])
     return max(width, 0.0) * max(height, 0.0)
 
 
-@njit(cache=True, nogil=True, inline="always")
-def iou(first: Floats, first_row: int, second: Floats, second_row: int) -> float:
+@njit(cache=True)
+def iou(first: Box, second: Box) -> float:
     """Return the intersection over union of two boxes: 0 if either is empty."""
-    shared = intersection(first, first_row, second, second_row)
-    return shared / (area(first, first_row) + area(second, second_row) - shared) if shared > 0.0 else 0.0
+    shared = intersection(first, second)
+    return shared / (area(first) + area(second) - shared) if shared > 0.0 else 0.0
+
+
+@njit(cache=True)
+def box_at(boxes: Floats, row: int) -> Box:
+    """Return one row as a tuple, which compiled loops keep in registers."""
+    return boxes[row, 0], boxes[row, 1], boxes[row, 2], boxes[row, 3]
 
 
 @njit(cache=True, nogil=True)
@@ -37,7 +44,7 @@ def _fill_iou_matrix(first: Floats, second: Floats) -> Floats:
     overlaps = np.empty((len(first), len(second)))
     for first_row in range(len(first)):
         for second_row in range(len(second)):
-            overlaps[first_row, second_row] = iou(first, first_row, second, second_row)
+            overlaps[first_row, second_row] = iou(box_at(first, first_row), box_at(second, second_row))
     return overlaps
 
 
@@ -49,7 +56,7 @@ def _unsuppressed(boxes: Floats, groups: Indices, iou_threshold: float) -> Indic
     for row in range(len(boxes)):
         for position in range(count):
             better = kept[position]
-            if groups[better] == groups[row] and iou(boxes, better, boxes, row) > iou_threshold:
+            if groups[better] == groups[row] and iou(box_at(boxes, better), box_at(boxes, row)) > iou_threshold:
                 break
         else:
             kept[count] = row

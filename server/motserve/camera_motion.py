@@ -1,0 +1,100 @@
+"""Measures how the camera moved between two frames, for `Tracker.update(camera_motion=...)`.
+
+It works on a grey thumbnail. If most of the textured picture has not changed, the camera is still and nothing more
+is done. Otherwise corners are followed by optical flow, and the shift, zoom and roll that most of them agree on wins.
+"""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+Image = NDArray[np.uint8]
+
+THUMBNAIL_PIXELS = 256 * 144
+MIN_THUMBNAIL_SIDE = 32
+#: The stillness test looks at edges, pixels that differ from their neighbours by this many grey levels: a camera that
+#: moves changes most of them by much of that, while people who move change only their own.
+EDGE_LEVELS = 24
+CHANGE_LEVELS = 6
+STILL_SHARE = 0.3
+MAX_CORNERS = 80
+CORNER_QUALITY = 0.01
+CORNER_SPACING = 14  # thumbnail pixels; keeps a textured coat from outvoting the background
+FLOW_WINDOW = (11, 11)
+FLOW_LEVELS = 3
+INLIER_PIXELS = 0.5
+MIN_INLIERS = 10
+MIN_INLIER_SHARE = 0.3
+MAX_ZOOM_CHANGE = 0.25
+MIN_SHIFT = 0.15  # thumbnail pixels; less is the estimate's own noise
+
+
+class CameraMotion:
+    """One stream's estimator. Its answer depends only on this frame and the one before."""
+
+    def __init__(self) -> None:
+        self._previous: Image | None = None
+
+    def estimate(self, image: Image, source_size: tuple[int, int] | None = None) -> NDArray[np.float64] | None:
+        """Return the 2×3 affine map from the previous frame's pixels to this one's.
+
+        Args:
+            image: BGR, H×W×3.
+            source_size: (width, height) of the frame that the boxes refer to, if `image` is a shrunk copy of it.
+
+        Returns:
+            None if the camera is still, or if its motion can't be told: on the first frame, at a cut or in the dark.
+        """
+        if image.ndim != 3 or image.shape[2] != 3 or image.dtype != np.uint8:
+            raise ValueError(f"image must be H×W×3 uint8, got {image.dtype} of shape {image.shape}")
+        previous, current = self._previous, _thumbnail(image)
+        self._previous = current
+        if previous is None or current is None or previous.shape != current.shape or _is_still(previous, current):
+            return None
+        affine = _fit_motion(previous, current)
+        if affine is None:
+            return None
+        scale = np.divide(source_size or image.shape[1::-1], current.shape[::-1])
+        # Optical flow counts from the first pixel's centre, and boxes from its corner.
+        affine[:, 2] += 0.5 - affine[:, :2].sum(axis=1) / 2
+        return scale[:, None] * affine / np.append(scale, 1.0)
+
+
+def _thumbnail(image: Image) -> Image | None:
+    height, width = image.shape[:2]
+    shrink = min((THUMBNAIL_PIXELS / max(width * height, 1)) ** 0.5, 1.0)
+    size = round(width * shrink), round(height * shrink)
+    if min(size) < MIN_THUMBNAIL_SIDE:
+        return None
+    # Averaging every pixel of a large frame takes milliseconds. Four samples a pixel are enough against aliasing.
+    sampled = cv2.resize(image, (2 * size[0], 2 * size[1]), interpolation=cv2.INTER_NEAREST_EXACT)
+    grey = cv2.cvtColor(sampled, cv2.COLOR_BGR2GRAY)
+    return np.asarray(cv2.resize(grey, size, interpolation=cv2.INTER_AREA), np.uint8)
+
+
+def _is_still(previous: Image, current: Image) -> bool:
+    edges = cv2.morphologyEx(current, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > EDGE_LEVELS
+    changed = cv2.absdiff(previous, current) > CHANGE_LEVELS
+    return bool(np.count_nonzero(edges & changed) <= STILL_SHARE * np.count_nonzero(edges))
+
+
+def _fit_motion(previous: Image, current: Image) -> NDArray[np.float64] | None:
+    """Return the similarity that most corners follow, in thumbnail pixels, if it is credible and worth applying."""
+    corners = cv2.goodFeaturesToTrack(previous, MAX_CORNERS, CORNER_QUALITY, CORNER_SPACING)
+    if corners is None:
+        return None
+    moved, found, _ = cv2.calcOpticalFlowPyrLK(
+        previous, current, corners, corners.copy(), winSize=FLOW_WINDOW, maxLevel=FLOW_LEVELS
+    )
+    followed = found.ravel() == 1
+    if followed.sum() < MIN_INLIERS:
+        return None
+    affine, inliers = cv2.estimateAffinePartial2D(
+        corners[followed], moved[followed], ransacReprojThreshold=INLIER_PIXELS
+    )
+    if affine is None or inliers.sum() < max(MIN_INLIERS, MIN_INLIER_SHARE * len(corners)):
+        return None
+    change = affine - np.eye(2, 3)
+    shifts = corners.reshape(-1, 2) @ change[:, :2].T + change[:, 2]
+    credible = np.abs(change[:, :2]).max() <= MAX_ZOOM_CHANGE
+    return np.asarray(affine, np.float64) if credible and np.abs(shifts).max() >= MIN_SHIFT else None

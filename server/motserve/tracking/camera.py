@@ -1,0 +1,45 @@
+"""Moves the tracks with the picture: by the camera's measured motion, or a change of resolution."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from motserve.tracking.detections import MAX_COORDINATE, MIN_SIDE
+from motserve.tracking.table import AXES, Records, compiled
+
+MAX_ZOOM = 100.0
+
+
+def check_camera_motion(camera_motion: ArrayLike) -> NDArray[np.float64]:
+    """Return the affine map as an array, or raise ValueError."""
+    affine = np.array(camera_motion, np.float64, order="C")
+    if affine.shape != (2, 3):
+        raise ValueError(f"camera_motion must be a 2×3 affine map, got shape {affine.shape}")
+    if not (np.abs(affine) <= (MAX_ZOOM, MAX_ZOOM, MAX_COORDINATE)).all():
+        raise ValueError(f"camera_motion must be finite, and zoom by at most {MAX_ZOOM:g}, got {affine.tolist()}")
+    return affine
+
+
+def check_frame_size(frame_size: tuple[float, float]) -> tuple[float, float]:
+    """Return (width, height) as floats, or raise ValueError."""
+    if len(frame_size) != 2 or not (1 <= frame_size[0] <= MAX_COORDINATE and 1 <= frame_size[1] <= MAX_COORDINATE):
+        raise ValueError(f"frame_size must be (width, height), each from 1 to {MAX_COORDINATE:g}, got {frame_size}")
+    return float(frame_size[0]), float(frame_size[1])
+
+
+@compiled
+def warp(tracks: Records, affine: np.ndarray) -> None:
+    """Carry every track through a 2×3 affine map. Boxes stay upright, so a roll moves them but keeps their size."""
+    zoom = (math.hypot(affine[0, 0], affine[1, 0]), math.hypot(affine[0, 1], affine[1, 1]))
+    for track in tracks:
+        x, y, across, down = track.position[0], track.position[1], track.velocity[0], track.velocity[1]
+        for axis in range(2):
+            track.position[axis] = affine[axis, 0] * x + affine[axis, 1] * y + affine[axis, 2]
+            track.velocity[axis] = affine[axis, 0] * across + affine[axis, 1] * down
+            track.position[axis + 2] = max(track.position[axis + 2] * zoom[axis], MIN_SIDE)
+            track.velocity[axis + 2] *= zoom[axis]
+        for axis in range(AXES):
+            track.position_variance[axis] *= zoom[axis % 2] ** 2
+            track.covariance[axis] *= zoom[axis % 2] ** 2
+            track.velocity_variance[axis] *= zoom[axis % 2] ** 2

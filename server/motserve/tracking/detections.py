@@ -1,0 +1,129 @@
+"""Checks a frame's input, and turns it into `DETECTION` records in an order that does not depend on the caller's."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from motserve.tracking.table import DETECTION, NONE, Embeddings, Record, Records, clamp, compiled
+
+MAX_DETECTIONS = 5_000
+MAX_EMBEDDING_SIZE = 2_048
+MAX_COORDINATE = 1e6
+MIN_SIDE = 1e-3
+MAX_CLASS_ID = 2**31 - 1
+
+
+class FrameInput(NamedTuple):
+    """A frame's arrays, each of the one type that the steps are compiled for. What was not given is empty."""
+
+    boxes: NDArray[np.float64]
+    scores: NDArray[np.float64]
+    class_ids: NDArray[np.float64]
+    visible_shares: NDArray[np.float64]
+    embeddings: Embeddings
+
+
+def check_input(
+    boxes: ArrayLike,
+    scores: ArrayLike,
+    class_ids: ArrayLike | None,
+    visible_shares: ArrayLike | None,
+    embeddings: ArrayLike | None,
+) -> FrameInput:
+    """Return copies of the caller's arrays, or raise ValueError if their shapes do not fit together."""
+    checked_boxes = np.array(boxes, np.float64, order="C")
+    if checked_boxes.shape == (0,):
+        checked_boxes = checked_boxes.reshape(0, 4)
+    if checked_boxes.ndim != 2 or checked_boxes.shape[1] != 4:
+        raise ValueError(f"boxes must be N×4 (left, top, right, bottom), got shape {checked_boxes.shape}")
+    count = len(checked_boxes)
+    if count > MAX_DETECTIONS:
+        raise ValueError(f"a frame may hold at most {MAX_DETECTIONS} detections, got {count}")
+    absent = np.empty(0)
+    return FrameInput(
+        checked_boxes,
+        one_each("scores", scores, count),
+        absent if class_ids is None else one_each("class_ids", class_ids, count),
+        absent if visible_shares is None else one_each("visible_shares", visible_shares, count),
+        np.empty((0, 0), np.float32) if embeddings is None or count == 0 else _check_embeddings(embeddings, count),
+    )
+
+
+def one_each(name: str, values: ArrayLike, count: int) -> NDArray[np.float64]:
+    """Return `count` numbers as a new array, or raise ValueError."""
+    checked = np.array(values, np.float64)
+    if checked.shape != (count,):
+        raise ValueError(f"{name} must have shape ({count},), got {checked.shape}")
+    return checked
+
+
+def _check_embeddings(embeddings: ArrayLike, count: int) -> Embeddings:
+    checked = np.array(embeddings, np.float32, order="C")
+    if checked.ndim != 2 or len(checked) != count or checked.shape[1] > MAX_EMBEDDING_SIZE:
+        raise ValueError(f"embeddings must be {count}×D with D at most {MAX_EMBEDDING_SIZE}, got shape {checked.shape}")
+    return checked
+
+
+@compiled
+def _is_valid(boxes: np.ndarray, scores: np.ndarray, class_ids: np.ndarray, row: int) -> bool:
+    """Every test is written so that NaN fails it."""
+    for axis in range(2):
+        start, end = boxes[row, axis], boxes[row, axis + 2]
+        if not (start >= -MAX_COORDINATE and end <= MAX_COORDINATE and end - start >= MIN_SIDE):
+            return False
+    if len(class_ids) > 0 and not (0 <= class_ids[row] <= MAX_CLASS_ID and class_ids[row] % 1 == 0):
+        return False
+    return math.isfinite(scores[row])
+
+
+@compiled
+def _group_of(class_id: int, groups: np.ndarray) -> int:
+    for row in range(len(groups)):
+        if groups[row, 0] == class_id:
+            return groups[row, 1]
+    return class_id
+
+
+def canonical_order(frame: FrameInput) -> NDArray[np.intp]:
+    """Return the rows by rising score, with ties broken by content, so that shuffled input gives the same tracks."""
+    ties = [values for values in (frame.visible_shares, frame.class_ids) if len(values)]
+    return np.lexsort((*ties, *frame.boxes.T, frame.scores))
+
+
+@compiled
+def read_detections(
+    boxes: np.ndarray,
+    scores: np.ndarray,
+    class_ids: np.ndarray,
+    visible_shares: np.ndarray,
+    order: np.ndarray,
+    groups: np.ndarray,
+    rules: Record,
+) -> tuple[Records, NDArray[np.int64]]:
+    """Return the detections that reach the low score, best first, and the rows that were refused."""
+    detections = np.empty(len(boxes), DETECTION)
+    rejected = np.empty(len(boxes), np.int64)
+    count = rejected_count = 0
+    for rank in range(len(boxes)):
+        if not _is_valid(boxes, scores, class_ids, rank):
+            rejected[rejected_count] = rank
+            rejected_count += 1
+        row = order[len(boxes) - 1 - rank]
+        if scores[row] < rules.low_score or not _is_valid(boxes, scores, class_ids, row):
+            continue
+        detection = detections[count]
+        count += 1
+        for axis in range(2):
+            detection.position[axis] = (boxes[row, axis] + boxes[row, axis + 2]) / 2
+            detection.position[axis + 2] = boxes[row, axis + 2] - boxes[row, axis]
+        detection.score = min(scores[row], 1.0)
+        known_share = len(visible_shares) > 0 and math.isfinite(visible_shares[row])
+        detection.visible_share = clamp(visible_shares[row], 0.0, 1.0) if known_share else 1.0
+        detection.class_id = int(class_ids[row]) if len(class_ids) > 0 else 0
+        detection.group = _group_of(detection.class_id, groups)
+        detection.crowding = 0.0
+        detection.row = row
+        detection.track = NONE
+    return detections[:count], rejected[:rejected_count]

@@ -1,0 +1,28 @@
+"""What an association is given, and the two functions through which a caller's networks may help it."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from motserve.tracking.table import Embeddings, Record, Records
+
+#: (boxes M×4, class IDs M) -> M scores of those boxes on the current frame.
+ScoreBoxes = Callable[[NDArray[np.float64], NDArray[np.int64]], ArrayLike]
+#: (track IDs P, detection rows P) -> P similarities from 0 to 1, NaN where unknown.
+ComparePairs = Callable[[NDArray[np.int64], NDArray[np.int64]], ArrayLike]
+
+
+class Frame(NamedTuple):
+    """Predicted tracks, detections and their candidate pairs. An association links some of the pairs, in place."""
+
+    tracks: Records
+    detections: Records
+    pairs: Records
+    looks: Embeddings
+    embeddings: Embeddings
+    stream: Record
+    rules: Record
+    score_boxes: ScoreBoxes | None
+    compare_pairs: ComparePairs | None

@@ -1,0 +1,54 @@
+"""Buckets detections by their centres, so that a track looks only at its neighbours and a frame costs linear time."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from motserve.tracking.table import Records, clamp, compiled
+
+
+class Grid(NamedTuple):
+    """Square cells in reading order: those from `a` up to `b` hold `members[starts[a]:starts[b]]`."""
+
+    left: float
+    top: float
+    cell_size: float
+    columns: int
+    rows: int
+    starts: np.ndarray
+    members: np.ndarray
+
+
+@compiled
+def cell_along(offset: float, cell_size: float, cells: int) -> int:
+    """Return the column or row at an offset from the grid's corner; beyond the grid, the outermost."""
+    return int(clamp(offset / cell_size, 0.0, cells - 1.0))
+
+
+@compiled
+def build_grid(detections: Records) -> Grid:
+    """Return a grid of about one cell a detection, filled by a counting sort. There must be a detection."""
+    count = len(detections)
+    left = top = math.inf
+    right = bottom = -math.inf
+    for detection in detections:
+        left, right = min(left, detection.position[0]), max(right, detection.position[0])
+        top, bottom = min(top, detection.position[1]), max(bottom, detection.position[1])
+    width, height = right - left, bottom - top
+    cell_size = max(math.sqrt(width * height / count), max(width, height) / count, 1.0)
+    columns, rows = int(width / cell_size) + 1, int(height / cell_size) + 1
+    cells = np.empty(count, np.int64)
+    starts = np.zeros(columns * rows + 1, np.int64)
+    for index in range(count):
+        position = detections[index].position
+        row = cell_along(position[1] - top, cell_size, rows)
+        cells[index] = row * columns + cell_along(position[0] - left, cell_size, columns)
+        starts[cells[index]] += 1
+    for cell in range(1, len(starts)):
+        starts[cell] += starts[cell - 1]
+    members = np.empty(count, np.int64)
+    for index in range(count - 1, -1, -1):
+        starts[cells[index]] -= 1
+        members[starts[cells[index]]] = index
+    return Grid(left, top, cell_size, columns, rows, starts, members)

@@ -1,0 +1,136 @@
+"""The association of MOTDT (Chen et al., ICME 2018), which PSMOT uses.
+
+Candidates are the detections and the tracks' own predicted boxes, scored on the frame's maps. Four linear assignments
+follow, from the most trusted tracks to the least.
+"""
+
+import math
+
+import numpy as np
+
+from motserve.tracking.appearance import add_verdicts, cosine_distance, embedding_verdicts
+from motserve.tracking.assignment import assign, is_open
+from motserve.tracking.detections import one_each
+from motserve.tracking.frame import Frame, ScoreBoxes
+from motserve.tracking.pairs import PAPER_MIN_OVERLAP
+from motserve.tracking.settings import PAPER_HIGH_SCORE
+from motserve.tracking.table import NONE, Embeddings, Record, Records, compiled, corners
+
+TRACKED, LOST, BY_OVERLAP, UNCONFIRMED = 1, 2, 3, 4
+MAHALANOBIS_GATE = 9.4877  # chi-squared, 4 degrees of freedom, 95%
+PAPER_APPEARANCE_LIMIT = 0.205  # 0.64 Euclidean, as a cosine distance
+CONFIDENCE_DECAY = 0.05
+MIN_RUN = 3
+NMS_OVERLAP = 0.3
+
+
+@compiled
+def tracklet_confidence(track: Record) -> float:
+    """Return how far a track's prediction can be trusted: less with every frame since its last detection."""
+    if track.id == 0 or track.lost or track.run < MIN_RUN:
+        return 0.0
+    return max(0.0, 1.0 - math.log(1.0 + CONFIDENCE_DECAY * track.misses))
+
+
+@compiled
+def predicted_candidates(tracks: Records) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the rows, predicted boxes and classes of the unmatched tracks whose prediction could be a candidate."""
+    rows = np.empty(len(tracks), np.int64)
+    boxes = np.empty((len(tracks), 4))
+    class_ids = np.empty(len(tracks), np.int64)
+    count = 0
+    for row, track in enumerate(tracks):
+        if track.detection == NONE and tracklet_confidence(track) >= PAPER_HIGH_SCORE:
+            rows[count], class_ids[count] = row, track.class_id
+            boxes[count, 0], boxes[count, 1], boxes[count, 2], boxes[count, 3] = corners(track)
+            count += 1
+    return rows[:count], boxes[:count], class_ids[:count]
+
+
+@compiled
+def select_predictions(
+    rows: np.ndarray, scores: np.ndarray, pairs: Records, tracks: Records, detections: Records
+) -> None:
+    """Support each prediction that scores well enough, unless a matched detection covers it and so explains that."""
+    for index, row in enumerate(rows):
+        tracks[row].supported = scores[index] * tracklet_confidence(tracks[row]) >= PAPER_HIGH_SCORE
+    for pair in pairs:
+        if pair.overlap > NMS_OVERLAP and detections[pair.detection].track != NONE:
+            tracks[pair.track].supported = False
+    for index, row in enumerate(rows):
+        if tracks[row].supported:
+            tracks[row].score = min(scores[index], 1.0) * tracklet_confidence(tracks[row])
+
+
+@compiled
+def _takes_part(stage: int, track: Record, detection: Record) -> bool:
+    if stage == UNCONFIRMED or track.id == 0:
+        return stage == UNCONFIRMED and track.id == 0
+    if stage == BY_OVERLAP:
+        return not track.lost
+    return detection.sureness >= 0 and bool(track.lost) == (stage == LOST)
+
+
+@compiled
+def stage_pairs(
+    stage: int,
+    pairs: Records,
+    tracks: Records,
+    detections: Records,
+    looks: Embeddings,
+    embeddings: Embeddings,
+    rules: Record,
+) -> Records:
+    """Return the open pairs that a stage considers. The paper weighs those of stages 1 and 2 by appearance alone."""
+    chosen = np.empty_like(pairs)
+    count = 0
+    for pair in pairs:
+        detection = detections[pair.detection]
+        if not (is_open(pair, tracks, detections) and _takes_part(stage, tracks[pair.track], detection)):
+            continue
+        chosen[count] = pair
+        if rules.paper and stage <= LOST and len(embeddings) > 0:
+            distance = cosine_distance(looks, pair.track, embeddings, detection.row)
+            chosen[count].gain = PAPER_APPEARANCE_LIMIT - distance if pair.distance <= MAHALANOBIS_GATE else 0.0
+        elif stage == BY_OVERLAP and pair.overlap < PAPER_MIN_OVERLAP:
+            continue
+        count += 1
+    return chosen[:count]
+
+
+@compiled
+def _count_matches(tracks: Records) -> int:
+    count = 0
+    for track in tracks:
+        count += track.detection != NONE
+    return count
+
+
+def _run_stage(stage: int, frame: Frame) -> None:
+    tracks, detections = frame.tracks, frame.detections
+    pairs = stage_pairs(stage, frame.pairs, tracks, detections, frame.looks, frame.embeddings, frame.rules)
+    if len(pairs):
+        assign(pairs, tracks, detections)
+
+
+def _score_predictions(frame: Frame, score_boxes: ScoreBoxes) -> None:
+    rows, boxes, class_ids = predicted_candidates(frame.tracks)
+    if len(rows):
+        scores = one_each("score_boxes' result", score_boxes(boxes, class_ids), len(rows))
+        select_predictions(rows, scores, frame.pairs, frame.tracks, frame.detections)
+
+
+def associate(frame: Frame) -> int:
+    """Link tracks with detections, and return how many pairs stage 1 settled."""
+    has_appearance = len(frame.embeddings) or frame.compare_pairs is not None
+    if has_appearance and not frame.rules["paper"]:
+        verdicts = embedding_verdicts(frame.pairs, frame.detections, frame.looks, frame.embeddings, frame.stream)
+        add_verdicts(frame.pairs, verdicts, frame.tracks, frame.rules)
+    _run_stage(TRACKED, frame)  # Stage 1: tracked targets, by appearance within the motion gate.
+    settled = _count_matches(frame.tracks)
+    _run_stage(LOST, frame)  # Stage 2: lost targets, likewise.
+    _run_stage(BY_OVERLAP, frame)  # Stage 3: the rest of stage 1, with the remaining detections by overlap,
+    if frame.score_boxes is not None:  # and failing that with their own predictions.
+        _score_predictions(frame, frame.score_boxes)
+    _run_stage(UNCONFIRMED, frame)  # Stage 4: last frame's newcomers.
+    return settled

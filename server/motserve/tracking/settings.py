@@ -1,0 +1,104 @@
+"""What a user may set on a tracker, and the same as one record for the compiled steps."""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from motserve.tracking.table import Record
+
+#: What we add to the papers' rules. docs/association.md gives each one's gain.
+ADDITIONS = (
+    "low_scores",
+    "score_calibration",
+    "motion_likelihood",
+    "adaptive_noise",
+    "occlusion_damping",
+    "common_motion",
+    "careful_births",
+    "instant_births",
+    "coasting",
+)
+
+PAPER_HIGH_SCORE = 0.4
+PAPER_BIRTH_SCORE = 0.6
+
+_NUMBERS = ("low_score", "high_score", "birth_score", "max_lost_seconds", "max_recall_seconds", "appearance_weight")
+RULES = np.dtype(
+    [*((name, "f8") for name in _NUMBERS), *((name, "?") for name in (*ADDITIONS, "paper", "grouped"))], align=True
+)
+
+
+@dataclass(frozen=True)
+class TrackerSettings:
+    """A tracker's settings. The defaults are those of every published figure.
+
+    Attributes:
+        low_score: Detections under this are ignored. Raising it saves time, and loses half-hidden objects sooner.
+        high_score: The score at which a detection is as likely real as not; lower ones may only continue a track.
+            None follows the stream, so that detectors whose scores run high or low need no tuning.
+        birth_score: The least score that starts a track. Raising it trades late starts for fewer false tracks.
+            None follows the stream.
+        max_lost_seconds: How long an unseen track can be found again by its motion. Raising it bridges longer
+            occlusions, and risks passing an ID to a newcomer.
+        max_recall_seconds: The same where appearance vouches for it, through embeddings or `compare_pairs`.
+        appearance_weight: How much appearance counts against motion; 0 ignores it.
+        frame_rate: Frames a second assumed for updates that give no time.
+        class_groups: Sets of class IDs that a detector confuses. A track's label may then flip only within its set.
+            With none, it may flip to any class, under the same strict conditions.
+        paper: Run the association's published rule, with none of our additions.
+        without: Names from `ADDITIONS` to turn off singly.
+    """
+
+    low_score: float = 0.1
+    high_score: float | None = None
+    birth_score: float | None = None
+    max_lost_seconds: float = 2.0
+    max_recall_seconds: float = 8.0
+    appearance_weight: float = 1.0
+    frame_rate: float = 30.0
+    class_groups: Sequence[Sequence[int]] = ()
+    paper: bool = False
+    without: Collection[str] = ()
+
+    def __post_init__(self) -> None:
+        for name in ("low_score", "high_score", "birth_score"):
+            score = getattr(self, name)
+            if score is not None and not 0 <= score <= 1:
+                raise ValueError(f"{name} must be between 0 and 1, got {score}")
+        for name in ("max_lost_seconds", "max_recall_seconds", "frame_rate"):
+            if not 0 < getattr(self, name) < math.inf:
+                raise ValueError(f"{name} must be positive and finite, got {getattr(self, name)}")
+        if not 0 <= self.appearance_weight < math.inf:
+            raise ValueError(f"appearance_weight must be finite and not negative, got {self.appearance_weight}")
+        if unknown := sorted(set(self.without) - set(ADDITIONS)):
+            raise ValueError(f"unknown additions {unknown}: choose from {', '.join(ADDITIONS)}")
+        grouped = [class_id for group in self.class_groups for class_id in group]
+        if not all(isinstance(class_id, int | np.integer) and class_id >= 0 for class_id in grouped):
+            raise ValueError(f"class_groups must hold class IDs, counted from 0, got {self.class_groups}")
+        if len(set(grouped)) < len(grouped):
+            raise ValueError(f"a class may be in only one of class_groups, got {self.class_groups}")
+
+
+def pack_rules(settings: TrackerSettings) -> Record:
+    """Return the settings as a `RULES` record, in which a threshold that follows the stream is NaN."""
+    rules = np.zeros(1, RULES)[0]
+    for name in ADDITIONS:
+        rules[name] = not settings.paper and name not in settings.without
+    for name in _NUMBERS:
+        value = getattr(settings, name)
+        rules[name] = math.nan if value is None else value
+    if not rules["score_calibration"]:
+        for name, score in (("high_score", PAPER_HIGH_SCORE), ("birth_score", PAPER_BIRTH_SCORE)):
+            if math.isnan(rules[name]):
+                rules[name] = score
+    rules["paper"] = settings.paper
+    rules["grouped"] = len(settings.class_groups) > 0
+    return rules
+
+
+def pack_groups(settings: TrackerSettings) -> np.ndarray:
+    """Return one row (class ID, its group's first class ID) for every class that is in a group."""
+    rows = [(class_id, group[0]) for group in settings.class_groups for class_id in group]
+    return np.array(rows, np.int64).reshape(-1, 2)
