@@ -11,6 +11,7 @@ COMMANDS = {
     "serve": "Run the tracking service.",
     "track": "Track videos, image folders or cameras.",
     "demo": "Track a synthetic scene and write demo.mp4.",
+    "train": "Train or fine-tune PSMOT.",
 }
 
 
