@@ -12,6 +12,7 @@ COMMANDS = {
     "track": "Track videos, image folders or cameras.",
     "demo": "Track a synthetic scene and write demo.mp4.",
     "train": "Train or fine-tune PSMOT.",
+    "export": "Make a model folder from a checkpoint or another detector.",
 }
 
 

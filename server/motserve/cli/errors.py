@@ -27,3 +27,12 @@ def failing_on(*expected: type[Exception]) -> Iterator[None]:
         yield
     except expected as error:
         fail(describe(error))
+
+
+@contextmanager
+def needing_extra(extra: str) -> Iterator[None]:
+    """Turn a failed import of an optional dependency into the command that installs it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        fail(f'this needs {error.name}, from the {extra} extra: pip install ".[{extra}]" in a clone of motserve')

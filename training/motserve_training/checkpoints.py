@@ -1,0 +1,50 @@
+"""A run's folder: the checkpoint from which training resumes and a model is exported."""
+
+import os
+import pickle
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+
+from motserve_training.config import TrainingConfig
+from motserve_training.errors import TrainingError
+
+CHECKPOINT_FILE = "checkpoint.pt"
+FORMAT = 1
+# Pictures like those trained on, from which export measures the INT8 ranges.
+CALIBRATION_FOLDER = "calibration"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A run after `step` steps. `states` has the state of its network, loss and optimiser, by those names."""
+
+    config: TrainingConfig
+    step: int
+    states: dict[str, Any]
+
+    def write(self, run: Path) -> None:
+        """Replaces the run's checkpoint in one move, so that a kill leaves the old one or the new."""
+        partial = run / f"{CHECKPOINT_FILE}.part"
+        with partial.open("wb") as file:
+            torch.save(
+                {"format": FORMAT, "config": self.config.model_dump_json(), "step": self.step} | self.states, file
+            )
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(run / CHECKPOINT_FILE)
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        """Reads a checkpoint, given its file or its run's folder. No code in it is run."""
+        path = path / CHECKPOINT_FILE if path.is_dir() else path
+        with path.open("rb") as file:
+            try:
+                saved = torch.load(file, "cpu", weights_only=True)
+                if (version := saved.pop("format")) != FORMAT:
+                    raise TrainingError(f"{path} has format {version}, and this version reads format {FORMAT}")
+                return cls(TrainingConfig.model_validate_json(saved.pop("config")), saved.pop("step"), saved)
+            except (pickle.PickleError, EOFError, OSError, RuntimeError, LookupError, TypeError, ValueError) as error:
+                raise TrainingError(f"{path} is not a checkpoint of `motserve train`, or is damaged") from error

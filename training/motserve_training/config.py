@@ -1,0 +1,135 @@
+"""A training run's configuration, as a TOML file states it."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from motserve_engines.manifest import MAX_GRID, MAX_PROPOSALS, PsmotThresholds
+
+Share = Annotated[float, Field(ge=0, le=1)]
+# The trunk halves its input five times.
+Side = Annotated[int, Field(gt=0, multiple_of=32)]
+
+
+class Section(BaseModel):
+    """A table of the file. A misspelt key is an error."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class NetworkConfig(Section):
+    """The architecture."""
+
+    classes: tuple[str, ...] = Field(("person",), min_length=1)
+    backbone: str = "resnet18.a1_in1k"
+    stride: Literal[4, 8] = 8
+    neck_width: PositiveInt = 128
+    proposal_width: PositiveInt = 96
+    branch_width: PositiveInt = 64
+    embedding_size: PositiveInt = 64
+    grids: tuple[Annotated[int, Field(gt=0, le=MAX_GRID)], ...] = Field((3, 5, 7), min_length=1)
+    anchors: Literal["edges", "centred"] = "edges"
+    """Whether a cell predicts its distance to each edge, or the paper's width and height about its own centre."""
+    deformable: bool = False
+    """Whether the anchors' shapes steer a deformable convolution on the other branches."""
+
+
+class ScheduleConfig(Section):
+    """How long and how fast to learn. The rate warms up, holds, then falls to zero in a line."""
+
+    steps: PositiveInt = 1000
+    batch_size: PositiveInt = 12
+    trunk_rate: PositiveFloat = 1e-3
+    head_rate: PositiveFloat = 2e-3
+    weight_decay: float = 0.03
+    warm_up_steps: PositiveInt = 100
+    decay_share: Annotated[float, Field(gt=0, le=1)] = 0.65
+    frozen: tuple[str, ...] = ("conv1", "bn1", "layer1")
+    """The trunk's modules that don't learn. Freezing the first ones saves a quarter of a step."""
+    seed: NonNegativeInt = 0
+
+
+class CropConfig(Section):
+    """How training crops are composed."""
+
+    size: Side = 320
+    heights: tuple[PositiveFloat, ...] = Field((20, 38, 52, 70, 92, 120, 160, 220, 330), min_length=2)
+    """Evenly spaced quantiles of the height in pixels to which a photo's chosen object is scaled."""
+    empty_share: Share = 0.12
+    """The share of photos drawn from those with no object."""
+    crowd_share: Share = 0.7
+    """The share of photos onto which cutouts are pasted."""
+    occluder_share: Share = 0.4
+    synthetic_share: Share = 0.0
+    cache_gigabytes: PositiveFloat = 1
+    """How much memory each loader may fill with decoded pictures."""
+
+
+class PhotoSet(Section):
+    """A COCO or MOTChallenge folder."""
+
+    path: Path
+    weight: PositiveFloat = 1
+    whole_body: bool | None = None
+    """Whether boxes include hidden parts: by default, MOTChallenge's do. Others are clipped where a crop cuts them."""
+    invent_identities: bool = False
+    """Whether a box with no identity is taken as one of its own, so that the embedding learns from it."""
+    complete: bool = True
+    """Whether every object is labelled. If not, confident detections outside the labels go unpunished."""
+    use_empty: bool = True
+    """Whether to train on the set's photos that show no object."""
+
+
+class CutoutSet(Section):
+    """A folder of PNG files with an alpha channel, named <identity>_<anything>.png."""
+
+    path: Path
+    weight: PositiveFloat = 1
+    width_scale: PositiveFloat = 1
+    """Undoes the stretching of crops that were stored at a fixed size."""
+
+
+class Preset(Section):
+    """One way to serve the trained network. Each field is the manifest's of the same name."""
+
+    name: str = Field(pattern=r"^\w[\w.-]*$")
+    grid: PositiveInt
+    proposals: int = Field(gt=0, le=MAX_PROPOSALS)
+    input_size: tuple[Side, Side]
+    max_stretch: float = Field(1.34, ge=1)
+    cpu_precision: Literal["int8", "float"] = "float"
+    visibility_rule: Literal["threshold", "band", "none"] = "threshold"
+    association: Literal["adaptive", "motdt"] = "adaptive"
+    thresholds: PsmotThresholds = PsmotThresholds()
+
+
+PRESETS = (
+    Preset(name="psmot-balance", grid=5, proposals=500, input_size=(640, 384)),
+    Preset(name="psmot-fast", grid=3, proposals=300, input_size=(512, 288), cpu_precision="int8"),
+    Preset(name="psmot-pro", grid=7, proposals=1000, input_size=(1088, 608)),
+)
+
+
+class TrainingConfig(Section):
+    """Everything that decides what a run learns. Paths are relative to the data folder."""
+
+    start_from: str = "imagenet"
+    """A preset or a model folder to fine-tune; or "imagenet" for the backbone's own weights; or "scratch"."""
+    network: NetworkConfig = NetworkConfig()
+    schedule: ScheduleConfig = ScheduleConfig()
+    crops: CropConfig = CropConfig()
+    photos: tuple[PhotoSet, ...] = Field((PhotoSet(path=Path()),), min_length=1)
+    cutouts: tuple[CutoutSet, ...] = ()
+    """Objects of the first class, with identities."""
+    occluders: tuple[CutoutSet, ...] = ()
+    presets: tuple[Preset, ...] = Field(PRESETS, min_length=1)
+
+    @model_validator(mode="after")
+    def _presets_fit_the_network(self) -> Self:
+        for preset in self.presets:
+            if preset.grid not in self.network.grids:
+                raise ValueError(f"the preset {preset.name} has grid {preset.grid}, which network.grids lacks")
+            if preset.proposals * self.network.stride**2 > preset.input_size[0] * preset.input_size[1]:
+                raise ValueError(f"the preset {preset.name} has more proposals than its maps have cells")
+        return self

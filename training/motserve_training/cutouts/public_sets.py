@@ -1,0 +1,108 @@
+"""Cuts people and objects out of the public sets that the shipped weights were trained on.
+
+    python -m motserve_training.cutouts.public_sets DATA
+
+docs/training.md gives the layout of DATA. The cutouts go to DATA/cutouts/<set>/<identity>_<number>.png.
+"""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from PIL import Image
+from rich.progress import track
+from scipy.io import loadmat
+
+from motserve_engines.synthetic.compositing import opaque_bounds
+from motserve_training.cutouts.silhouettes import SilhouetteNet, label_silhouettes, train_silhouettes
+from motserve_training.data.pictures import read_picture
+
+BACKBONE = "resnet18.a1_in1k"
+SILHOUETTE_STEPS = 900
+TALLEST = 320
+VOC_PERSON, VOC_BORDER = 15, 255
+# A silhouette that fills less of its crop's height than this has lost a head or legs.
+LEAST_HEIGHT_SHARE = 0.72
+
+Masked = Iterator[tuple[str, np.ndarray, np.ndarray]]
+
+
+def _clothing_parsing(data: Path) -> Masked:
+    for path in sorted((data / "ccp/images").glob("*.jpg")):
+        yield path.stem, read_picture(path), loadmat(data / f"masks/ccp/{path.stem}.mat")["groundtruth"] > 0
+
+
+def _penn_fudan(data: Path) -> Masked:
+    for path in sorted((data / "masks/pennfudan").glob("*_mask.png")):
+        name = path.stem.removesuffix("_mask")
+        image, instances = read_picture(data / f"pennfudan/images/{name}.png"), np.asarray(Image.open(path))
+        for instance in np.unique(instances)[1:]:
+            others_near = cv2.dilate(((instances > 0) & (instances != instance)).astype(np.uint8), np.ones((5, 5)))
+            # Someone who touches another person may be partly hidden, and a cutout must be whole.
+            if others_near[instances == instance].sum() < 100:
+                yield f"{name}-{instance}", image, instances == instance
+
+
+def _voc_objects(data: Path) -> Masked:
+    for path in sorted((data / "masks/voc/SegmentationObject").glob("*.png")):
+        photo = data / f"voc2007_trainval/images/{path.stem}.jpg"
+        classes = np.asarray(Image.open(data / "masks/voc/SegmentationClass" / path.name))
+        if not photo.exists() or (classes == VOC_PERSON).any():
+            continue
+        image, instances = read_picture(photo), np.asarray(Image.open(path))
+        for instance in np.setdiff1d(instances, (0, VOC_BORDER)):
+            if (instances == instance).sum() > 2000:
+                yield f"{path.stem}-{instance}", image, instances == instance
+
+
+def _with_alpha(image: np.ndarray, mask: np.ndarray, height: int) -> np.ndarray:
+    """The picture as BGRA, shrunk until the mask is at most `height` tall."""
+    alpha = mask.astype(np.uint8) * 255
+    scale = min(1.0, height / cv2.boundingRect(alpha)[3])
+    return cv2.resize(np.dstack([image, alpha]), None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+
+
+def _save(folder: Path, name: str, picture: np.ndarray) -> None:
+    x, y, width, height = opaque_bounds(picture)
+    folder.mkdir(parents=True, exist_ok=True)
+    cv2.imwrite(str(folder / f"{name}.png"), picture[y : y + height, x : x + width])
+
+
+def _cut_masked(folder: Path, masked: Masked) -> list[np.ndarray]:
+    """Saves the cutouts, and returns them with their backgrounds as examples for the silhouette network."""
+    examples = []
+    for name, image, mask in masked:
+        _save(folder, f"{name}_0", _with_alpha(image, mask, TALLEST))
+        examples.append(_with_alpha(image, mask, 128))
+    return examples
+
+
+def _cut_crops(folder: Path, crops: Path, network: SilhouetteNet) -> None:
+    """Cuts out identity crops, whose file names start with the identity's four digits."""
+    paths = sorted([*crops.glob("*.jpg"), *crops.glob("*.png")])
+    for start in track(range(0, len(paths), 32), description=folder.name):
+        images = [read_picture(path) for path in paths[start : start + 32]]
+        for number, (image, alpha) in enumerate(zip(images, label_silhouettes(network, images), strict=True), start):
+            if (alpha > 127).any(axis=1).mean() >= LEAST_HEIGHT_SHARE:
+                _save(
+                    folder, f"{paths[number].stem[:4]}_{paths[number].stem[4:].strip('_')}", np.dstack([image, alpha])
+                )
+
+
+def cut_out_all(data: Path) -> None:
+    """Writes every set of cutouts that the shipped recipe and the occlusion benchmark name."""
+    out = data / "cutouts"
+    _cut_masked(out / "voc_objects", _voc_objects(data))
+    people = [_cut_masked(out / "ccp", _clothing_parsing(data)), _cut_masked(out / "pennfudan", _penn_fudan(data))]
+    torch.manual_seed(0)
+    network = SilhouetteNet(BACKBONE).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    train_silhouettes(network, people, SILHOUETTE_STEPS)
+    for name in ("market_train", "market_query", "cuhk03", "cuhk01"):
+        _cut_crops(out / name, data / "identities" / name, network)
+
+
+if __name__ == "__main__":
+    cut_out_all(Path(sys.argv[1]))

@@ -1,0 +1,106 @@
+"""Composing training crops. Small objects come several photos to a crop, since a crop costs the same however full."""
+
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from motserve_engines.synthetic.scene import draw_pillar, draw_square
+from motserve_training.config import PhotoSet, TrainingConfig
+from motserve_training.data.canvas import Canvas
+from motserve_training.data.cutouts import fitted, list_cutouts, pick, synthetic_cutouts
+from motserve_training.data.folders import has_whole_body_boxes, invent_identities, read_photos
+from motserve_training.data.labels import IGNORED, Photo
+from motserve_training.data.pictures import caching_reader, vary_look
+from motserve_training.data.tiles import paste_crowd, paste_occluder, place_photo, slab_of
+from motserve_training.errors import TrainingError
+
+# The server stretches a frame toward its input's shape; this is the range of widening that is trained.
+STRETCHES = (0.78, 1.38)
+# Objects taller than these shares of a crop get a tile of its full height, and of its full width.
+FULL_HEIGHT_FROM, FULL_WIDTH_FROM = 0.36, 0.72
+# Identity crops are about this tall; larger objects come from every set of cutouts alike, the sharp ones included.
+IDENTITY_CROP_HEIGHT = 170
+
+
+class CropMaker:
+    """Holds a run's data, and makes a labelled crop from a random generator."""
+
+    def __init__(self, config: TrainingConfig, data: Path, scratch: Path) -> None:
+        self._config = config.crops
+        self._read = caching_reader(config.crops.cache_gigabytes)
+        self._sets: list[tuple[PhotoSet, list[Photo]]] = []
+        self._empty: list[tuple[PhotoSet, Photo]] = []
+        for source in config.photos:
+            photos = read_photos(data / source.path, config.network.classes, scratch)
+            if source.invent_identities:
+                photos = invent_identities(photos)
+            if source.whole_body is None:
+                source = source.model_copy(update={"whole_body": has_whole_body_boxes(data / source.path)})
+            labelled = [photo for photo in photos if any(label.class_id != IGNORED for label in photo.labels)]
+            if not labelled:
+                raise TrainingError(f"{data / source.path} has no box of: {', '.join(config.network.classes)}")
+            self._sets.append((source, labelled))
+            self._empty += [(source, photo) for photo in photos if source.use_empty and not photo.labels]
+        self._set_weights = np.array([source.weight for source in config.photos])
+        self._cutouts = [list_cutouts(data, source, self._read) for source in config.cutouts]
+        self._cutout_weights = np.array([source.weight for source in config.cutouts])
+        self._occluders = [list_cutouts(data, source, self._read) for source in config.occluders]
+        self._occluder_weights = np.array([source.weight for source in config.occluders])
+        self._figures = synthetic_cutouts() if self._config.synthetic_share else []
+
+        names = [label.identity for _, photos in self._sets for photo in photos for label in photo.labels]
+        names += [cutout.identity for group in (*self._cutouts, self._figures) for cutout in group]
+        self.identities: dict[str | None, int] = {name: n for n, name in enumerate(dict.fromkeys(filter(None, names)))}
+
+    def make(self, random: np.random.Generator) -> Canvas:
+        """One crop, of one, two or four tiles."""
+        size, quantiles = self._config.size, self._config.heights
+        height = float(np.interp(random.random(), np.linspace(0, 1, len(quantiles)), quantiles))
+        columns, rows = (
+            (0, round(size * random.uniform(0.4, 0.6)), size) if height < share * size else (0, size)
+            for share in (FULL_WIDTH_FROM, FULL_HEIGHT_FROM)
+        )
+        crop = Canvas(size, size)
+        for left, right in pairwise(columns):
+            for top, bottom in pairwise(rows):
+                tile = Canvas(right - left, bottom - top)
+                self._fill(tile, height * random.uniform(0.85, 1.15), random)
+                crop.inset(tile, left, top)
+        return crop
+
+    def _fill(self, tile: Canvas, height: float, random: np.random.Generator) -> None:
+        stretch = float(np.exp(random.uniform(*np.log(STRETCHES))))
+        synthetic = random.random() < self._config.synthetic_share
+        if synthetic:
+            tile.image[:] = draw_square((3 * tile.width, tile.height), random)[:, : tile.width]
+        else:
+            source, photo = self._pick_photo(random)
+            image = self._read(photo.path)
+            reached = place_photo(tile, image, photo.labels, source, height, stretch, self.identities, random)
+            height = min(reached, 1.5 * height)
+        light = float(tile.image[::8, ::8].mean())
+
+        def make_member(tall: float) -> tuple[np.ndarray, int]:
+            weights = self._cutout_weights ** (tall < IDENTITY_CROP_HEIGHT)
+            cutout = pick([self._figures], np.ones(1), random) if synthetic else pick(self._cutouts, weights, random)
+            return fitted(cutout, tall, stretch, light, random), self.identities[cutout.identity]
+
+        def make_occluder(tall: float) -> np.ndarray:
+            if synthetic:
+                return draw_pillar(max(2, round(tall * random.uniform(0.3, 0.6))), round(3 * tall))
+            if self._occluders and random.random() < 0.6:
+                return fitted(pick(self._occluders, self._occluder_weights, random), tall, stretch, light, random)
+            return slab_of(tile.image, tall, random)
+
+        if synthetic or (self._cutouts and random.random() < self._config.crowd_share):
+            paste_crowd(tile, make_member, max(height, self._config.heights[0]), random)
+        if random.random() < self._config.occluder_share:
+            paste_occluder(tile, make_occluder, random)
+        tile.image = vary_look(tile.image, random)
+
+    def _pick_photo(self, random: np.random.Generator) -> tuple[PhotoSet, Photo]:
+        if self._empty and random.random() < self._config.empty_share:
+            return self._empty[random.integers(len(self._empty))]
+        source, photos = self._sets[random.choice(len(self._sets), p=self._set_weights / self._set_weights.sum())]
+        return source, photos[random.integers(len(photos))]

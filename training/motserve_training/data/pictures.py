@@ -1,0 +1,41 @@
+"""Reading pictures, and varying their look."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import cv2
+import numpy as np
+from cachetools import LRUCache, cached
+
+from motserve_training.errors import TrainingError
+
+
+def read_picture(path: Path, alpha: bool = False) -> np.ndarray:
+    """A picture as BGR, or as BGRA if it must have an alpha channel."""
+    picture = cv2.imread(str(path), cv2.IMREAD_UNCHANGED if alpha else cv2.IMREAD_COLOR)
+    if picture is None:
+        raise TrainingError(f"{path} can't be read as a picture")
+    if alpha and (picture.shape[2:] != (4,) or picture.dtype != np.uint8):
+        raise TrainingError(f"{path} must be an 8-bit picture with an alpha channel")
+    return picture
+
+
+def caching_reader(gigabytes: float) -> Callable[..., np.ndarray]:
+    """A `read_picture` that keeps the last pictures. Decoding them again would take a sixth of each step."""
+    return cached(LRUCache(gigabytes * 1e9, getsizeof=lambda picture: picture.nbytes))(read_picture)
+
+
+def vary_look(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """The image as another camera might give it. Hues barely move, because they tell identities apart."""
+    saturation = random.uniform(0.55, 1.35)
+    mixing = saturation * np.eye(3) + (1 - saturation) / 3
+    image = cv2.transform(image, mixing * random.uniform(0.95, 1.05, (3, 1)))
+    levels = np.linspace(0, 1, 256) ** np.exp(random.uniform(-0.35, 0.45))
+    levels = levels * random.uniform(0.75, 1.25) + random.uniform(-0.06, 0.06)
+    image = cv2.LUT(image, (255 * levels.clip(0, 1)).astype(np.uint8))
+    if random.random() < 0.3:
+        image = cv2.GaussianBlur(image, (3, 3), random.uniform(0.4, 0.9))
+    if random.random() < 0.3:
+        _, encoded = cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, int(random.integers(35, 90))))
+        image = np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR))
+    return image

@@ -1,0 +1,121 @@
+"""The steps that fill one tile of a crop: a piece of a photo, a crowd on it, and things in front."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import cv2
+import numpy as np
+
+from motserve_training.config import PhotoSet
+from motserve_training.data.canvas import DOUBTFUL, NO_IDENTITY, Canvas
+from motserve_training.data.cutouts import box_around
+from motserve_training.data.labels import IGNORED, Label
+
+LARGEST_ZOOM = 2.0
+SMALLEST_HEIGHT = 14
+LEAST_LABELLED_VISIBILITY = 0.15
+# How many objects of a height, at 0.4 of it wide, would fill a tile, times this, is the largest crowd pasted.
+DENSEST_CROWD = 0.55
+LARGEST_CROWD = 7
+BESIDE_ANOTHER = 0.6
+
+Identities = Mapping[str | None, int]
+SpriteMaker = Callable[[float], tuple[np.ndarray, int]]
+
+
+def place_photo(
+    tile: Canvas,
+    image: np.ndarray,
+    labels: Sequence[Label],
+    source: PhotoSet,
+    height: float,
+    stretch: float,
+    identities: Identities,
+    random: np.random.Generator,
+) -> float:
+    """Fills the tile from around one of the photo's objects, scaled to about `height`. Returns the height reached."""
+    image_size, tile_size = np.array(image.shape[1::-1]), np.array([tile.width, tile.height])
+    filling = (tile_size / image_size / (stretch, 1)).max()
+    subjects = [label.box for label in labels if label.class_id != IGNORED]
+    if subjects:
+        subject = np.array(subjects[random.integers(len(subjects))])
+        zoom = max(min(height / (subject[3] - subject[1]), LARGEST_ZOOM), filling * random.uniform(0.85, 1.2))
+        focus, height = (subject[:2] + subject[2:]) / 2, zoom * (subject[3] - subject[1])
+    else:
+        zoom, focus = filling * random.uniform(1, 2), image_size * random.random(2)
+
+    span = np.minimum(tile_size / (zoom * stretch, zoom), image_size).astype(int).clip(min=1)
+    corner = (focus - span * random.uniform(0.15, 0.85, 2)).clip(0, image_size - span).astype(int)
+    size = np.minimum(np.ceil(span * (zoom * stretch, zoom)), tile_size).astype(int)
+    piece = image[corner[1] : corner[1] + span[1], corner[0] : corner[0] + span[0]]
+    method = cv2.INTER_AREA if zoom < 0.5 or (zoom < 1 and random.random() < 0.5) else cv2.INTER_LINEAR
+    piece = cv2.resize(piece, size.tolist(), interpolation=method)
+    mirrored = random.random() < 0.5
+    tile.image[: size[1], : size[0]] = cv2.flip(piece, 1) if mirrored else piece
+    if not source.complete:
+        tile.certainty[:] = DOUBTFUL
+
+    # On level ground, whoever stands lower in the picture is nearer.
+    for label in sorted(labels, key=lambda label: label.box[3]):
+        box = (label.box - np.tile(corner, 2)) * np.tile(size / span, 2)
+        if mirrored:
+            box[[0, 2]] = size[0] - box[[2, 0]]
+        inside = box.clip(0, np.tile(size, 2))
+        if (inside[2:] - inside[:2]).min() < 1:
+            continue
+        sliver = not source.whole_body and np.prod(inside[2:] - inside[:2]) < 0.3 * np.prod(box[2:] - box[:2])
+        faint = box[3] - box[1] < SMALLEST_HEIGHT or label.visibility < LEAST_LABELLED_VISIBILITY
+        if label.class_id == IGNORED or sliver or faint:
+            tile.ignore(box)
+        else:
+            tile.outline(box)
+            tile.label(
+                box if source.whole_body else inside, label.class_id, identities.get(label.identity, NO_IDENTITY)
+            )
+    return height
+
+
+def paste_crowd(tile: Canvas, make_sprite: SpriteMaker, height: float, random: np.random.Generator) -> None:
+    """Pastes objects of the first class, most of them partly in front of one that is there."""
+    room = DENSEST_CROWD * tile.width * tile.height / (0.4 * height**2)
+    for _ in range(random.integers(1, int(np.clip(room, 1, LARGEST_CROWD)) + 1)):
+        behind = _choose_box(tile, random) if random.random() < BESIDE_ANOTHER else None
+        if behind is None or behind[3] - behind[1] > 1.6 * height:
+            tall = height * random.uniform(0.8, 1.25)
+            middle, feet = tile.width * random.random(), (tile.height - 0.6 * tall) * random.random() + 0.8 * tall
+        else:
+            nearer = random.uniform(0.92, 1.15) if random.random() < 0.75 else random.uniform(1.15, 1.6)
+            tall = max(behind[3] - behind[1], 0.6 * height) * nearer
+            middle = (behind[0] + behind[2]) / 2 + random.choice((-1, 1)) * random.uniform(0.07, 0.4) * tall
+            feet = behind[3] + tall * (0.5 * (nearer - 0.92) + abs(random.normal(0, 0.16)))
+        sprite, identity = make_sprite(tall)
+        left, top = round(middle - sprite.shape[1] / 2), round(feet - sprite.shape[0])
+        tile.cover(sprite, left, top)
+        tile.label(box_around(sprite, left, top), 0, identity)
+
+
+def paste_occluder(tile: Canvas, make_sprite: Callable[[float], np.ndarray], random: np.random.Generator) -> None:
+    """Pastes something that is no object of ours, over a side or the lower part of one that is."""
+    box = _choose_box(tile, random)
+    if box is None:
+        box = np.array([0.3, 0.2, 0.6, 0.8]) * (tile.width, tile.height, tile.width, tile.height)
+    width, height = box[2:] - box[:2]
+    sprite = make_sprite(min(height, tile.height) * random.uniform(0.4, 1.1))
+    if random.random() < 0.5:
+        left = (box[0] + box[2] - sprite.shape[1]) / 2 + width * random.uniform(-0.5, 0.5)
+        top = box[1] + height * random.uniform(0.35, 0.8)
+    else:
+        edge = box[0] + width * random.uniform(0.3, 0.7)
+        left, top = edge - sprite.shape[1] * random.integers(2), box[3] + 0.1 * height - sprite.shape[0]
+    tile.cover(sprite, round(left), round(top))
+
+
+def slab_of(image: np.ndarray, height: float, random: np.random.Generator) -> np.ndarray:
+    """A pole, pillar or barrier, as a BGRA sprite with the blurred texture of a bit of the image."""
+    shape = (random.uniform(0.05, 0.4), 2.5) if random.random() < 0.65 else (random.uniform(0.5, 2), 0.7)
+    row, column = (random.integers(max(1, side - 6)) for side in image.shape[:2])
+    size = np.maximum(np.multiply(shape, height), 2).astype(int).tolist()
+    return cv2.cvtColor(cv2.resize(image[row : row + 6, column : column + 6], size), cv2.COLOR_BGR2BGRA)
+
+
+def _choose_box(tile: Canvas, random: np.random.Generator) -> np.ndarray | None:
+    return tile.objects[random.integers(len(tile.objects))].box if tile.objects else None

@@ -1,0 +1,65 @@
+"""Turning a run's checkpoint into model folders."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from motserve_engines.calibration import calibrate
+from motserve_engines.manifest import PsmotManifest
+from motserve_training.checkpoints import CALIBRATION_FOLDER, Checkpoint
+from motserve_training.config import Preset
+from motserve_training.data.pictures import read_picture
+from motserve_training.errors import TrainingError
+from motserve_training.graph import export_graph
+from motserve_training.network.psmot import Psmot
+from motserve_training.weights import write_weights
+
+TENSOR_FILE = "psmot.safetensors"
+EVERY_PRESET = "all"
+
+
+def export_run(source: Path, output: Path, preset: str | None = None) -> None:
+    """Fills `output` as the model folder of one of the run's presets, by default its first.
+
+    With EVERY_PRESET it gets a model folder for each, and they share one tensor file.
+    """
+    checkpoint = Checkpoint.read(source)
+    presets = {item.name: item for item in checkpoint.config.presets}
+    if preset == EVERY_PRESET:
+        folders = {name: output / name for name in presets}
+    elif preset is None or preset in presets:
+        folders = {preset or next(iter(presets)): output}
+    else:
+        raise TrainingError(f"the run has no preset {preset!r}: choose from {', '.join([*presets, EVERY_PRESET])}")
+    network = Psmot(checkpoint.config.network)
+    network.load_state_dict(checkpoint.states["network"])
+    output.mkdir(parents=True, exist_ok=True)
+    write_weights(network, output / TENSOR_FILE)
+    pictures = sorted(((source if source.is_dir() else source.parent) / CALIBRATION_FOLDER).glob("*.jpg"))
+    for name, folder in folders.items():
+        _write_folder(folder, network, presets[name], output / TENSOR_FILE, checkpoint, pictures)
+
+
+def _write_folder(
+    folder: Path, network: Psmot, preset: Preset, tensors: Path, checkpoint: Checkpoint, pictures: Sequence[Path]
+) -> None:
+    config = checkpoint.config
+    manifest = PsmotManifest(
+        **dict(preset),
+        tensors=Path(os.path.relpath(tensors, folder)).as_posix(),
+        classes=config.network.classes,
+        stride=config.network.stride,
+        embedding_size=config.network.embedding_size,
+        provenance={
+            "backbone": config.network.backbone,
+            "started from": Path(config.start_from).name,
+            "training": f"{checkpoint.step} steps of {config.schedule.batch_size} crops",
+        },
+    )
+    folder.mkdir(exist_ok=True)
+    (folder / manifest.graph).write_bytes(export_graph(network, preset).SerializeToString())
+    manifest.write(folder)
+    if preset.cpu_precision == "int8":
+        if not pictures:
+            raise TrainingError(f"{preset.name} is INT8, and needs the run's {CALIBRATION_FOLDER} folder")
+        calibrate(folder, [read_picture(path) for path in pictures])

@@ -1,0 +1,63 @@
+"""The ONNX graph of a preset: the dense network, then the choice of anchors. docs/model-folders.md has its contract."""
+
+import io
+import warnings
+
+import onnx
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from motserve_training.config import Preset
+from motserve_training.network.psmot import Psmot
+
+OPSET = 19
+OUTPUTS = ("anchor_logits", "anchor_cells", "anchor_edges", "class_maps", "box_maps", "reid_map")
+SUPPRESSED_LOGIT = -30.0
+
+
+class ServedPsmot(nn.Module):
+    """What the runtimes run."""
+
+    def __init__(self, network: Psmot, grid: int, proposals: int) -> None:
+        super().__init__()
+        self.network, self._grid, self._proposals = network, grid, proposals
+
+    def forward(self, frames: Tensor) -> tuple[Tensor, ...]:
+        """The tensors that OUTPUTS names."""
+        maps = self.network(frames, self._grid)
+        # The anchors' NMS. It looks only up and down: an upright object fires a column of cells,
+        # while the cell beside it may be its neighbour in a crowd.
+        peaks = functional.max_pool2d(maps.locations, (3, 1), stride=1, padding=(1, 0))
+        survivors = torch.where(maps.locations < peaks, SUPPRESSED_LOGIT, maps.locations)
+        logits, cells = survivors.flatten(1).topk(self._proposals, dim=1)
+        edges = maps.edges.flatten(2).transpose(1, 2).gather(1, torch.stack([cells] * 4, dim=2))
+        return logits, cells.int(), edges, *(item.permute(0, 2, 3, 1) for item in (maps.classes, maps.boxes, maps.reid))
+
+
+def export_graph(network: Psmot, preset: Preset) -> onnx.ModelProto:
+    """The graph, holding no weights: each is an input named as in the network's state, so presets share one file."""
+    width, height = preset.input_size
+    file = io.BytesIO()
+    with warnings.catch_warnings(), torch.no_grad():
+        # The tracer warns of sizes that become constants, which a fixed input size is meant to give.
+        warnings.simplefilter("ignore")
+        torch.onnx.export(
+            ServedPsmot(network, preset.grid, preset.proposals).eval(),
+            (torch.zeros(1, height, width, 3, dtype=torch.uint8),),
+            file,  # type: ignore[arg-type]
+            input_names=["frames"],
+            output_names=list(OUTPUTS),
+            dynamic_axes={name: {0: "batch"} for name in ("frames", *OUTPUTS)},
+            opset_version=OPSET,
+            dynamo=False,
+            do_constant_folding=False,
+            keep_initializers_as_inputs=True,
+        )
+    model = onnx.load_from_string(file.getvalue())
+    del model.graph.initializer[:]
+    for value in model.graph.input:
+        value.name = value.name.removeprefix("network.")
+    for node in model.graph.node:
+        node.input[:] = [name.removeprefix("network.") for name in node.input]
+    return onnx.shape_inference.infer_shapes(model, strict_mode=True, data_prop=True)

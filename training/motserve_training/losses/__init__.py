@@ -1,0 +1,1 @@
+"""The losses of section 3.1.5."""

@@ -1,0 +1,114 @@
+"""The second stage's losses (equations 5 to 7), with each bin's visibility supervised. R counts the regions."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torchvision.ops import box_iou, nms
+
+from motserve_training.data.batches import Batch
+from motserve_training.data.canvas import BACKGROUND, NO_IDENTITY
+from motserve_training.network.regions import box_deltas, centres_and_sizes, masked_mean
+
+PROPOSALS_CONSIDERED, PROPOSALS_PER_CROP, PROPOSAL_NMS = 200, 36, 0.7
+# The spread of each shaken copy of a labelled box, as a share of its size. They stand in for MOTDT's predicted boxes.
+SHAKES = (0.05, 0.18)
+# A region turns from background into its object as their IoU rises over this range.
+BACKGROUND_IOU, OBJECT_IOU = 0.35, 0.65
+REGRESSED_IOU, EMBEDDED_IOU = 0.5, 0.65
+SMALLEST_EMBEDDED_HEIGHT = 36
+HARD_SHARE = 0.6
+COSINE_SCALE, COSINE_MARGIN, SINGLE_BIN_WEIGHT = 20.0, 0.1, 0.5
+
+
+@dataclass(frozen=True)
+class Regions:
+    """Sampled regions, each with the object that it overlaps most."""
+
+    rows: Tensor  # (R, 5): frame and box
+    overlaps: Tensor  # (R,)
+    boxes: Tensor  # (R, 4)
+    class_ids: Tensor  # (R,)
+    identities: Tensor  # (R,)
+    visibility: Tensor  # (R, K·K)
+
+    def __getitem__(self, chosen: Tensor) -> "Regions":
+        return Regions(*(value[chosen] for value in vars(self).values()))
+
+    def regressed(self) -> "Regions":
+        """Those close enough to their object to be moved onto it."""
+        return self[self.overlaps >= REGRESSED_IOU]
+
+    def embedded(self) -> "Regions":
+        """Those that show enough of a known identity."""
+        tall = self.boxes[:, 3] - self.boxes[:, 1] >= SMALLEST_EMBEDDED_HEIGHT
+        known = (self.identities != NO_IDENTITY) & (self.visibility.amax(dim=1) > 0.5)
+        return self[tall & known & (self.overlaps >= EMBEDDED_IOU)]
+
+
+@torch.no_grad()
+def sample_regions(logits: Tensor, anchors: Tensor, batch: Batch, grid: int) -> Regions:
+    """The first stage's best proposals and shaken copies of the labels, less those on regions that teach nothing."""
+    rows, matches = [], []
+    for frame, present in enumerate(batch.present):
+        scores, cells = logits[frame].topk(min(PROPOSALS_CONSIDERED, logits.shape[1]))
+        proposals = anchors[frame, cells]
+        labels = batch.boxes[frame, present]
+        sizes = centres_and_sizes(labels)[1].repeat(1, 2)
+        shaken = (labels + sizes * shake * torch.randn_like(labels).clamp(-2, 2) for shake in SHAKES)
+        boxes = torch.cat([proposals[nms(proposals, scores, PROPOSAL_NMS)[:PROPOSALS_PER_CROP]], *shaken])
+        rows.append(functional.pad(boxes, (1, 0), value=frame))
+        matches.append(box_iou(boxes, batch.boxes[frame]).max(dim=1))
+    regions = torch.cat(rows)
+    overlaps, objects = (torch.cat(part) for part in zip(*matches, strict=True))
+    frames, boxes = regions[:, 0].long(), regions[:, 1:]
+    x, y = centres_and_sizes(boxes)[0].long().clamp(0, batch.certainty.shape[1] - 1).unbind(dim=1)
+    taught = (overlaps > BACKGROUND_IOU) | (batch.certainty[frames, y, x] == BACKGROUND)
+    targets = (values[frames, objects] for values in (batch.boxes, batch.class_ids, batch.identities))
+    return Regions(regions, overlaps, *targets, batch.bin_visibility(boxes, frames, objects, grid))[taught]
+
+
+def class_loss(bins: Tensor, regions: Regions) -> Tensor:
+    """Cross-entropy in every bin (R, C, K·K): a bin holds its region's object only where that shows.
+
+    Of the regions on no object, only the hardest count.
+    """
+    match = ((regions.overlaps - BACKGROUND_IOU) / (OBJECT_IOU - BACKGROUND_IOU)).clamp(0, 1)
+    shown = match[:, None] * regions.visibility
+    logs = bins.log_softmax(dim=1)
+    own = logs[torch.arange(len(logs)), regions.class_ids + 1]
+    losses = -(shown * own + (1 - shown) * logs[:, 0]).mean(dim=1)
+    background = losses[match == 0]
+    mined = torch.cat([losses[match > 0], background.topk(round(HARD_SHARE * len(background))).values])
+    return mined.sum() / max(len(mined), 1)
+
+
+def box_loss(bins: Tensor, regions: Regions) -> Tensor:
+    """Smooth L1 on the deltas (R, 4, K·K), averaged over the visible bins as they are when served."""
+    deltas, wanted = masked_mean(bins, regions.visibility), box_deltas(regions.rows[:, 1:], regions.boxes)
+    return functional.smooth_l1_loss(deltas, wanted, reduction="sum", beta=0.3) / max(wanted.numel(), 1)
+
+
+class IdentityLoss(nn.Module):
+    """Classifies the masked embedding among the training identities, by cosine.
+
+    One visible bin is classified too. That makes each place on the map describe whoever shows there,
+    which is what lets a mask keep an occluder out.
+    """
+
+    def __init__(self, identity_count: int, embedding_size: int) -> None:
+        super().__init__()
+        self.prototypes = nn.Parameter(0.03 * torch.randn(max(identity_count, 1), embedding_size))
+
+    def forward(self, bins: Tensor, regions: Regions) -> Tensor:
+        """Takes pooled embeddings (R, E, K·K)."""
+        drawn = (regions.visibility.square() * torch.rand_like(regions.visibility)).argmax(dim=1)
+        whole = self._classify(masked_mean(bins, regions.visibility), regions.identities)
+        single = self._classify(bins[torch.arange(len(bins)), :, drawn], regions.identities)
+        return (whole + SINGLE_BIN_WEIGHT * single) / max(len(bins), 1)
+
+    def _classify(self, embeddings: Tensor, identities: Tensor) -> Tensor:
+        cosines = functional.normalize(embeddings) @ functional.normalize(self.prototypes).T
+        margins = torch.zeros_like(cosines).scatter_(1, identities[:, None], COSINE_MARGIN)
+        return functional.cross_entropy(COSINE_SCALE * (cosines - margins), identities, reduction="sum")

@@ -1,0 +1,36 @@
+"""Layers that several networks share."""
+
+import timm
+import torch
+from torch import Tensor, nn
+
+from motserve_training.errors import TrainingError
+
+IMAGENET_MEAN_BGR = (103.53, 116.28, 123.675)
+IMAGENET_STD_BGR = (57.375, 57.12, 58.395)
+
+
+def standardise(frames: Tensor) -> Tensor:
+    """Turns uint8 BGR frames (B, H, W, 3) into what `bgr_trunk` takes: (B, 3, H, W)."""
+    mean, std = (torch.tensor(v, device=frames.device).view(3, 1, 1) for v in (IMAGENET_MEAN_BGR, IMAGENET_STD_BGR))
+    return (frames.float().permute(0, 3, 1, 2) - mean) / std
+
+
+def bgr_trunk(backbone: str, levels: tuple[int, ...], pretrained: bool) -> tuple[nn.Module, list[int]]:
+    """A timm network that gives the chosen levels' features, and each level's width.
+
+    Its first layer's channels are reversed once, so that no frame has to be turned into RGB.
+    """
+    try:
+        trunk = timm.create_model(backbone, pretrained=pretrained, features_only=True, out_indices=levels)
+    except Exception as error:  # timm passes on whatever its registry or the hub's client raises.
+        raise TrainingError(f"cannot load the backbone {backbone!r}: {error}") from error
+    first = next(module for module in trunk.modules() if isinstance(module, nn.Conv2d))
+    first.weight = nn.Parameter(first.weight.detach().flip(1))
+    return trunk, trunk.feature_info.channels()  # type: ignore[operator, union-attr]
+
+
+def conv_block(inputs: int, outputs: int, dilation: int = 1) -> nn.Sequential:
+    """A 3×3 convolution, batch normalisation and activation: the paper's CBL block."""
+    convolution = nn.Conv2d(inputs, outputs, 3, padding=dilation, dilation=dilation, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
