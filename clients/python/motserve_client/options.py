@@ -6,6 +6,7 @@ from typing import Literal, TypedDict
 from motserve_client.v1 import tracker_pb2 as pb
 
 ASSOCIATIONS = {"adaptive": pb.ASSOCIATION_ADAPTIVE, "motdt": pb.ASSOCIATION_MOTDT}
+MAX_NAME_CHARACTERS = 256
 
 
 class StreamOptions(TypedDict, total=False):

@@ -1,6 +1,7 @@
 """The `motserve` command: one module for each subcommand."""
 
 import importlib
+import os
 import sys
 
 import typer
@@ -30,5 +31,7 @@ def build_app(chosen: str | None) -> typer.Typer:
 
 def main() -> None:
     """Run the command named on the command line."""
+    # gRPC's own log would repeat, in its own words, errors that we report in one line.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     chosen = next((argument for argument in sys.argv[1:] if not argument.startswith("-")), None)
     build_app(chosen)(prog_name="motserve")

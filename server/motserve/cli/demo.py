@@ -1,0 +1,48 @@
+"""`motserve demo`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from motserve.cli import options
+from motserve.cli.errors import failing_on
+from motserve.cli.outputs import plan_outputs
+from motserve.cli.runs import Run, track_together
+from motserve.service.errors import ServerError
+from motserve_client import ClientError, Frame, StreamOptions
+from motserve_client.sources import Source
+from motserve_engines.synthetic import DemoScene
+
+DEMO_VIDEO = Path("demo.mp4")
+
+
+def demo(
+    render: Annotated[Path, typer.Option(help="The annotated video.")] = DEMO_VIDEO,
+    output: Annotated[Path | None, typer.Option(help="Also write the tracks (.txt or .jsonl).")] = None,
+    association: options.Association = None,
+    visibility: options.Visibility = False,
+    server: options.Server = None,
+    model: options.Model = None,
+    runtime: options.Runtime = None,
+    token: options.Token = None,
+    tls: options.Tls = False,
+    ca_certificate: options.CaCertificate = None,
+    insecure: options.Insecure = False,
+) -> None:
+    """Track a synthetic scene of walking figures with the real service, and write an annotated video."""
+    scene = DemoScene()
+
+    def read(_stopped: object) -> Iterator[Frame]:
+        return (Frame(scene.frame(index)[0], index / scene.fps) for index in range(scene.frame_count))
+
+    source = Source("synthetic scene", read, scene.frame_count)
+    # One frame at a time, as from a camera that the server keeps up with: the latency then holds no backlog.
+    stream_options = StreamOptions(association=association, include_visibility=visibility, window=1)
+    with failing_on(ClientError, ServerError, OSError):
+        run = Run(source, plan_outputs([source], output, render)[0], stream_options)
+        with options.connect(
+            server, model, runtime, token=token, tls=tls, ca_certificate=ca_certificate, insecure=insecure
+        ) as client:
+            track_together(client, [run])

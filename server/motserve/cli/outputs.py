@@ -1,0 +1,53 @@
+"""Where each source's results go. No output may overwrite an input, or another output."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from motserve.cli.errors import fail
+from motserve_client.sources import Source
+from motserve_client.writers import TEXT_FORMATS, VIDEO_SUFFIXES
+
+NAME_FIELD = "{name}"
+MAX_NAME_CHARACTERS = 100
+
+
+def plan_outputs(sources: Sequence[Source], output: Path | None, render: Path | None) -> list[list[Path]]:
+    """The files of each source. With several sources, each one's name goes into the file names."""
+    _check_suffix("--output", output, TEXT_FORMATS)
+    _check_suffix("--render", render, VIDEO_SUFFIXES)
+    patterns = [pattern for pattern in (output, render) if pattern]
+    plan = [[_fill(pattern, name, len(sources) > 1) for pattern in patterns] for name in _file_names(sources)]
+    # By device and inode, which sees through links and through file systems that ignore case.
+    inputs = {_identity(path) for source in sources for path in source.inputs if path.exists()}
+    for path in (path for paths in plan for path in paths):
+        if path.exists() and _identity(path) in inputs:
+            fail(f"{path} is an input, and would be overwritten")
+        if path.is_dir():
+            fail(f"{path} is a folder")
+    return plan
+
+
+def _check_suffix(flag: str, path: Path | None, suffixes: Collection[str]) -> None:
+    if path and path.suffix.lower() not in suffixes:
+        fail(f"{flag} must end in {' or '.join(suffixes)}, not {path.name!r}")
+
+
+def _file_names(sources: Sequence[Source]) -> list[str]:
+    plain = [re.sub(r"[^\w.-]+", "-", source.name.rpartition("://")[2]).strip("-.") for source in sources]
+    names = [name[:MAX_NAME_CHARACTERS] or "source" for name in plain]
+    if max(Counter(name.casefold() for name in names).values()) > 1:
+        return [f"{number}-{name}" for number, name in enumerate(names, start=1)]
+    return names
+
+
+def _fill(pattern: Path, name: str, must_differ: bool) -> Path:
+    if NAME_FIELD in str(pattern):
+        return Path(str(pattern).replace(NAME_FIELD, name))
+    return pattern.with_stem(f"{pattern.stem}-{name}") if must_differ else pattern
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino

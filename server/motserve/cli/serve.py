@@ -1,0 +1,36 @@
+"""`motserve serve`. Its flags are made from the fields of `Settings`."""
+
+import inspect
+from pathlib import Path
+from typing import Annotated, Any, get_args
+
+import typer
+from pydantic.fields import FieldInfo
+
+from motserve.cli.errors import failing_on
+from motserve.service.errors import ServerError
+from motserve.service.settings import Settings, read_settings
+
+
+def serve(**flags: Any) -> None:
+    """Run the tracking service. Each flag is also a variable: --max-streams is MOTSERVE_MAX_STREAMS."""
+    with failing_on(ServerError):
+        settings = read_settings(**flags)
+        from motserve.service.server import Server  # Slow to import, and not needed for --help.
+
+        Server(settings).run()
+
+
+def _flag(name: str, field: FieldInfo) -> inspect.Parameter:
+    """A flag that defaults to None, so that `Settings` can tell when to look at the environment."""
+    declared = get_args(field.annotation) or (field.annotation,)
+    kind: Any = next((kind for kind in (bool, int, float, Path) if kind in declared), str)
+    default = "" if field.default in (None, False) else f" Default: {field.default}."
+    option = typer.Option(f"--{name.replace('_', '-')}", help=f"{field.description}{default}", show_default=False)
+    annotation = Annotated[kind | None, option]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+serve.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+    [_flag(name, field) for name, field in Settings.model_fields.items()]
+)

@@ -1,0 +1,129 @@
+"""One stream's frames through the three stages: decode, detect, associate.
+
+The stages overlap: one frame is decoded while the one before is in the detector. A frame passes from thread to
+thread and meets the event loop again only when it is answered.
+"""
+
+import logging
+import threading
+from collections import deque
+from collections.abc import Callable
+from time import perf_counter
+
+from motserve.service.answers import error_answer, tracks_answer
+from motserve.service.batcher import Seat
+from motserve.service.errors import FrameError, StreamError
+from motserve.service.frames import FrameDecoder
+from motserve.service.job import Job
+from motserve.service.lane import Lane
+from motserve.service.resources import Resources
+from motserve.service.tracked import TrackedState
+from motserve_client.v1 import tracker_pb2 as pb
+from motserve_engines import DeviceError
+
+log = logging.getLogger(__name__)
+
+
+class Pipeline:
+    """Making one restores the checkpoint, which is work for a thread. A bad `Open` raises StreamError."""
+
+    def __init__(self, request: pb.Open, resources: Resources, on_answered: Callable[[Job, bytes], None]) -> None:
+        self._resources = resources
+        self._on_answered = on_answered
+        self._with_checkpoints = not request.omit_checkpoints
+        self._extras = request.include_visibility, request.include_embeddings
+        settings, detector = resources.settings, resources.detector
+        self.state = TrackedState(request, detector, settings.max_checkpoint_bytes)
+        interval = request.detection_interval_frames
+        self._decoder = FrameDecoder(settings, detector, interval, self.state.header.frames_to_skip)
+        if request.checkpoint:
+            self._prime_camera(request.previous_frame)
+        self._decoding = Lane(resources.decode_pool, self._decode_step)
+        self._seat = Seat(self._pass_on)
+        self._associating = Lane(resources.associate_pool, self._associate_step)
+        # Workers finish in any order, so frames wait here for those before them.
+        self._in_order: deque[Job] = deque()
+        self._ready: set[Job] = set()
+        self._order_lock = threading.Lock()
+
+    def add(self, job: Job) -> None:
+        """Start a frame on its way. `on_answered` gets it with its answer, on another thread."""
+        self._in_order.append(job)
+        self._decoding.add(job)
+
+    def answer_now(self, job: Job) -> bytes:
+        """Answer a frame that has no image on the calling thread. No other frame may be on its way."""
+        self._decode(job)
+        return self._answer(job)
+
+    def close(self) -> None:
+        """Let the frames on their way run out, with no more work done on them."""
+        self._seat.is_closed = True
+
+    def _prime_camera(self, frame: pb.Frame) -> None:
+        try:
+            image, source_size = self._decoder.read_image(frame)
+        except FrameError as error:
+            raise StreamError(f"previous_frame is refused: {error}") from None
+        if image is not None:
+            self.state.prime_camera(image, source_size)
+
+    def _decode_step(self, job: Job) -> None:
+        if not self._seat.is_closed:
+            self._decode(job)
+        if job.prepared and self._resources.batcher:
+            self._resources.batcher.add(self._seat, job)
+        else:
+            self._pass_on(job)
+
+    def _decode(self, job: Job) -> None:
+        started, frame, job.frame = perf_counter(), job.frame, None
+        try:
+            if frame is not None:
+                self._decoder.decode(frame, job)
+        except Exception as error:
+            job.error = error
+        job.decode_seconds = perf_counter() - started
+
+    def _pass_on(self, job: Job) -> None:
+        with self._order_lock:
+            self._ready.add(job)
+            while self._in_order and self._in_order[0] in self._ready:
+                self._ready.remove(self._in_order[0])
+                self._associating.add(self._in_order.popleft())
+
+    def _associate_step(self, job: Job) -> None:
+        if self._seat.is_closed:
+            job.let_go()
+            return
+        response = self._answer(job)
+        if not self._seat.is_closed:
+            self._on_answered(job, response)
+
+    def _answer(self, job: Job) -> bytes:
+        try:
+            return self._refuse(job, job.error) if job.error else self._associate(job)
+        except Exception as error:
+            return self._refuse(job, error)
+        finally:
+            job.let_go()
+
+    def _associate(self, job: Job) -> bytes:
+        started = perf_counter()
+        tracks = self.state.advance(job)
+        checkpoint = self.state.checkpoint() if self._with_checkpoints else b""
+        finished = perf_counter()
+        job.associate_seconds, job.total_seconds = finished - started, finished - job.received_at
+        detections = len(job.detections.scores) if job.detections else 0
+        self._resources.metrics.count_tracked(job, detections, tracks.first_stage_matches)
+        return tracks_answer(job, tracks, checkpoint, *self._extras)
+
+    def _refuse(self, job: Job, error: Exception) -> bytes:
+        if isinstance(error, DeviceError):  # MOTDT's second pass runs on the device too.
+            self.close()
+            self._resources.on_fatal(error)
+        elif not isinstance(error, FrameError):
+            log.error("frame failed", exc_info=error, extra={"epoch": self.state.header.epoch.hex()})
+        self._resources.metrics.frames["error"].inc()
+        error.__traceback__ = None  # It holds the frame's bytes, and would until the next garbage collection.
+        return error_answer(job.sequence, error)

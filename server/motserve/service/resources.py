@@ -1,0 +1,49 @@
+"""What the streams of one server share."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from motserve.service.batcher import Batcher
+from motserve.service.metrics import Metrics
+from motserve.service.settings import Settings
+from motserve_client.v1 import tracker_pb2 as pb
+from motserve_engines import Detector
+
+MIN_THREADS = 2  # Even on one core, a small frame should not have to wait for a huge one.
+MAX_DEFAULT_THREADS = 32
+
+
+class Resources:
+    """The detector, its batcher and the thread pools."""
+
+    def __init__(
+        self, settings: Settings, metrics: Metrics, detector: Detector | None, on_fatal: Callable[[Exception], None]
+    ) -> None:
+        self.settings = settings
+        self.metrics = metrics
+        self.detector = detector
+        self.on_fatal = on_fatal
+        self.batcher = Batcher(detector, metrics, on_fatal) if detector else None
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        threads = settings.threads or min(max(cores, MIN_THREADS), MAX_DEFAULT_THREADS)
+        self.decode_pool = ThreadPoolExecutor(threads, "decode")
+        # A pool of its own, because a frame holds a buffer of the detector until it is associated.
+        self.associate_pool = ThreadPoolExecutor(threads, "associate")
+        self.limits = pb.Limits(**{name: getattr(settings, name) for name in pb.Limits.DESCRIPTOR.fields_by_name})
+        self.model = _describe(detector) if detector else None
+
+    def close(self) -> None:
+        """Wait for the work in progress, and free the detector."""
+        if self.batcher:
+            self.batcher.close()
+        self.decode_pool.shutdown(cancel_futures=True)
+        self.associate_pool.shutdown(cancel_futures=True)
+        if self.detector:
+            self.detector.close()
+
+
+def _describe(detector: Detector) -> pb.Model:
+    manifest = detector.manifest
+    size = pb.Size(width_pixels=manifest.input_size[0], height_pixels=manifest.input_size[1])
+    return pb.Model(name=manifest.name, input_size=size, class_names=manifest.classes, fingerprint=detector.fingerprint)
