@@ -1,0 +1,74 @@
+"""Composed crops, and the visibility that they know."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from motserve_training.config import PhotoSet, TrainingConfig
+from motserve_training.data.batches import Batches, collate
+from motserve_training.data.canvas import Canvas
+from motserve_training.data.crops import CropMaker
+from motserve_training.data.labels import Label
+from motserve_training.data.tiles import place_photo
+from tests.support.datasets import write_cutouts, write_sequence
+
+
+def block(width, height):
+    return np.full((height, width, 4), 255, np.uint8)
+
+
+def visibility_of_first(canvas):
+    batch, first = collate([canvas]), torch.zeros(1, dtype=torch.long)
+    return batch.bin_visibility(batch.boxes[0, :1], first, first, 3).view(3, 3).tolist()
+
+
+def test_only_what_lies_in_front_hides_a_bin():
+    canvas = Canvas(96, 96)
+    canvas.cover(block(96, 30), 0, 0)
+    canvas.cover(block(30, 90), 30, 0)
+    canvas.label(np.array([30, 0, 60, 90]), 0)
+    canvas.cover(block(40, 30), 0, 60)
+    assert visibility_of_first(canvas) == [[1, 1, 1], [1, 1, 1], [0, 1, 1]]
+
+
+def test_an_object_does_not_show_beyond_its_tile():
+    tile, crop = Canvas(48, 96), Canvas(96, 96)
+    tile.label(np.array([-10, 0, 20, 90]), 0)
+    crop.inset(tile, 48, 0)
+    assert visibility_of_first(crop) == [[0, 1, 1]] * 3
+
+
+def test_an_object_that_is_all_but_hidden_is_not_asked_for():
+    canvas = Canvas(96, 96)
+    canvas.label(np.array([30, 0, 60, 90]), 0)
+    canvas.cover(block(96, 96), 0, 8)
+    assert not collate([canvas]).present.any()
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.integers(0, 2**32), st.floats(25, 150), st.floats(0.8, 1.4))
+def test_a_box_follows_its_object_through_scaling_and_mirroring(seed, height, stretch):
+    image = np.zeros((300, 400, 3), np.uint8)
+    image[100:200, 70:110] = 255
+    tile, source = Canvas(160, 160), PhotoSet(path=Path(), whole_body=True)
+    place_photo(tile, image, [Label((70, 100, 110, 200), 0)], source, height, stretch, {}, np.random.default_rng(seed))
+    rows, columns = np.nonzero(tile.image[..., 0] > 127)
+    drawn = columns.min(), rows.min(), columns.max() + 1, rows.max() + 1
+    assert tile.objects[0].box.clip(0, 160) == pytest.approx(drawn, abs=1)
+
+
+def test_a_batch_depends_only_on_its_step(tmp_path):
+    write_sequence(tmp_path)
+    write_cutouts(tmp_path / "people")
+    config = TrainingConfig(cutouts=[{"path": "people"}], crops={"synthetic_share": 0.2}, schedule={"batch_size": 6})
+    first, second = (Batches(CropMaker(config, tmp_path, tmp_path), config.schedule) for _ in range(2))
+    assert not torch.equal(first[0].frames, first[1].frames)
+    assert torch.equal(first[1].frames, second[1].frames)
+    batch = first[1]
+    identities = set(batch.identities[batch.present].tolist())
+    assert identities & set(range(6)), "the sequence's people"
+    assert identities & set(range(6, 10)), "the pasted ones"
