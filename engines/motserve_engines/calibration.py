@@ -28,7 +28,7 @@ def calibrate(folder: Path, images: Iterable[np.ndarray]) -> None:
     tensors = folder / manifest.tensors if isinstance(manifest, PsmotManifest) else None
     model = loading.load_model(folder / manifest.graph, tensors, {FRAMES: np.empty((1, height, width, 3), np.uint8)})
     folding.fold(model)
-    names = sorted(set(int8.quantised_tensors(Editor(model.graph)).values()))
+    names = sorted(set(int8.quantised_tensors(Editor(model)).values()))
     model.graph.ClearField("output")
     model.graph.output.extend(helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in names)
     session = cpu_session(model.SerializeToString(), usable_cores())

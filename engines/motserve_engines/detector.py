@@ -63,7 +63,7 @@ class Detector(ABC):
         self.fingerprint = graph.fingerprint
         """Names the weights: embeddings from detectors with different fingerprints can't be compared."""
         self.precision = network.precision
-        self.uses_gpu_kernels = network.gpu is not None
+        self.description = network.description
         self.max_batch = network.max_batch
         """How many frames the network takes in one pass. `detect` splits longer lists."""
         self.workers = len(network.lanes)
@@ -98,7 +98,7 @@ class Detector(ABC):
     def _select(self, boxes: np.ndarray, scores: np.ndarray, class_ids: np.ndarray) -> np.ndarray:
         """The rows of one frame to report, best first. A class of -1 is the background."""
         thresholds = self.manifest.thresholds
-        rows = np.flatnonzero((scores >= thresholds.low_score) & (class_ids >= 0))
+        rows = np.flatnonzero((scores >= thresholds.low_score) & (class_ids >= 0) & (class_ids < len(self._nms_groups)))
         return rows[nms(boxes[rows], scores[rows], self._nms_groups[class_ids[rows]], thresholds.nms)]
 
     def close(self) -> None:

@@ -7,13 +7,14 @@ from motserve_engines.cache import Cache
 from motserve_engines.detector import FRAMES, Detector
 from motserve_engines.folders import RANGES_FILE, find_folder
 from motserve_engines.graphs.graph import Graph
-from motserve_engines.manifest import Manifest, PsmotManifest, read_manifest
+from motserve_engines.manifest import BoxDetectorManifest, Manifest, PsmotManifest, read_manifest
 from motserve_engines.placement import place_for
 from motserve_engines.psmot.contract import MAPS
 from motserve_engines.psmot.detector import PsmotDetector
 from motserve_engines.runtimes.network import Network, RuntimeOptions
 from motserve_engines.runtimes.selection import Opener, candidates, open_first
 from motserve_engines.synthetic import DemoScene
+from motserve_engines.third_party.detector import BoxDetector
 
 CHECK_FRAME = 60  # By then the demo's figures are in view.
 
@@ -33,14 +34,19 @@ def load_detector(
     `full_precision` runs in fp32, to compare with the training-time network.
     """
     runtimes = candidates(runtime) if isinstance(runtime, str) else runtime
-    options = RuntimeOptions(workers=workers, max_batch=max_batch, full_precision=full_precision)
     folder = find_folder(model)
     manifest = read_manifest(folder)
+    if isinstance(manifest, BoxDetectorManifest) and not manifest.batched:
+        max_batch = 1
+    options = RuntimeOptions(workers=workers, max_batch=max_batch, full_precision=full_precision)
     graph = detector_graph(folder, manifest, Cache(cache_dir))
 
     def start(network: Network) -> Detector:
-        assert isinstance(manifest, PsmotManifest)
-        detector = PsmotDetector(manifest, graph, network)
+        detector = (
+            PsmotDetector(manifest, graph, network)
+            if isinstance(manifest, PsmotManifest)
+            else BoxDetector(manifest, graph, network)
+        )
         # One real call compiles what the self-check didn't reach.
         detector.detect([detector.prepare(graph.example[FRAMES][0])])[0].release()
         return detector

@@ -28,10 +28,10 @@ class Thresholds(_Record):
     """Of two boxes that overlap by more than this, the weaker goes. Raise it for crowds, at the cost of doubles."""
     low_score: Probability = 0.1
     """The detector reports nothing weaker. A box between this and `high_score` can only continue a track."""
-    high_score: Probability = 0.5
-    """A box at or above this is matched first."""
-    birth_score: Probability = 0.6
-    """A box at or above this may start a track. Raising it trades late starts for fewer false tracks."""
+    high_score: Probability | None = None
+    """A box at or above this is matched first. With None, the tracker follows each stream's scores."""
+    birth_score: Probability | None = None
+    """A box at or above this may start a track; None as above. Raising it trades late starts for fewer false tracks."""
 
 
 class PsmotThresholds(Thresholds):
@@ -114,6 +114,8 @@ class BoxDetectorManifest(DetectorManifest):
 
     kind: Literal["boxes"] = "boxes"
     proposals: int = Field(gt=0, le=MAX_PROPOSALS)
+    batched: bool = True
+    """False for a graph that only takes one frame at a time."""
 
 
 Manifest = PsmotManifest | BoxDetectorManifest

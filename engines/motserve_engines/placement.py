@@ -16,6 +16,7 @@ class Prepared:
     """A frame at the network's input size. Input pixel = source pixel × scale + offset, for each of xyxy."""
 
     pixels: NDArray[np.uint8]
+    source_size: tuple[int, int]
     scale: NDArray[np.float32]
     offset: NDArray[np.float32]
 
@@ -45,7 +46,7 @@ def place(
     """Resize an image into the input's top left corner, or its centre, and pad the rest."""
     if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or image.size == 0:
         raise ValueError(f"a frame must be a BGR uint8 array of shape HxWx3, not {image.dtype} {image.shape}")
-    source_size = source_size or (image.shape[1], image.shape[0])
+    source_size = (source_size[0], source_size[1]) if source_size else (image.shape[1], image.shape[0])
     if min(source_size) <= 0:
         raise ValueError(f"a frame's source size must be positive, not {source_size}")
     width, height = fitted_size(source_size, input_size, max_stretch)
@@ -56,7 +57,7 @@ def place(
         borders = (top, spare_y - top, left, spare_x - left)
         pixels = cv2.copyMakeBorder(pixels, *borders, cv2.BORDER_CONSTANT, value=(PADDING,) * 3)
     scale = np.array([width / source_size[0], height / source_size[1]] * 2, np.float32)
-    return Prepared(pixels, scale, np.array([left, top] * 2, np.float32))
+    return Prepared(pixels, source_size, scale, np.array([left, top] * 2, np.float32))
 
 
 def place_for(

@@ -4,14 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 import numpy as np
-from onnx import GraphProto, NodeProto, helper, numpy_helper
+from onnx import ModelProto, NodeProto, helper, numpy_helper
 
 
 class Editor:
     """A graph's nodes as a list and its constants as arrays. `commit` writes them back."""
 
-    def __init__(self, graph: GraphProto) -> None:
-        self.graph = graph
+    def __init__(self, model: ModelProto) -> None:
+        self.graph = graph = model.graph
+        self.opsets = {entry.domain: entry.version for entry in model.opset_import}
         self.nodes: list[NodeProto] = [NodeProto.FromString(node.SerializeToString()) for node in graph.node]
         self.constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
         self.outputs = {output.name for output in graph.output}

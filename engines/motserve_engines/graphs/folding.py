@@ -13,13 +13,13 @@ NEVER_FOLDED = {"QuantizeLinear", "DequantizeLinear", "RandomNormal", "RandomUni
 
 def fold(model: ModelProto) -> None:
     """Evaluate constant nodes, and merge each BatchNorm into the convolution before it."""
-    editor = Editor(model.graph)
-    _fold_constants(editor, {entry.domain: entry.version for entry in model.opset_import})
+    editor = Editor(model)
+    _fold_constants(editor)
     _fold_batch_norms(editor)
     editor.commit()
 
 
-def _fold_constants(editor: Editor, opsets: dict[str, int]) -> None:
+def _fold_constants(editor: Editor) -> None:
     remaining = []
     for node in editor.nodes:
         inputs = [name for name in node.input if name]
@@ -27,7 +27,9 @@ def _fold_constants(editor: Editor, opsets: dict[str, int]) -> None:
         if not constant or node.op_type in NEVER_FOLDED or editor.outputs.intersection(node.output):
             remaining.append(node)
             continue
-        values = ReferenceEvaluator(node, opsets=opsets).run(None, {name: editor.constants[name] for name in inputs})
+        values = ReferenceEvaluator(node, opsets=editor.opsets).run(
+            None, {name: editor.constants[name] for name in inputs}
+        )
         for name, value in zip(node.output, values, strict=True):
             editor.constant(name, value)
     editor.nodes = remaining

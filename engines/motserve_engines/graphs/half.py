@@ -19,7 +19,7 @@ LARGEST_HALF = float(np.finfo(np.float16).max)
 
 def convert(model: ModelProto) -> None:
     """Rewrite a folded fp32 graph in place."""
-    editor = Editor(model.graph)
+    editor = Editor(model)
     feeds_product = _tensors_feeding_products(editor.nodes)
     nodes: list[NodeProto] = []
     halves: dict[str, str] = {}  # The fp16 twin of each tensor that has one.

@@ -11,10 +11,14 @@ from onnx import ModelProto, NodeProto
 
 from motserve_engines.errors import ModelError
 from motserve_engines.graphs.editing import Editor, make_node
+from motserve_engines.graphs.stem import absorb_normalisation
 
 # These only pick among their input's values. Their input is quantised on the same scale, so they run on integers.
 SELECTIONS = {"MaxPool"}
-SMALLEST_SCALE = 1e-8
+SMALLEST_SCALE = 1e-12
+WEIGHT_STEPS = 127
+# A CPU without VNNI adds pairs of products in 16 bits. Activations are mostly small, but bright pixels would overflow.
+STEM_WEIGHT_STEPS = 63
 
 
 def quantised_tensors(editor: Editor) -> dict[str, str]:
@@ -32,15 +36,16 @@ def quantised_tensors(editor: Editor) -> dict[str, str]:
 
 def quantise(model: ModelProto, ranges: Mapping[str, tuple[float, float]]) -> None:
     """Rewrite a folded fp32 graph in place, given each activation's lowest and highest value."""
-    editor = Editor(model.graph)
+    editor = Editor(model)
     tensors = quantised_tensors(editor)
+    stem = absorb_normalisation(editor)
     if missing := sorted(set(tensors.values()) - set(ranges)):
         raise ModelError(f"the INT8 ranges lack {missing[0]}: they are another graph's, so export the model again")
     nodes: list[NodeProto] = []
     rounded: dict[str, str] = {}
     for node in editor.nodes:
         if _is_quantisable(editor, node):
-            nodes.append(_quantise_weights(editor, node))
+            nodes.append(_quantise_weights(editor, node, STEM_WEIGHT_STEPS if node is stem else WEIGHT_STEPS))
             node.input[1] = nodes[-1].output[0]
         for position, name in enumerate(node.input):
             if name in tensors:
@@ -70,11 +75,11 @@ def _quantise_activation(editor: Editor, name: str, low: float, high: float) -> 
     ]
 
 
-def _quantise_weights(editor: Editor, convolution: NodeProto) -> NodeProto:
+def _quantise_weights(editor: Editor, convolution: NodeProto, steps: int) -> NodeProto:
     """Round a convolution's weights, with a scale for each output channel."""
     weights, name = editor.constants[convolution.input[1]], f"{convolution.output[0]}/kernel"
     peaks = np.abs(weights).max(axis=tuple(range(1, weights.ndim)), keepdims=True)
-    scales = np.maximum(peaks / np.iinfo(np.int8).max, SMALLEST_SCALE).astype(np.float32)
+    scales = np.maximum(peaks / steps, SMALLEST_SCALE).astype(np.float32)
     inputs = [
         editor.constant(f"{name}/int8", np.rint(weights / scales).astype(np.int8)),
         editor.constant(f"{name}/scale", scales.ravel()),

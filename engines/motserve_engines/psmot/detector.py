@@ -36,6 +36,7 @@ class PsmotDetector(Detector):
         require_outputs(manifest, graph)
         self._layout = roi_layout(manifest)
         self._store = make_store(self._layout, network, self.capacity, manifest.proposals)
+        self.description += ", with the CUDA kernels" if network.gpu else ", with the kernels' CPU twins"
         self._slots = Pool(reversed(range(self.capacity)))
         self.findings = check_network(network, graph, compare_dense)
         self.findings += check_kernels(network, graph, self._layout, self._store)

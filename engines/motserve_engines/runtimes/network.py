@@ -88,7 +88,8 @@ class Network:
 
     def __init__(self, lanes: Sequence[Lane], max_batch: int, precision: str, device: str, gpu: Gpu | None = None):
         self.lanes = list(lanes)
-        self.max_batch, self.precision, self.device = max_batch, precision, device
+        self.max_batch, self.precision = max_batch, precision
+        self.description = f"{precision} on {device}"
         self.gpu = gpu
         """The GPU on which our kernels can reach the outputs, if there is one."""
         self._pool = Pool(self.lanes)

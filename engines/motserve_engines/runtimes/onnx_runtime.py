@@ -50,9 +50,9 @@ def _run(session: Any, inputs: Mapping[str, Rows]) -> dict[str, np.ndarray]:
 
 def _cuda_session(model: bytes, cuda_settings: Mapping[str, str]) -> Any:
     onnxruntime = _library()
+    onnxruntime.preload_dlls()  # Finds CUDA and cuDNN where pip put them.
     if CUDA_PROVIDER not in onnxruntime.get_available_providers():
         raise RuntimeUnavailableError("the installed ONNX Runtime is a CPU build, not onnxruntime-gpu")
-    onnxruntime.preload_dlls()  # Finds CUDA and cuDNN where pip put them.
     providers = [(CUDA_PROVIDER, {**CUDA_SETTINGS, **cuda_settings})]
     session = onnxruntime.InferenceSession(model, providers=providers, enable_fallback=False)
     # With a library missing it carries on with the CPU, and only this list tells.

@@ -60,7 +60,7 @@ def open_first(
             refusals.setdefault(one_line(error), []).append(name)
             continue
         why = "asked for by name" if len(runtimes) == 1 else _describe(refusals) or "the first choice"
-        return model, name, f"{network.precision} on {network.device}; {why}"
+        return model, name, f"{network.description}; {why}"
     raise RuntimeUnavailableError(f"no runtime can be used: {_describe(refusals)}")
 
 

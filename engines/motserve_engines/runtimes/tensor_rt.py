@@ -40,7 +40,7 @@ def build_engine(tensorrt: Any, model: bytes, example: Mapping[str, np.ndarray],
     """Build an engine for batches of 1 to `max_batch`. `tensorrt` is that module, or a sibling with the same calls."""
     bridge = _log_bridge(tensorrt)
     builder = tensorrt.Builder(bridge)
-    network = builder.create_network(1 << int(tensorrt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
+    network = builder.create_network()
     parser = tensorrt.OnnxParser(network, bridge)
     if not parser.parse(model):
         reason = parser.get_error(0).desc() if parser.num_errors else bridge.last_error
