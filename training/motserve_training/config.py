@@ -116,6 +116,8 @@ class TrainingConfig(Section):
 
     start_from: str = "imagenet"
     """A preset or a model folder to fine-tune; or "imagenet" for the backbone's own weights; or "scratch"."""
+    checkpoint_seconds: PositiveFloat = 60
+    """The most training time that a kill can lose."""
     network: NetworkConfig = NetworkConfig()
     schedule: ScheduleConfig = ScheduleConfig()
     crops: CropConfig = CropConfig()

@@ -19,7 +19,6 @@ from motserve_training.losses.joint import JointLoss
 from motserve_training.network.psmot import Psmot
 from motserve_training.weights import read_network, transfer
 
-SECONDS_BETWEEN_CHECKPOINTS = 60
 LARGEST_GRADIENT_NORM = 10.0
 CALIBRATION_PICTURES = 32
 
@@ -68,7 +67,7 @@ class Trainer:
         for batch in DataLoader(self._batches, batch_size=None, sampler=steps, num_workers=workers):
             losses = self._learn(batch.to(self._device))
             self.step += 1
-            if self.step == steps.stop or time.monotonic() - saved_at > SECONDS_BETWEEN_CHECKPOINTS:
+            if self.step == steps.stop or time.monotonic() - saved_at > self._config.checkpoint_seconds:
                 self.save()
                 saved_at = time.monotonic()
             yield losses

@@ -42,6 +42,10 @@ class CropMaker:
                 raise TrainingError(f"{data / source.path} has no box of: {', '.join(config.network.classes)}")
             self._sets.append((source, labelled))
             self._empty += [(source, photo) for photo in photos if source.use_empty and not photo.labels]
+        labelled_classes = {label.class_id for _, photos in self._sets for photo in photos for label in photo.labels}
+        for class_id, name in enumerate(config.network.classes):
+            if class_id not in labelled_classes:
+                raise TrainingError(f"no set of photos has a box of {name!r}")
         self._set_weights = np.array([source.weight for source in config.photos])
         self._cutouts = [list_cutouts(data, source, self._read) for source in config.cutouts]
         self._cutout_weights = np.array([source.weight for source in config.cutouts])

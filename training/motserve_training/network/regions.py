@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 from torchvision.ops import ps_roi_align, roi_align
 
+from motserve_kernels.anchors import DELTA_SCALES, MAX_LOG_EDGE
+
 SAMPLES_PER_BIN_SIDE = 2
-DELTA_SCALES = (0.1, 0.1, 0.2, 0.2)
-LARGEST_LOG_DISTANCE = 7.0
 
 
 def cell_centres(maps: Tensor, stride: int) -> Tensor:
@@ -18,7 +18,7 @@ def cell_centres(maps: Tensor, stride: int) -> Tensor:
 def anchor_boxes(edges: Tensor, stride: int) -> Tensor:
     """Every cell's anchor: (B, N, 4)."""
     centres = cell_centres(edges, stride)
-    distances = edges.flatten(2).transpose(1, 2).clamp(max=LARGEST_LOG_DISTANCE).exp() * stride
+    distances = edges.flatten(2).transpose(1, 2).clamp(max=MAX_LOG_EDGE).exp() * stride
     return torch.cat([centres - distances[..., :2], centres + distances[..., 2:]], dim=2)
 
 
