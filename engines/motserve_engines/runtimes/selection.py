@@ -42,6 +42,7 @@ def open_first(
     runtimes: Mapping[str, Opener], graph: Graph, options: RuntimeOptions, start: Callable[[Network], Model]
 ) -> tuple[Model, str, str]:
     """Return what `start` makes of the first network that it accepts, that runtime's name, and why it was chosen."""
+    _ = graph.reference  # First, so that a model that is broken in fp32 is not blamed on a runtime.
     refusals: dict[str, list[str]] = {}  # By reason, since with no GPU two runtimes give the same one.
     for name, open_network in runtimes.items():
         network = None

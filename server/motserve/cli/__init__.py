@@ -12,6 +12,8 @@ COMMANDS = {
     "serve": "Run the tracking service.",
     "track": "Track videos, image folders or cameras.",
     "demo": "Track a synthetic scene and write demo.mp4.",
+    "eval": "Score MOTChallenge sequences: HOTA, MOTA, IDF1.",
+    "doctor": "Say which runtime would be used, and check its results.",
     "train": "Train or fine-tune PSMOT.",
     "export": "Make a model folder from a checkpoint or another detector.",
 }

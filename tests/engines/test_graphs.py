@@ -1,0 +1,95 @@
+"""The derived graphs compute what the stored one does."""
+
+import numpy as np
+import onnx
+import pytest
+
+from motserve_engines.cache import Cache
+from motserve_engines.folders import find_folder
+from motserve_engines.graphs import loading, stem
+from motserve_engines.graphs.editing import Editor
+from motserve_engines.loader import detector_graph
+from motserve_engines.manifest import read_manifest
+from motserve_engines.psmot.contract import MAPS
+from motserve_engines.runtimes.onnx_runtime import run_once
+from motserve_engines.self_check import relative_error
+from tests.support.models import FAST
+
+FOLDER = find_folder(FAST)
+
+
+@pytest.fixture(scope="module")
+def graph(engine_cache):
+    return detector_graph(FOLDER, read_manifest(FOLDER), Cache(engine_cache))
+
+
+def operators(model):
+    return [node.op_type for node in model.graph.node]
+
+
+def test_folding_removes_batch_norm_and_changes_no_result(graph):
+    stored = loading.load_model(graph.path, FOLDER / read_manifest(FOLDER).tensors, graph.example)
+    assert "BatchNormalization" in operators(stored)
+    assert "BatchNormalization" not in operators(onnx.load_from_string(graph.onnx("fp32")))
+    expected = run_once(stored.SerializeToString(), graph.example)
+    assert max(relative_error(graph.reference[name], expected[name]) for name in MAPS) < 1e-4
+
+
+def test_fp16_covers_the_convolutions_but_not_the_anchors(graph):
+    model = onnx.shape_inference.infer_shapes(
+        onnx.load_from_string(graph.onnx("fp16")), check_type=True, strict_mode=True
+    )
+    types = {value.name: value.type.tensor_type.elem_type for value in [*model.graph.value_info, *model.graph.output]}
+    by_operator = {
+        kind: {types[node.output[0]] for node in model.graph.node if node.op_type == kind}
+        for kind in ("Conv", "Relu", "TopK")
+    }
+    assert by_operator == {
+        "Conv": {onnx.TensorProto.FLOAT16},
+        "Relu": {onnx.TensorProto.FLOAT16},
+        "TopK": {onnx.TensorProto.FLOAT},
+    }
+    outputs = run_once(graph.onnx("fp16"), graph.example)
+    assert 0 < max(relative_error(outputs[name], graph.reference[name]) for name in MAPS) < 0.01
+
+
+def test_openvino_runs_every_int8_convolution_on_integers(graph, load):
+    (lane,) = load(runtime="openvino")._network.lanes
+    nodes = [node.get_rt_info() for node in lane._request.get_compiled_model().get_runtime_model().get_ops()]
+    precisions = [node["runtimePrecision"].astype(str) for node in nodes if node["layerType"] == "Convolution"]
+    assert len(precisions) == operators(onnx.load_from_string(graph.onnx("fp32"))).count("Conv")
+    assert set(precisions) <= {"u8", "i8"}
+
+
+def stem_model(normalisation):
+    model = onnx.parser.parse_model(f"""
+        <ir_version: 9, opset_import: ["": 19]>
+        stem (uint8[batch, 8, 12, 3] frames) => (float[batch, 4, 8, 12] out)
+        <float[3] mean = {{104, 116, 124}}, float[3] spread = {{57, 50, 60}}, int64[3] rgb = {{2, 1, 0}}> {{
+            pixels = Cast<to = 1>(frames)
+            centred = Sub(pixels, mean)
+            scaled = {normalisation}
+            swapped = Gather<axis = 3>(scaled, rgb)
+            planes = Transpose<perm = [0, 3, 1, 2]>(swapped)
+            out = Conv<pads = [1, 1, 1, 1]>(planes, weights)
+        }}""")
+    weights = np.random.default_rng(0).standard_normal((4, 3, 3, 3), np.float32)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "weights"))
+    return model
+
+
+def test_the_first_convolution_absorbs_the_normalisation():
+    model = stem_model("Div(centred, spread)")
+    frames = {"frames": np.random.default_rng(1).integers(0, 256, (2, 8, 12, 3), np.uint8)}
+    expected = run_once(model.SerializeToString(), frames)["out"]
+    editor = Editor(model)
+    assert stem.absorb_normalisation(editor) is not None
+    editor.commit()
+    assert operators(model) == ["DequantizeLinear", "Transpose", "Conv"]
+    actual = run_once(model.SerializeToString(), frames)["out"]
+    np.testing.assert_allclose(actual[..., 1:-1, 1:-1], expected[..., 1:-1, 1:-1], atol=1e-4)
+    assert relative_error(actual, expected) < 0.1  # The border is padded with grey, not with the mean colour.
+
+
+def test_a_start_that_is_not_affine_is_left_alone():
+    assert stem.absorb_normalisation(Editor(stem_model("Relu(centred)"))) is None

@@ -1,0 +1,57 @@
+"""The training-time network, the CPU path and the GPU's host path agree."""
+
+import numpy as np
+import pytest
+
+from motserve_engines import FrameResult
+from motserve_engines.psmot.contract import roi_layout
+from motserve_engines.psmot.detector import final_score
+from tests.support.models import FAST, assert_same_detections, detect
+from tests.support.roi_reference import to_torch, torch_classify, torch_embed
+
+torch = pytest.importorskip("torch")
+pytest.importorskip("timm")
+
+
+@pytest.fixture(scope="module")
+def in_pytorch(exact_cpu, images):
+    """One frame, through PyTorch and torchvision alone."""
+    from torchvision.models.detection._utils import BoxCoder
+    from torchvision.ops import nms
+
+    from motserve_training.graph import ServedPsmot
+    from motserve_training.network import regions
+    from motserve_training.weights import read_network
+
+    manifest, prepared = exact_cpu.manifest, exact_cpu.prepare(images[0])
+    layout, thresholds = roi_layout(manifest), manifest.thresholds
+    network, frames = read_network(FAST), torch.from_numpy(prepared.pixels[None])
+    with torch.no_grad():
+        logits, cells, _, *maps = ServedPsmot(network, manifest.grid, manifest.proposals)(frames)
+        anchors = regions.anchor_boxes(network(frames, manifest.grid).edges, manifest.stride)[0]
+    proposed = logits[0].sigmoid() >= thresholds.proposal
+    rois = torch.nn.functional.pad(anchors[cells[0, proposed].long()], (1, 0))
+    class_maps, box_maps, reid_map = to_torch(layout, *(item.contiguous().numpy() for item in maps))
+    verdicts = torch_classify(layout, class_maps, box_maps, rois)
+    coder = BoxCoder(tuple(1 / scale for scale in regions.DELTA_SCALES))
+    boxes = coder.decode_single(verdicts["deltas"], rois[:, 1:])
+    scores = final_score(
+        logits[0, proposed].sigmoid().numpy(), {name: value.numpy() for name, value in verdicts.items()}
+    )
+    kept = nms(boxes, torch.from_numpy(scores), thresholds.nms).numpy()
+    kept = kept[scores[kept] >= thresholds.low_score]
+    return FrameResult(
+        prepared.to_source(boxes[kept].numpy()),
+        scores[kept],
+        np.zeros(len(kept), np.int32),
+        torch_embed(layout, reid_map, rois[kept], verdicts["mask"][kept]).numpy(),
+        verdicts["mask"][kept].reshape(-1, manifest.grid, manifest.grid).numpy(),
+    )
+
+
+@pytest.mark.parametrize("runtime", ["openvino", "onnxruntime-cpu", "tensorrt"])
+def test_boxes_scores_visibility_and_embeddings_agree(runtime, request, load, images, in_pytorch):
+    if runtime == "tensorrt":
+        request.getfixturevalue("gpu")
+    (result,) = detect(load(runtime=runtime, full_precision=True), images[:1])
+    assert_same_detections(result, in_pytorch, pixels=0.02, rounding=1e-4)

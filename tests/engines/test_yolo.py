@@ -1,0 +1,127 @@
+"""Ultralytics-style ONNX files: small ones written here, and real exports against that package's own predictions."""
+
+import importlib.util
+import os
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import onnx
+import pytest
+from onnx import helper
+
+from motserve_engines import ModelError
+from motserve_engines.third_party.yolo import convert_yolo
+from tests.support import ultralytics_exports
+from tests.support.gpu.rtx import assert_builds
+from tests.support.models import assert_same_detections, detect
+
+BEST = 20
+NAMES = "{0: 'person', 1: 'car', 2: 'truck'}"
+# Columns are anchors: a person, the same one again, a car that is also called a truck, and a person in the padding.
+RAW = [[20, 21, 40, 40, 30], [32, 32, 30, 30, 4], [10, 10, 16, 16, 6], [20, 20, 8, 8, 6]]
+RAW += [[0.9, 0.8, 0, 0, 0.5], [0, 0, 0.7, 0, 0], [0, 0, 0, 0.6, 0]]
+FINAL = [[15, 22, 25, 42, 0.9, 0], [16, 22, 26, 42, 0.8, 0], [0, 0, 9, 9, 0.01, 1]]
+
+
+def write_detector(path, output, element="float", metadata=None):
+    """A 64×64 detector with a fixed batch of one, which gives this output whatever it sees."""
+    output = np.array(output, np.float32)[None]
+    model = onnx.parser.parse_model(f"""
+        <ir_version: 9, opset_import: ["": 17]>
+        detector ({element}[1, 3, 64, 64] images) => (float{list(output.shape)} output0)
+        <float zero = {{0}}, int64[3] shape = {{1, 1, 1}}> {{
+            mean = ReduceMean<axes = [1, 2, 3]>(images)
+            flat = Reshape(mean, shape)
+            nothing = Mul(flat, zero)
+            output0 = Add(nothing, answer)
+        }}""")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(output, "answer"))
+    helper.set_model_props(model, {"names": NAMES} if metadata is None else metadata)
+    onnx.save(model, path)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("output", "boxes", "class_ids"),
+    [(RAW, [[30, 12, 50, 52], [64, 20, 96, 36]], [0, 1]), (FINAL, [[30, 12, 50, 52], [32, 12, 52, 52]], [0, 0])],
+    ids=["raw", "final"],
+)
+def test_each_layout_gives_boxes_in_the_sources_pixels(load, tmp_path, output, boxes, class_ids):
+    convert_yolo(write_detector(tmp_path / "mine.onnx", output), tmp_path / "model")
+    detector = load(tmp_path / "model")
+    assert (detector.manifest.classes, detector.manifest.class_groups) == (
+        ("person", "car", "truck"),
+        (("car", "truck"),),
+    )
+    (result,) = detect(detector, [np.zeros((64, 128, 3), np.uint8)])
+    assert (result.boxes.tolist(), result.class_ids.tolist()) == (boxes, class_ids)
+
+
+def test_a_graph_that_cannot_take_a_batch_is_run_one_frame_at_a_time(gpu, load, tmp_path):
+    model = onnx.load(write_detector(tmp_path / "mine.onnx", RAW))
+    model.graph.node[0].ClearField("attribute")  # The mean is now over the batch too.
+    onnx.save(model, tmp_path / "mine.onnx")
+    convert_yolo(tmp_path / "mine.onnx", tmp_path / "model")
+    detector = load(tmp_path / "model", "tensorrt", max_batch=4)
+    assert detector.max_batch == 1
+    assert [len(result.boxes) for result in detect(detector, [np.zeros((64, 128, 3), np.uint8)] * 2)] == [2, 2]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "found"),
+    [
+        ({"output": np.zeros((30, 8))}, r"the shape \[1, 30, 8\]"),
+        ({"output": RAW, "element": "float16"}, r"takes FLOAT16, 1x3x64x64"),
+        ({"output": RAW, "metadata": {"names": NAMES, "task": "pose"}}, "the task 'pose'"),
+        ({"output": RAW, "metadata": {}}, "no class names"),
+        ({"output": RAW, "metadata": {"names": "[print('ran'), 'b', 'c']"}}, "no class names"),
+    ],
+)
+def test_a_file_that_we_do_not_understand_is_described(tmp_path, arguments, found):
+    with pytest.raises(ModelError, match=f"{found}.*supported are"):
+        convert_yolo(write_detector(tmp_path / "mine.onnx", **arguments), tmp_path / "model")
+    assert not (tmp_path / "model").exists()
+
+
+@pytest.fixture(scope="module")
+def exports(tmp_path_factory, images):
+    if importlib.util.find_spec("ultralytics") is None:
+        pytest.skip("needs ultralytics")
+    folder = tmp_path_factory.mktemp("yolo")
+    cv2.imwrite(str(folder / "frame.png"), images[0][::2, ::2])
+    offline = {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "false", "YOLO_CONFIG_DIR": str(folder)}
+    subprocess.run(
+        [sys.executable, "-P", ultralytics_exports.__file__], cwd=folder, env=os.environ | offline, check=True
+    )
+    return folder
+
+
+@pytest.fixture(scope="module", params=ultralytics_exports.EXPORTS)
+def folder(request, exports):
+    """The model folder of a real export."""
+    convert_yolo(exports / f"{request.param}.onnx", exports / request.param)
+    return exports / request.param
+
+
+def test_a_real_export_gives_ultralytics_own_predictions(folder, load):
+    expected = np.load(folder.with_suffix(".npy"))
+    expected = expected[(expected[:, 2:4] > expected[:, :2]).all(axis=1)][:BEST]
+    assert len(expected) == BEST
+    (result,) = detect(load(folder, "openvino", full_precision=True), [cv2.imread(str(folder.parent / "frame.png"))])
+    np.testing.assert_allclose(result.scores[:BEST], expected[:, 4], atol=1e-3)
+    # Near-equal scores may swap places.
+    ours = np.column_stack([result.boxes, result.scores, result.class_ids])
+    assert np.abs(expected[:, None] - ours).max(axis=2).min(axis=1).max() < 0.1
+
+
+def test_a_real_export_takes_batches_on_the_gpu_path(folder, gpu, load, images):
+    on_gpu = load(folder, "tensorrt", max_batch=2, full_precision=True)
+    assert on_gpu.max_batch == 2
+    (alone,) = detect(load(folder, "onnxruntime-cpu"), images[1:2])
+    assert_same_detections(detect(on_gpu, images[:2])[1], alone, pixels=0.05, rounding=1e-4)
+
+
+def test_a_real_export_builds_in_tensorrt(folder, engine_cache):
+    assert_builds(folder, engine_cache)

@@ -1,0 +1,88 @@
+"""DETR-family detectors, against the transformers package's own predictions."""
+
+import os
+
+import numpy as np
+import pytest
+
+from motserve_engines import ModelError, load_detector
+from motserve_engines.synthetic import DemoScene
+from tests.support.gpu.rtx import assert_builds
+from tests.support.models import detect
+
+torch = pytest.importorskip("torch")
+transformers = pytest.importorskip("transformers")
+
+from motserve_training.detr import SIGMOID_KINDS, SOFTMAX_KINDS, convert_detr  # noqa: E402
+
+SIZE = (256, 160)
+BEST = 5
+
+
+def save_small(kind, folder):
+    """An untrained model with few, narrow layers."""
+    torch.manual_seed(0)
+    trunk = {"embedding_size": 8, "hidden_sizes": [8, 16, 16, 32], "depths": [1] * 4, "layer_type": "basic"}
+    sizes = {"d_model": 32, "encoder_layers": 1, "decoder_layers": 2, "encoder_ffn_dim": 32, "decoder_ffn_dim": 32}
+    sizes |= {"num_queries": 12, "id2label": {0: "person", 1: "car", 2: "bus"}}
+    if kind.startswith("rt_detr"):
+        sizes |= {"backbone_config": transformers.RTDetrResNetConfig(**trunk, out_indices=[2, 3, 4])}
+        sizes |= {"encoder_hidden_dim": 32, "decoder_in_channels": [32] * 3, "encoder_in_channels": [16, 16, 32]}
+        processor = transformers.RTDetrImageProcessor(size={"width": SIZE[0], "height": SIZE[1]})
+    else:
+        sizes |= {"backbone_config": transformers.ResNetConfig(**trunk, out_indices=[4])}
+        processor = (
+            transformers.DetrImageProcessor if kind == "detr" else transformers.ConditionalDetrImageProcessor
+        )()
+    model = transformers.AutoModelForObjectDetection.from_config(transformers.AutoConfig.for_model(kind, **sizes))
+    for parameter in model.parameters():  # Its own start gives every query the same answer.
+        if parameter.ndim > 1:
+            torch.nn.init.xavier_normal_(parameter)
+    model.save_pretrained(folder)
+    processor.save_pretrained(folder)
+    return folder
+
+
+def assert_matches_transformers(source, tmp_path, size):
+    convert_detr(str(source), tmp_path / "model", size)
+    image = np.ascontiguousarray(DemoScene().frame(70)[0][-size[1] :, : size[0]])
+    with load_detector(tmp_path / "model", "openvino", workers=1, cache_dir=tmp_path, full_precision=True) as detector:
+        assert detector.manifest.batched
+        raw = detector._network.run({"frames": image[None]})
+        assert len(detect(detector, [image])) == 1
+    model = transformers.AutoModelForObjectDetection.from_pretrained(source).eval()
+    processor = transformers.AutoImageProcessor.from_pretrained(source)
+    with torch.no_grad():
+        outputs = model(**processor(np.ascontiguousarray(image[..., ::-1]), do_resize=False, return_tensors="pt"))
+    (expected,) = processor.post_process_object_detection(outputs, threshold=0, target_sizes=[size[::-1]])
+    # Under a sigmoid it lists a box once for each class, where we keep the best class.
+    rows = np.column_stack([expected["boxes"], 100 * expected["scores"], expected["labels"]])
+    for ours in np.column_stack([raw["boxes"][0], 100 * raw["scores"][0], raw["class_ids"][0]])[:BEST]:
+        assert np.abs(rows - ours).max(axis=1).min() < 0.1
+    assert raw["scores"][0, 0] == pytest.approx(expected["scores"].max().item(), abs=1e-3)
+
+
+@pytest.mark.parametrize("kind", SOFTMAX_KINDS + SIGMOID_KINDS)
+def test_each_kind_matches_transformers_and_builds(kind, tmp_path):
+    assert_matches_transformers(save_small(kind, tmp_path / "source"), tmp_path, SIZE)
+    assert_builds(tmp_path / "model", tmp_path)
+
+
+@pytest.mark.skipif(not os.environ.get("MOTSERVE_TEST_HUB"), reason="downloads 170 MB: set MOTSERVE_TEST_HUB=1")
+def test_the_real_detr_matches_transformers_and_builds(tmp_path):
+    assert_matches_transformers("facebook/detr-resnet-50", tmp_path, (640, 384))
+    assert_builds(tmp_path / "model", tmp_path)
+
+
+def test_another_kind_of_model_is_named_and_its_code_is_not_run(tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "mine", "auto_map": {"AutoConfig": "code.Config"}}')
+    (tmp_path / "code.py").write_text("raise SystemExit('ran')")
+    with pytest.raises(ModelError, match=r"of the type 'mine'; supported are detr"):
+        convert_detr(str(tmp_path), tmp_path / "model")
+
+
+def test_pickled_weights_are_not_read(tmp_path):
+    source = save_small("detr", tmp_path / "source")
+    (source / "model.safetensors").rename(source / "pytorch_model.bin")
+    with pytest.raises(ModelError, match=r"model\.safetensors.*with safetensors weights"):
+        convert_detr(str(source), tmp_path / "model")

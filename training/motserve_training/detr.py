@@ -1,0 +1,104 @@
+"""A model folder from a DETR-family detector, on the Hugging Face hub or in a folder."""
+
+import io
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+import onnx
+import torch
+from torch import Tensor, nn
+
+from motserve_engines.errors import ModelError, one_line
+from motserve_engines.third_party.wrapping import write_folder
+from motserve_training.graph import OPSET
+
+# The first kinds take a softmax whose last class is "nothing"; the others, a sigmoid for each class.
+SOFTMAX_KINDS = ("detr",)
+SIGMOID_KINDS = ("conditional_detr", "rt_detr", "rt_detr_v2")
+DEFAULT_SIZE = (800, 480)  # For kinds that take any size: near the shortest side that they were trained on.
+MILD_STRETCH = 1.34
+ANY_STRETCH = 1000.0
+
+
+class RawHead(nn.Module):
+    """Gives a DETR the input and the raw output layout that `wrapping` describes."""
+
+    def __init__(self, model: Any, processor: Any, size: tuple[int, int]) -> None:
+        super().__init__()
+        self.model, self._size = model, size
+        normalises = processor.do_normalize
+        self._mean = torch.tensor(processor.image_mean if normalises else [0.0] * 3).view(3, 1, 1)
+        self._spread = torch.tensor(processor.image_std if normalises else [1.0] * 3).view(3, 1, 1)
+
+    def forward(self, images: Tensor) -> Tensor:
+        outputs = self.model(pixel_values=(images - self._mean) / self._spread)
+        exclusive = self.model.config.model_type in SOFTMAX_KINDS
+        probabilities = outputs.logits.softmax(dim=2)[..., :-1] if exclusive else outputs.logits.sigmoid()
+        boxes = outputs.pred_boxes * torch.tensor(self._size * 2, dtype=torch.float32)
+        return torch.cat([boxes, probabilities], dim=2).transpose(1, 2)
+
+
+def convert_detr(source: str, folder: Path, input_size: tuple[int, int] | None = None) -> None:
+    """Write the folder, or raise ModelError. Only safetensors weights are read, and none of the model's code runs."""
+    model, processor = _load(source)
+    fixed_size = (processor.size.get("width"), processor.size.get("height"))
+    stretched = all(fixed_size)  # These were trained on images squeezed to one size.
+    width, height = size = input_size or (fixed_size if stretched else DEFAULT_SIZE)
+    file = io.BytesIO()
+    with warnings.catch_warnings(), torch.no_grad():
+        warnings.simplefilter("ignore")  # The tracer warns of sizes that become constants, which is what we want.
+        try:
+            torch.onnx.export(
+                RawHead(model, processor, size).eval(),
+                (torch.zeros(1, 3, height, width),),
+                file,  # type: ignore[arg-type]
+                input_names=["images"],
+                output_names=["raw"],
+                dynamic_axes={"images": {0: "batch"}, "raw": {0: "batch"}},
+                opset_version=OPSET,
+                dynamo=False,
+            )
+        except RuntimeError as error:
+            raise ModelError(f"{source} cannot be exported at {width}×{height}: {one_line(error)}") from error
+    labels = model.config.id2label
+    write_folder(
+        onnx.load_from_string(file.getvalue()),
+        folder,
+        size,
+        [labels[number] for number in sorted(labels)],
+        name=Path(source).resolve().name,
+        max_stretch=ANY_STRETCH if stretched else MILD_STRETCH,
+        provenance={"source": source, "architecture": model.config.model_type},
+    )
+
+
+def _load(source: str) -> tuple[Any, Any]:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    # With no safetensors file, transformers would otherwise ask the hub to make one.
+    os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
+    from transformers import AutoImageProcessor, AutoModelForObjectDetection, PretrainedConfig, logging
+
+    logging.set_verbosity_error()
+    supported = f"supported are {', '.join(SOFTMAX_KINDS + SIGMOID_KINDS)}, with safetensors weights"
+    try:
+        kind = PretrainedConfig.get_config_dict(source)[0].get("model_type")
+        if kind not in SOFTMAX_KINDS + SIGMOID_KINDS:
+            raise ModelError(f"{source} is a model of the type {kind!r}; {supported}")
+        model, loading = AutoModelForObjectDetection.from_pretrained(
+            source,
+            use_safetensors=True,
+            trust_remote_code=False,
+            attn_implementation="eager",
+            dtype=torch.float32,
+            output_loading_info=True,
+        )
+        processor = AutoImageProcessor.from_pretrained(source, trust_remote_code=False)
+    except ModelError:
+        raise
+    except Exception as error:  # The hub client, the configuration's checks and safetensors share no narrower base.
+        raise ModelError(f"cannot load {source}: {one_line(error)}; {supported}") from error
+    if missing := sorted(loading["missing_keys"]):  # They would be filled with random values.
+        raise ModelError(f"the weights of {source} lack {missing[0]}")
+    return model, processor
