@@ -4,7 +4,6 @@ import asyncio
 import itertools
 from collections.abc import AsyncIterable, AsyncIterator, Iterable
 from typing import Self, Unpack
-from weakref import WeakSet
 
 import numpy as np
 
@@ -60,6 +59,7 @@ class AsyncStream(Session):
     async def close(self) -> None:
         """End the stream. Frames that are still unanswered are forgotten."""
         self._closed = True
+        self._connection.open_streams.discard(self)
         self._sent.put_nowait(None)
         await self._hang_up()
 
@@ -118,19 +118,15 @@ async def _read_in_thread(frames: Iterable[Frame | Image]) -> AsyncIterator[Fram
 class AsyncClient(Connection):
     """Opens streams on a server, and closes those that are left when it is closed."""
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._streams: WeakSet[AsyncStream] = WeakSet()
-
     def stream(self, name: str = "", **options: Unpack[StreamOptions]) -> AsyncStream:
         """A stream for one camera."""
         stream = AsyncStream(self, name, options)
-        self._streams.add(stream)
+        self.open_streams.add(stream)
         return stream
 
     async def close(self) -> None:
         """Close every stream."""
-        for stream in list(self._streams):
+        for stream in list(self.open_streams):
             await stream.close()
 
     async def __aenter__(self) -> Self:

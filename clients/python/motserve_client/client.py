@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterable, Iterator
 from queue import SimpleQueue
 from typing import Self, Unpack
-from weakref import WeakSet
 
 from motserve_client.call import Call
 from motserve_client.connection import Connection
@@ -74,6 +73,7 @@ class Stream(Session):
     def close(self) -> None:
         """End the stream. Frames that are still unanswered are forgotten."""
         self._closed = True
+        self._connection.open_streams.discard(self)
         self._hang_up()
         self._sent.put(None)
 
@@ -120,19 +120,15 @@ class Stream(Session):
 class Client(Connection):
     """Opens streams on a server, and closes those that are left when it is closed."""
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._streams: WeakSet[Stream] = WeakSet()
-
     def stream(self, name: str = "", **options: Unpack[StreamOptions]) -> Stream:
         """Open a stream for one camera."""
         stream = Stream(self, name, options)
-        self._streams.add(stream)
+        self.open_streams.add(stream)
         return stream
 
     def close(self) -> None:
         """Close every stream."""
-        for stream in list(self._streams):
+        for stream in list(self.open_streams):
             stream.close()
 
     def __enter__(self) -> Self:

@@ -50,6 +50,7 @@ class Connection:
     def __post_init__(self) -> None:
         if re.match(r"(https?|grpcs?)://", self.address):
             raise ClientError("give the server's address as HOST:PORT, not as a URL")
+        self.open_streams: set[Any] = set()
         self._is_local = is_loopback(self.address.rpartition(":")[0])
         self._credentials = None
         if self.tls or self.ca_certificate:

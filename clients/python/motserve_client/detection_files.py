@@ -106,8 +106,10 @@ def _read_row(cells: list[str], columns: dict[str, int]) -> tuple[int, list[floa
 
 
 def _read_number(column: str, cell: str) -> float:
-    if column == "frame" and re.fullmatch(r"\d+[.,]000", cell):
-        raise ValueError(f"the frame {cell!r} is ambiguous: write it with no thousands separator or decimals")
+    if column != "score" and re.fullmatch(r"-?[1-9]\d?,\d{3}", cell):
+        raise ValueError(
+            f"the {column} {cell!r} is ambiguous: write it with a decimal point and no thousands separator"
+        )
     try:
         value = float(cell.replace(",", ".").replace("−", "-"))
     except ValueError:

@@ -57,9 +57,10 @@ class Server:
 
     async def _run(self, on_ready: Callable[[int], None] | None) -> None:
         self._loop = asyncio.get_running_loop()
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: self._loop.call_soon_threadsafe(self._stop))
         async with contextlib.AsyncExitStack() as stack:
+            for number in (signal.SIGTERM, signal.SIGINT):
+                signal.signal(number, lambda *_: self._loop.call_soon_threadsafe(self._stop))
+                stack.callback(signal.signal, number, signal.SIG_IGN)  # By then the process is ending anyway.
             # Ports come first: a busy one is found at once, and probes are answered while an engine is built.
             ports = await self._listen(stack)
             resources = Resources(self._settings, self._metrics, await asyncio.to_thread(self._load), self._fail)

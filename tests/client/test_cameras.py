@@ -1,0 +1,141 @@
+"""RTSP cameras against mediamtx on loopback, and attached cameras against a stand-in. Scenario S15."""
+
+import itertools
+import json
+import shutil
+import signal
+import subprocess
+import threading
+from contextlib import suppress
+from unittest import mock
+
+import av
+import pytest
+
+from motserve_client import SourceError
+from motserve_client.sources import cameras, open_source
+from tests.support.footage import FPS, blob_image
+from tests.support.servers import MOTSERVE, PATIENCE_SECONDS, free_port, wait_until
+
+PASSWORD = "hunter2secret"
+
+
+class Camera:
+    """A mediamtx that asks for a password, and a thread that keeps publishing blobs to it."""
+
+    def __init__(self, folder):
+        port = free_port()
+        self.url = f"rtsp://viewer:{PASSWORD}@127.0.0.1:{port}/door"
+        user = {"user": "viewer", "pass": PASSWORD, "permissions": [{"action": "publish"}, {"action": "read"}]}
+        settings = {"rtspAddress": f"127.0.0.1:{port}", "rtspTransports": ["tcp"], "authInternalUsers": [user]}
+        settings |= {"paths": {"door": {}}, "logLevel": "error"} | dict.fromkeys(
+            ("rtmp", "hls", "webrtc", "srt"), False
+        )
+        self._settings = folder / f"{port}.yml"
+        self._settings.write_text(json.dumps(settings))
+        self._ended, self.is_on_air = threading.Event(), threading.Event()
+        self.start()
+        self._publisher = threading.Thread(target=self._keep_publishing)
+        self._publisher.start()
+        assert self.is_on_air.wait(PATIENCE_SECONDS)
+
+    def start(self):
+        self.process = subprocess.Popen(["mediamtx", self._settings], cwd=self._settings.parent)
+
+    def drop(self):
+        self.process.kill()
+        self.process.wait()
+
+    def close(self):
+        self._ended.set()
+        self.drop()
+        self._publisher.join()
+
+    def _keep_publishing(self):
+        while not self._ended.wait(0.2):
+            with suppress(av.FFmpegError), av.open(self.url, "w", "rtsp", {"rtsp_transport": "tcp"}) as output:
+                video = output.add_stream("h264", FPS, options={"preset": "ultrafast", "tune": "zerolatency", "g": "5"})
+                video.width, video.height = 320, 240
+                for index in itertools.takewhile(lambda _: not self._ended.wait(1 / FPS), itertools.count()):
+                    picture = av.VideoFrame.from_ndarray(blob_image(0), format="bgr24")
+                    picture.pts = index
+                    output.mux(video.encode(picture))
+                    self.is_on_air.set()
+
+
+@pytest.fixture
+def two_cameras(tmp_path):
+    if not shutil.which("mediamtx"):
+        pytest.skip("needs mediamtx on the PATH")
+    pair = Camera(tmp_path), Camera(tmp_path)
+    yield pair
+    for camera in pair:
+        camera.close()
+
+
+def test_s15_a_camera_that_stalls_or_drops_comes_back_and_the_other_goes_on(two_cameras, blob_server, tmp_path):
+    flaky, steady = two_cameras
+    said = tmp_path / "said"
+    command = [*MOTSERVE, "track", flaky.url, steady.url, "--server", blob_server.address, "--output", "{name}.jsonl"]
+
+    def records(camera):
+        files = tmp_path.glob(f"*-{camera.url.rpartition(':')[2].replace('/', '-')}.jsonl")
+        return [json.loads(line) for file in files for line in file.read_text().split("\n")[:-1]]
+
+    def wait_for_more(camera):
+        count = len(records(camera))
+        wait_until(lambda: len(records(camera)) > count + 10)
+
+    with said.open("w") as output, subprocess.Popen(command, cwd=tmp_path, stdout=output, stderr=output) as process:
+        try:
+            wait_for_more(flaky)
+            flaky.process.send_signal(signal.SIGSTOP)
+            wait_for_more(steady)
+            wait_until(lambda: "reconnecting" in said.read_text())
+            flaky.process.send_signal(signal.SIGCONT)
+            wait_for_more(flaky)
+            flaky.drop()
+            wait_for_more(steady)
+            flaky.start()
+            wait_until(lambda: said.read_text().count("reconnecting") > 1)
+            wait_for_more(flaky)
+        finally:
+            process.send_signal(signal.SIGINT)
+    assert process.returncode == 130
+    times = [record["time"] for record in records(flaky)]
+    assert times == sorted(times)
+    assert len({record["epoch"] for record in records(flaky)}) == 1
+    assert {track["id"] for record in records(steady) for track in record["tracks"]} == {1, 2}
+    assert PASSWORD not in said.read_text() + blob_server.log + str(list(tmp_path.iterdir()))
+
+
+def test_s15_a_camera_that_never_answers_is_an_error_with_no_password(monkeypatch):
+    monkeypatch.setattr(cameras, "FIRST_FRAME_SECONDS", 0)
+    with pytest.raises(SourceError, match=r"cannot read rtsp://127\.0\.0\.1:\d+/door: Connection refused"):
+        list(open_source(f"rtsp://viewer:{PASSWORD}@127.0.0.1:{free_port()}/door"))
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "rtsp://admin:secret@camera/1",
+        "rtsp://admin:a@secret/?#@camera/1",
+        "rtsp://camera/1?user=admin&p=secret",
+        "rtsp://camera/user=admin_password=secret_channel=1",
+        "rtsp://camera/1?password=a@secret",
+    ],
+)
+def test_s15_no_spelling_of_a_password_is_printed(url):
+    assert "secret" not in cameras.without_secrets(url)
+
+
+def test_an_attached_camera_is_opened_again_when_it_fails(monkeypatch):
+    device = mock.Mock()
+    device.read.side_effect = [(True, blob_image(0)), (False, None), (True, blob_image(1))]
+    monkeypatch.setattr(cameras.cv2, "VideoCapture", mock.Mock(return_value=device))
+    monkeypatch.setattr(cameras, "RETRY_SECONDS", 0.01)
+    source = open_source("7")
+    first, second = itertools.islice(source, 2)
+    assert source.is_live
+    assert first.time < second.time
+    assert cameras.cv2.VideoCapture.call_args_list == [mock.call(7)] * 2

@@ -1,0 +1,67 @@
+"""Rows, JSON Lines, drawing and the annotated video."""
+
+import json
+
+import numpy as np
+import pytest
+
+from motserve_client import ClientError, Frame, Result
+from motserve_client.drawing import colour_of, draw_tracks
+from motserve_client.sources import open_source
+from motserve_client.v1 import tracker_pb2 as pb
+from motserve_client.writers import open_writer
+from tests.support.footage import encoded
+
+BLACK = np.zeros((201, 301, 3), np.uint8)
+OPENED = pb.Opened(epoch="e", model=pb.Model(class_names=['a "person"']))
+TRACKS = pb.Tracks(
+    ids=[7],
+    boxes_pixels=[100, 50, 140.5, 150],
+    scores=[0.5],
+    class_ids=[0],
+    predicted=[False],
+    detection_indices=[3],
+    visible_shares=[0.75],
+    visibility=[True, False, True, True],
+    ended_ids=[2],
+)
+
+
+def result(sequence, image=BLACK, time=None, **outcome):
+    return Result(pb.Answer(sequence=sequence, **outcome or {"tracks": TRACKS}), Frame(image, time), OPENED, 0)
+
+
+def written(path, *results):
+    with open_writer(path) as writer:
+        for one in results:
+            writer.write(one)
+    return path
+
+
+def test_text_formats(tmp_path):
+    results = result(1, time=0.5), result(2, dropped={}), result(3, error={"message": "bad\nframe"})
+    assert written(tmp_path / "new" / "a.txt", *results).read_text() == "1,7,100.00,50.00,40.50,100.00,0.500,-1,-1,-1\n"
+    first, second, third = map(json.loads, written(tmp_path / "a.jsonl", *results).read_text().splitlines())
+    (track,) = first.pop("tracks")
+    assert first == {"frame": 1, "time": 0.5, "epoch": "e", "ended_ids": [2]}
+    assert (track["id"], track["box"], track["class_name"]) == (7, [100, 50, 140.5, 150], 'a "person"')
+    assert (second["dropped"], third["error"], third["tracks"]) == (True, "bad\nframe", [])
+    with pytest.raises(ClientError, match="must end in"):
+        open_writer(tmp_path / "a.csv")
+
+
+def test_a_box_is_drawn_in_its_colour_with_only_the_visible_cells_tinted():
+    canvas = draw_tracks(BLACK, result(1).tracks)
+    assert tuple(canvas[120, 100]) == colour_of(7) != colour_of(8)
+    assert [[canvas[y, x].any() for x in (110, 130)] for y in (75, 125)] == [[True, False], [True, True]]
+    assert not BLACK.any()
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
+def test_the_video_keeps_the_times_through_odd_sizes_and_any_kind_of_frame(tmp_path, suffix):
+    images = BLACK, encoded(BLACK), np.zeros((400, 600), np.uint8), None
+    results = [result(1, image, time) for image, time in zip(images, (5, 5.1, 6, 6), strict=True)]
+    frames = list(open_source(written(tmp_path / f"a{suffix}", *results)))
+    assert [frame.time for frame in frames] == pytest.approx([0, 0.1, 1, 1], abs=0.002)
+    assert {frame.image.shape for frame in frames} == {(202, 302, 3)}
+    assert frames[1].image[120, 100].max() > 150

@@ -1,0 +1,45 @@
+"""The order in which the batcher and the lanes serve streams."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from queue import SimpleQueue
+from types import SimpleNamespace
+
+from motserve.service.batcher import Batcher, Seat
+from motserve.service.job import Job
+from motserve.service.lane import Lane
+from motserve.service.metrics import Metrics
+from motserve_engines import FrameResult
+from tests.support.servers import PATIENCE_SECONDS, wait_until
+
+
+def test_a_newcomer_goes_before_a_backlog_and_a_closed_stream_is_skipped():
+    batches, gate, done = [], threading.Event(), SimpleQueue()
+
+    def detect(frames):
+        batches.append(frames)
+        gate.wait(PATIENCE_SECONDS)
+        return [FrameResult([], [], []) for _ in frames]
+
+    batcher = Batcher(SimpleNamespace(detect=detect, workers=1, max_batch=2, capacity=10), Metrics(), print)
+    greedy, gone, polite = Seat(done.put), Seat(done.put, is_closed=True), Seat(done.put)
+    batcher.add(greedy, Job(0, 0, prepared="greedy 1"))
+    wait_until(lambda: batches)
+    for seat, name in ((greedy, "greedy 2"), (greedy, "greedy 3"), (gone, "gone"), (polite, "polite")):
+        batcher.add(seat, Job(0, 0, prepared=name))
+    gate.set()
+    wait_until(lambda: done.qsize() == 5)
+    batcher.close()
+    assert batches == [["greedy 1"], ["polite", "greedy 2"], ["greedy 3"]]
+
+
+def test_lanes_take_turns_on_a_pool():
+    order, gate = [], threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(gate.wait, PATIENCE_SECONDS)
+        greedy, polite = Lane(pool, order.append), Lane(pool, order.append)
+        for lane, name in ((greedy, "greedy 1"), (greedy, "greedy 2"), (greedy, "greedy 3"), (polite, "polite")):
+            lane.add(name)
+        gate.set()
+        wait_until(lambda: len(order) == 4)
+    assert order == ["greedy 1", "polite", "greedy 2", "greedy 3"]

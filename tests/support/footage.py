@@ -1,0 +1,90 @@
+"""Frames whose right answer is known."""
+
+import struct
+from fractions import Fraction
+
+import av
+import cv2
+import numpy as np
+
+from motserve_client import Detections, Frame
+from motserve_engines.synthetic import DemoScene
+
+# Colours of a frame's corner that tell the blob detector what to do.
+PLAIN, SLOW, BUG, DEVICE_LOST = (0, 0, 0), (100, 0, 0), (0, 100, 0), (0, 0, 100)
+SLOW_SECONDS = 0.05
+FPS = 25
+
+
+def blob_boxes(index, size=(320, 240)):
+    """A tall box and a wide one, swaying in lanes of their own."""
+    sway = 0.2 * np.sin(index / 30)
+    shares = [[0.4 + sway, 0.15, 0.48 + sway, 0.5], [0.4 - sway, 0.7, 0.65 - sway, 0.85]]
+    return (np.array(shares) * (size * 2)).round()
+
+
+def blob_image(index, size=(320, 240), corner=PLAIN):
+    """`blob_boxes` in white on black."""
+    image = np.zeros((size[1], size[0], 3), np.uint8)
+    image[: size[1] // 20, : size[0] // 20] = corner
+    for left, top, right, bottom in blob_boxes(index, size).astype(int):
+        image[top:bottom, left:right] = 255
+    return image
+
+
+def blob_frames(count, **options):
+    """Consecutive `blob_image`s with their times."""
+    return (Frame(blob_image(index, **options), index / FPS) for index in range(count))
+
+
+def walkers(index, count=20):
+    """Detections of objects that sway on a grid. Row i is always the same object."""
+    rows = np.arange(count)
+    corners = np.stack([100 + 90 * (rows % 20) + 20 * np.sin(index / 20 + rows), 50 + 150 * (rows // 20)], axis=1)
+    return Detections(np.hstack([corners, corners + np.array([40, 100])]), np.full(count, 0.9))
+
+
+def walker_frames(frame_count, count=20):
+    """Consecutive `walkers` with their times, and no images."""
+    return (Frame(None, index / FPS, walkers(index, count)) for index in range(frame_count))
+
+
+def panning_demo(count, with_image=True, with_detections=False):
+    """The demo scene, played to and fro and seen by a camera that pans, so that camera motion counts."""
+    scene = DemoScene()
+    margin, (width, height) = 100, scene.size
+    for index in range(count):
+        lap, place = divmod(index + scene.frame_count // 3, scene.frame_count)
+        image, boxes, _ = scene.frame(scene.frame_count - 1 - place if lap % 2 else place)
+        left = round(margin / 2 * (1 + np.sin(index / 6)))
+        detections = Detections(boxes - [left, 0, left, 0], np.full(len(boxes), 0.9)) if with_detections else None
+        view = image[:, left : left + width - margin] if with_image else None
+        yield Frame(view, index / scene.fps, detections, (width - margin, height))
+
+
+def encoded(image, suffix=".jpg", *parameters):
+    """The image as a file's bytes."""
+    return cv2.imencode(suffix, image, parameters)[1].tobytes()
+
+
+def jpeg_claiming(side):
+    """A JPEG of under 1 kB whose header claims a huge square."""
+    data = encoded(np.zeros((8, 8, 3), np.uint8))
+    at = data.index(b"\xff\xc0") + 5
+    return data[:at] + struct.pack(">HH", side, side) + data[at + 4 :]
+
+
+def write_video(path, images, milliseconds=None, rotation=0, **container_options):
+    """An H.264 file, at 25 frames a second or at the given times."""
+    with av.open(str(path), "w", options=container_options) as container:
+        video = container.add_stream("h264", FPS, options={"preset": "ultrafast", "g": "10"})
+        video.height, video.width = images[0].shape[:2]
+        video.codec_context.time_base = Fraction(1, 1000)
+        if rotation:
+            video.set_display_rotation(rotation)
+        for index, image in enumerate(images):
+            picture = av.VideoFrame.from_ndarray(image, format="bgr24")
+            picture.pts = milliseconds[index] if milliseconds else index * 1000 // FPS
+            container.mux(video.encode(picture))
+        container.mux(video.encode(None))
+    return path
