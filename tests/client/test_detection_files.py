@@ -23,7 +23,7 @@ BAD_FILES = {
     "line 1: the frame is 0": "0,-1,1,2,3,4,0.5",
     "line 3: the score is 87": CLEAN + "3,-1,1,2,3,4,87",
     "line 3: too few columns": CLEAN + "3,-1,1.5,2",
-    "line 3: the left is 'n/a'": CLEAN + "3,-1,n/a,2,3,4,0.5",
+    "line 3: the left is 'n/a'": CLEAN + "3,-1,n/a,n/a,n/a,n/a,n/a",
     "line 1: the left '1,234' is ambiguous": '1,-1,"1,234",2,3,4,0.5',
     "line 1: the header does not say": "frame,id,xc,yc,score,w,h\n" + CLEAN,
     "has no rows": '{"boxes": []}',

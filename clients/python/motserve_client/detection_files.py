@@ -72,9 +72,10 @@ def _split(line: str) -> list[str]:
 
 
 def _is_text(cells: list[str]) -> bool:
-    """Whether a line is a title, a header or a note. One that is mostly numbers is a row, even if a damaged one."""
-    filled = [cell for cell in cells if cell]
-    return 2 * sum(bool(re.fullmatch(r"[-+−.,;\d]+(e[-+]?\d+)?", cell, re.I)) for cell in filled) <= len(filled)
+    """Whether a line is a title, a header or a note. A damaged row is none of these, and must not pass for one."""
+    numbers = [bool(re.fullmatch(r"[-+−.,;\d]+(e[-+]?\d+)?", cell, re.I)) for cell in cells if cell]
+    starts_like_a_row = len(numbers) > 1 and numbers[0] and numbers[1]
+    return not starts_like_a_row and 2 * sum(numbers) <= len(numbers)
 
 
 def _read_header(cells: list[str]) -> dict[str, int] | None:

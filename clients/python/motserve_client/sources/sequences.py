@@ -46,6 +46,8 @@ def open_sequence(folder: Path, fps: float | None, needs_images: bool) -> Source
 def with_detections(source: Source, path: Path) -> Source:
     """The same frames, each with its rows of a detection file."""
     detections = read_detections(path)
+    if not detections:
+        log.warning("%s holds no detections", path)
     last = max(detections, default=0)
     nothing = Detections(np.empty((0, 4)), np.empty(0))
 
