@@ -10,6 +10,7 @@ from motserve_engines.errors import DeviceError, EngineError, ModelError
 
 if TYPE_CHECKING:
     from motserve_engines.detector import Detector, FrameResult
+    from motserve_engines.fine_match.matcher import Matcher, load_matcher
     from motserve_engines.loader import load_detector
     from motserve_engines.placement import Prepared
 
@@ -19,14 +20,23 @@ __all__ = [
     "DeviceError",
     "EngineError",
     "FrameResult",
+    "Matcher",
     "ModelError",
     "Prepared",
     "load_detector",
+    "load_matcher",
 ]
 
 RUNTIME_CHOICES = ("auto", "cpu", "tensorrt", "onnxruntime-cuda", "openvino", "onnxruntime-cpu")
 
-_MODULES = {"Detector": "detector", "FrameResult": "detector", "Prepared": "placement", "load_detector": "loader"}
+_MODULES = {
+    "Detector": "detector",
+    "FrameResult": "detector",
+    "Prepared": "placement",
+    "load_detector": "loader",
+    "Matcher": "fine_match.matcher",
+    "load_matcher": "fine_match.matcher",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,7 +1,7 @@
 """Measuring the ranges that a model's INT8 graph is derived from."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -24,21 +24,23 @@ def calibrate(folder: Path, images: Iterable[np.ndarray]) -> None:
     A few dozen images that look like the model's work are enough. The manifest's `cpu_precision` turns INT8 on.
     """
     manifest = read_manifest(folder)
-    width, height = manifest.input_size
     tensors = folder / manifest.tensors if isinstance(manifest, PsmotManifest) else None
-    model = loading.load_model(folder / manifest.graph, tensors, {FRAMES: np.empty((1, height, width, 3), np.uint8)})
+    rows = [{FRAMES: place_for(manifest, image).pixels[None]} for image in images]
+    store_ranges(folder / manifest.graph, tensors, rows, folder)
+
+
+def store_ranges(graph: Path, tensors: Path | None, rows: Sequence[Mapping[str, np.ndarray]], folder: Path) -> None:
+    """The same for any graph, given batches of one row."""
+    if not rows:
+        raise ModelError("INT8 calibration needs at least one image")
+    model = loading.load_model(graph, tensors, rows[0])
     folding.fold(model)
     names = sorted(set(int8.quantised_tensors(Editor(model)).values()))
     model.graph.ClearField("output")
     model.graph.output.extend(helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in names)
     session = cpu_session(model.SerializeToString(), usable_cores())
 
-    extremes = []
-    for image in images:
-        activations = session.run(names, {FRAMES: place_for(manifest, image).pixels[None]})
-        extremes.append([(values.min(), values.max()) for values in activations])
-    if not extremes:
-        raise ModelError("INT8 calibration needs at least one image")
+    extremes = [[(values.min(), values.max()) for values in session.run(names, row)] for row in rows]
     # The mean of each image's extremes, so that one freak value doesn't coarsen every step.
     ranges = np.mean(extremes, axis=0, dtype=np.float64).round(6).tolist()
     lines = (f"  {json.dumps(name)}: {json.dumps(limits)}" for name, limits in zip(names, ranges, strict=True))

@@ -118,13 +118,33 @@ class BoxDetectorManifest(DetectorManifest):
     """False for a graph that only takes one frame at a time."""
 
 
+class FineMatchManifest(ModelManifest):
+    """Fine-Match: two graphs that share a tensor file."""
+
+    kind: Literal["fine-match"] = "fine-match"
+    embedding_graph: str = "embedding.onnx"
+    relation_graph: str = "relation.onnx"
+    tensors: str = "weights.safetensors"
+    cpu_precision: Literal["int8", "float"] = "int8"
+    """Of the embedding module, which takes nearly all the time."""
+
+
 Manifest = PsmotManifest | BoxDetectorManifest
+AnyManifest = Manifest | FineMatchManifest
 
 
 def read_manifest(folder: Path) -> Manifest:
+    """Read and validate a detector's manifest, or raise ModelError."""
+    manifest = read_any_manifest(folder)
+    if isinstance(manifest, FineMatchManifest):
+        raise ModelError(f"{folder} holds Fine-Match, which compares objects but detects none: give it as --matcher")
+    return manifest
+
+
+def read_any_manifest(folder: Path) -> AnyManifest:
     """Read and validate a folder's manifest, or raise ModelError."""
     path = folder / MANIFEST_FILE
-    adapter: TypeAdapter[Manifest] = TypeAdapter(Annotated[Manifest, Field(discriminator="kind")])
+    adapter: TypeAdapter[AnyManifest] = TypeAdapter(Annotated[AnyManifest, Field(discriminator="kind")])
     try:
         return adapter.validate_json(path.read_text(encoding="utf-8-sig"))
     except OSError as error:

@@ -52,7 +52,7 @@ def place(
     width, height = fitted_size(source_size, input_size, max_stretch)
     spare_x, spare_y = input_size[0] - width, input_size[1] - height
     left, top = (spare_x // 2, spare_y // 2) if centred else (0, 0)
-    pixels = _resize(image, width, height)
+    pixels = resize(image, width, height)
     if spare_x or spare_y:
         borders = (top, spare_y - top, left, spare_x - left)
         pixels = cv2.copyMakeBorder(pixels, *borders, cv2.BORDER_CONSTANT, value=(PADDING,) * 3)
@@ -67,7 +67,8 @@ def place_for(
     return place(image, source_size, manifest.input_size, manifest.max_stretch, manifest.centred)
 
 
-def _resize(image: np.ndarray, width: int, height: int) -> np.ndarray:
+def resize(image: np.ndarray, width: int, height: int) -> np.ndarray:
+    """The image at another size."""
     # Bilinear sampling skips pixels when it shrinks by more than 2, which makes boxes jitter, and INTER_AREA is slow
     # at fractional ratios. Halving first averages every pixel, on OpenCV's fast path.
     while image.shape[1] > 2 * width and image.shape[0] > 2 * height:

@@ -1,5 +1,6 @@
 """A run's folder: the checkpoint from which training resumes and a model is exported."""
 
+import json
 import os
 import pickle
 from dataclasses import dataclass
@@ -10,18 +11,26 @@ import torch
 
 from motserve_training.config import TrainingConfig
 from motserve_training.errors import TrainingError
+from motserve_training.fine_match.config import FineMatchConfig
 
 CHECKPOINT_FILE = "checkpoint.pt"
 FORMAT = 1
 # Pictures like those trained on, from which export measures the INT8 ranges.
 CALIBRATION_FOLDER = "calibration"
 
+AnyConfig = TrainingConfig | FineMatchConfig
+
+
+def parse_config(table: dict[str, Any]) -> AnyConfig:
+    """A configuration is PSMOT's unless it states another `kind`."""
+    return (FineMatchConfig if "kind" in table else TrainingConfig).model_validate(table)
+
 
 @dataclass(frozen=True)
 class Checkpoint:
     """A run after `step` steps. `states` has the state of its network, loss and optimiser, by those names."""
 
-    config: TrainingConfig
+    config: AnyConfig
     step: int
     states: dict[str, Any]
 
@@ -45,6 +54,6 @@ class Checkpoint:
                 saved = torch.load(file, "cpu", weights_only=True)
                 if (version := saved.pop("format")) != FORMAT:
                     raise TrainingError(f"{path} has format {version}, and this version reads format {FORMAT}")
-                return cls(TrainingConfig.model_validate_json(saved.pop("config")), saved.pop("step"), saved)
+                return cls(parse_config(json.loads(saved.pop("config"))), saved.pop("step"), saved)
             except (pickle.PickleError, EOFError, OSError, RuntimeError, LookupError, TypeError, ValueError) as error:
                 raise TrainingError(f"{path} is not a checkpoint of `motserve train`, or is damaged") from error

@@ -111,13 +111,18 @@ PRESETS = (
 )
 
 
-class TrainingConfig(Section):
-    """Everything that decides what a run learns. Paths are relative to the data folder."""
+class RunConfig(Section):
+    """What a run of any network states."""
 
     start_from: str = "imagenet"
     """A preset or a model folder to fine-tune; or "imagenet" for the backbone's own weights; or "scratch"."""
     checkpoint_seconds: PositiveFloat = 60
     """The most training time that a kill can lose."""
+
+
+class TrainingConfig(RunConfig):
+    """Everything that decides what a run of PSMOT learns. Paths are relative to the data folder."""
+
     network: NetworkConfig = NetworkConfig()
     schedule: ScheduleConfig = ScheduleConfig()
     crops: CropConfig = CropConfig()

@@ -4,12 +4,16 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from motserve_engines.calibration import calibrate
 from motserve_engines.manifest import PsmotManifest
 from motserve_training.checkpoints import CALIBRATION_FOLDER, Checkpoint
 from motserve_training.config import Preset
 from motserve_training.data.pictures import read_picture
 from motserve_training.errors import TrainingError
+from motserve_training.fine_match.config import FineMatchConfig
+from motserve_training.fine_match.export import export_matcher
 from motserve_training.graph import export_graph
 from motserve_training.network.psmot import Psmot
 from motserve_training.weights import write_weights
@@ -21,40 +25,51 @@ EVERY_PRESET = "all"
 def export_run(source: Path, output: Path, preset: str | None = None) -> None:
     """Fills `output` as the model folder of one of the run's presets, by default its first.
 
-    With EVERY_PRESET it gets a model folder for each, and they share one tensor file.
+    With EVERY_PRESET it gets a model folder for each, and they share one tensor file. Fine-Match has no presets.
     """
     checkpoint = Checkpoint.read(source)
-    presets = {item.name: item for item in checkpoint.config.presets}
+    config, state = checkpoint.config, checkpoint.states["network"]
+    paths = ((source if source.is_dir() else source.parent) / CALIBRATION_FOLDER).glob("*.jpg")
+    pictures = [read_picture(path) for path in sorted(paths)]
+    if isinstance(config, FineMatchConfig):
+        if preset:
+            raise TrainingError("a run of Fine-Match has no presets")
+        export_matcher(config, state, _provenance(checkpoint, "episodes"), pictures, output)
+        return
+    presets = {item.name: item for item in config.presets}
     if preset == EVERY_PRESET:
         folders = {name: output / name for name in presets}
     elif preset is None or preset in presets:
         folders = {preset or next(iter(presets)): output}
     else:
         raise TrainingError(f"the run has no preset {preset!r}: choose from {', '.join([*presets, EVERY_PRESET])}")
-    network = Psmot(checkpoint.config.network)
-    network.load_state_dict(checkpoint.states["network"])
+    network = Psmot(config.network)
+    network.load_state_dict(state)
     output.mkdir(parents=True, exist_ok=True)
     write_weights(network, output / TENSOR_FILE)
-    pictures = sorted(((source if source.is_dir() else source.parent) / CALIBRATION_FOLDER).glob("*.jpg"))
     for name, folder in folders.items():
         _write_folder(folder, network, presets[name], output / TENSOR_FILE, checkpoint, pictures)
 
 
-def _write_folder(
-    folder: Path, network: Psmot, preset: Preset, tensors: Path, checkpoint: Checkpoint, pictures: Sequence[Path]
-) -> None:
+def _provenance(checkpoint: Checkpoint, unit: str) -> dict[str, str]:
     config = checkpoint.config
+    return {
+        "backbone": config.network.backbone,
+        "started from": Path(config.start_from).name,
+        "training": f"{checkpoint.step} steps of {config.schedule.batch_size} {unit}",
+    }
+
+
+def _write_folder(
+    folder: Path, network: Psmot, preset: Preset, tensors: Path, checkpoint: Checkpoint, pictures: Sequence[np.ndarray]
+) -> None:
     manifest = PsmotManifest(
         **dict(preset),
         tensors=Path(os.path.relpath(tensors, folder)).as_posix(),
-        classes=config.network.classes,
-        stride=config.network.stride,
-        embedding_size=config.network.embedding_size,
-        provenance={
-            "backbone": config.network.backbone,
-            "started from": Path(config.start_from).name,
-            "training": f"{checkpoint.step} steps of {config.schedule.batch_size} crops",
-        },
+        classes=network.config.classes,
+        stride=network.config.stride,
+        embedding_size=network.config.embedding_size,
+        provenance=_provenance(checkpoint, "crops"),
     )
     folder.mkdir(exist_ok=True)
     (folder / manifest.graph).write_bytes(export_graph(network, preset).SerializeToString())
@@ -62,4 +77,4 @@ def _write_folder(
     if preset.cpu_precision == "int8":
         if not pictures:
             raise TrainingError(f"{preset.name} is INT8, and needs the run's {CALIBRATION_FOLDER} folder")
-        calibrate(folder, [read_picture(path) for path in pictures])
+        calibrate(folder, pictures)

@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from collections.abc import Callable, Mapping, Sequence
 
 import onnx
 import torch
@@ -36,28 +37,41 @@ class ServedPsmot(nn.Module):
 
 
 def export_graph(network: Psmot, preset: Preset) -> onnx.ModelProto:
-    """The graph, holding no weights: each is an input named as in the network's state, so presets share one file."""
+    """A preset's graph."""
     width, height = preset.input_size
+    frames = {"frames": torch.zeros(1, height, width, 3, dtype=torch.uint8)}
+    served = ServedPsmot(network, preset.grid, preset.proposals)
+    return trace(served, frames, OUTPUTS, lambda name: name.removeprefix("network."))
+
+
+def trace(
+    module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[str], rename: Callable[[str], str] = str
+) -> onnx.ModelProto:
+    """The module's graph, holding no weights, so that graphs share one file.
+
+    Each weight is an input. `rename` turns its name in the module's state into its name in that file.
+    """
     file = io.BytesIO()
     with warnings.catch_warnings(), torch.no_grad():
         # The tracer warns of sizes that become constants, which a fixed input size is meant to give.
         warnings.simplefilter("ignore")
         torch.onnx.export(
-            ServedPsmot(network, preset.grid, preset.proposals).eval(),
-            (torch.zeros(1, height, width, 3, dtype=torch.uint8),),
+            module.eval(),
+            tuple(inputs.values()),
             file,  # type: ignore[arg-type]
-            input_names=["frames"],
-            output_names=list(OUTPUTS),
-            dynamic_axes={name: {0: "batch"} for name in ("frames", *OUTPUTS)},
+            input_names=list(inputs),
+            output_names=list(outputs),
+            dynamic_axes={name: {0: "batch"} for name in (*inputs, *outputs)},
             opset_version=OPSET,
             dynamo=False,
             do_constant_folding=False,
             keep_initializers_as_inputs=True,
         )
     model = onnx.load_from_string(file.getvalue())
+    names = {tensor.name: rename(tensor.name) for tensor in model.graph.initializer}
     del model.graph.initializer[:]
     for value in model.graph.input:
-        value.name = value.name.removeprefix("network.")
+        value.name = names.get(value.name, value.name)
     for node in model.graph.node:
-        node.input[:] = [name.removeprefix("network.") for name in node.input]
+        node.input[:] = [names.get(name, name) for name in node.input]
     return onnx.shape_inference.infer_shapes(model, strict_mode=True, data_prop=True)

@@ -1,19 +1,25 @@
 """The fp16 tensor file of a model folder, which the runtimes serve and PyTorch fine-tunes."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
 from motserve_engines.folders import find_folder
-from motserve_engines.manifest import PsmotManifest, read_manifest
+from motserve_engines.manifest import FineMatchManifest, PsmotManifest, read_any_manifest
 from motserve_training.config import NetworkConfig
 from motserve_training.errors import TrainingError
+from motserve_training.fine_match.config import MatcherConfig
+from motserve_training.fine_match.network import FineMatch
 from motserve_training.network.psmot import Psmot
 
+Network = TypeVar("Network", Psmot, FineMatch)
 
-def write_weights(network: Psmot, path: Path) -> None:
+
+def write_weights(network: Psmot | FineMatch, path: Path) -> None:
     """Saves the tensors, with the architecture as the file's metadata."""
     state = network.state_dict()
     tensors = {name: value.half().contiguous() for name, value in state.items() if value.is_floating_point()}
@@ -24,16 +30,29 @@ def write_weights(network: Psmot, path: Path) -> None:
 
 def read_network(model: str | Path) -> Psmot:
     """The network of a preset or a model folder, ready to run."""
+    return _read(model, "PSMOT", PsmotManifest, lambda text: Psmot(NetworkConfig.model_validate_json(text)))
+
+
+def read_matcher(model: str | Path) -> FineMatch:
+    """The same for Fine-Match."""
+    return _read(
+        model, "Fine-Match", FineMatchManifest, lambda text: FineMatch(MatcherConfig.model_validate_json(text))
+    )
+
+
+def _read(
+    model: str | Path, name: str, kind: type[PsmotManifest | FineMatchManifest], build: Callable[[str], Network]
+) -> Network:
     folder = find_folder(model)
-    manifest = read_manifest(folder)
-    if not isinstance(manifest, PsmotManifest):
-        raise TrainingError(f"{model} is not a PSMOT model")
+    manifest = read_any_manifest(folder)
+    if not isinstance(manifest, kind):
+        raise TrainingError(f"{model} is not a {name} model")
     try:
         with safe_open(folder / manifest.tensors, "pt") as file:
-            network = Psmot(NetworkConfig.model_validate_json(file.metadata()["network"]))
+            network = build(file.metadata()["network"])
             network.load_state_dict({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
     except (SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
-        raise TrainingError(f"{folder / manifest.tensors} is not a PSMOT tensor file: {error}") from error
+        raise TrainingError(f"{folder / manifest.tensors} is not a {name} tensor file: {error}") from error
     return network.eval()
 
 

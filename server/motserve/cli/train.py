@@ -16,7 +16,7 @@ STEPS_PER_LINE = 50
 def train(
     data: Annotated[Path, typer.Argument(help="A COCO or MOTChallenge folder; or the folder that a recipe describes.")],
     output: Annotated[Path, typer.Option(help="The run's folder. A run that it holds is resumed.")] = Path("run"),
-    config: Annotated[str, typer.Option(help="fine-tune, psmot, paper, or a TOML file.")] = "fine-tune",
+    config: Annotated[str, typer.Option(help="fine-tune, psmot, paper, fine-match, or a TOML file.")] = "fine-tune",
     start_from: Annotated[
         str | None, typer.Option("--from", help="A preset, a model folder, imagenet or scratch.")
     ] = None,
@@ -25,16 +25,20 @@ def train(
     device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
     workers: Annotated[int, typer.Option(min=0, help="Processes that compose crops. A GPU needs several.")] = 0,
 ) -> None:
-    """Train or fine-tune PSMOT on COCO or MOTChallenge data."""
+    """Train or fine-tune PSMOT or Fine-Match on COCO or MOTChallenge data."""
     with needing_extra("train"):
         from motserve_training.errors import TrainingError
+        from motserve_training.fine_match.config import FineMatchConfig
+        from motserve_training.fine_match.trainer import FineMatchTrainer
+        from motserve_training.loop import choose_device
         from motserve_training.recipes import read_recipe
-        from motserve_training.trainer import Trainer, choose_device
+        from motserve_training.trainer import Trainer
 
     with failing_on(TrainingError, EngineError, OSError):
         names = [name.strip() for name in classes.split(",")] if classes else None
         recipe = read_recipe(config, data, names, steps, start_from)
-        trainer = Trainer(recipe, data, output, choose_device(device))
+        place = data, output, choose_device(device)
+        trainer = FineMatchTrainer(recipe, *place) if isinstance(recipe, FineMatchConfig) else Trainer(recipe, *place)
         total = recipe.schedule.steps
         if trainer.step:
             typer.echo(f"Resuming {output} after step {trainer.step} of {total}.")
@@ -48,4 +52,5 @@ def train(
                 progress.update(task, advance=1, losses=means)
                 if not progress.console.is_terminal and trainer.step % STEPS_PER_LINE == 0:
                     typer.echo(f"step {trainer.step} of {total}: {means}")
-    typer.echo(f"Done. To serve it: motserve export {output} --output my-model && motserve serve --model my-model")
+    flag = "--matcher" if isinstance(recipe, FineMatchConfig) else "--model"
+    typer.echo(f"Done. To serve it: motserve export {output} --output my-model && motserve serve {flag} my-model")

@@ -5,6 +5,7 @@
 docs/training.md gives the layout of DATA. The cutouts go to DATA/cutouts/<set>/<identity>_<number>.png.
 """
 
+import string
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -26,6 +27,7 @@ TALLEST = 320
 VOC_PERSON, VOC_BORDER = 15, 255
 # A silhouette that fills less of its crop's height than this has lost a head or legs.
 LEAST_HEIGHT_SHARE = 0.72
+UNSEEN_CATEGORIES = ("cow", "cup", "pear", "tomato")
 
 Masked = Iterator[tuple[str, np.ndarray, np.ndarray]]
 
@@ -80,6 +82,15 @@ def _cut_masked(folder: Path, masked: Masked) -> list[np.ndarray]:
     return examples
 
 
+def cut_out_eth80(data: Path) -> None:
+    """Writes ETH-80's views as two sets: the categories that Fine-Match trains on, and those that it never sees."""
+    for path in sorted((data / "identities/eth80").glob("*/*/*.png")):
+        name, view = path.stem.split("-", 1)
+        mask = read_picture(path.parent / "maps" / f"{path.stem}-map.png")[..., 0] > 127
+        folder = "eth80_unseen" if name.rstrip(string.digits) in UNSEEN_CATEGORIES else "eth80"
+        _save(data / "cutouts" / folder, f"{name}_{view}", _with_alpha(read_picture(path), mask, 128))
+
+
 def _cut_crops(folder: Path, crops: Path, network: SilhouetteNet) -> None:
     """Cuts out identity crops, whose file names start with the identity's four digits."""
     paths = sorted([*crops.glob("*.jpg"), *crops.glob("*.png")])
@@ -93,8 +104,9 @@ def _cut_crops(folder: Path, crops: Path, network: SilhouetteNet) -> None:
 
 
 def cut_out_all(data: Path) -> None:
-    """Writes every set of cutouts that the shipped recipe and the occlusion benchmark name."""
+    """Writes every set of cutouts that the shipped recipes and the benchmarks name."""
     out = data / "cutouts"
+    cut_out_eth80(data)
     _cut_masked(out / "voc_objects", _voc_objects(data))
     people = [_cut_masked(out / "ccp", _clothing_parsing(data)), _cut_masked(out / "pennfudan", _penn_fudan(data))]
     torch.manual_seed(0)

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from motserve_training.checkpoints import AnyConfig, parse_config
 from motserve_training.config import TrainingConfig
 from motserve_training.data.folders import read_classes
 from motserve_training.errors import TrainingError, first_problem
@@ -15,7 +16,7 @@ RECIPES = Path(__file__).parent
 
 def read_recipe(
     recipe: str, data: Path, classes: list[str] | None = None, steps: int | None = None, start_from: str | None = None
-) -> TrainingConfig:
+) -> AnyConfig:
     """A committed recipe by its name, or a TOML file, with the overrides that are given.
 
     Where nothing names the classes, they are those that the first set of photos labels.
@@ -24,20 +25,27 @@ def read_recipe(
     if not path.is_file():
         raise TrainingError(f"{recipe} is neither a file nor one of the recipes: {', '.join(_names())}")
     try:
-        config = TrainingConfig.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        config = parse_config(tomllib.loads(path.read_text(encoding="utf-8-sig")))
         table: dict[str, Any] = config.model_dump()
-        if not classes and "classes" not in config.network.model_fields_set:
-            classes = list(read_classes(data / config.photos[0].path))
-            if not classes:
-                raise TrainingError(f"{data / config.photos[0].path} has no labelled box")
-        table["network"]["classes"] = classes or config.network.classes
+        if isinstance(config, TrainingConfig):
+            table["network"]["classes"] = classes or _default_classes(config, data)
+        elif classes:
+            raise TrainingError("Fine-Match has no classes: episodes.left_out_classes keeps some out of its training")
         table["schedule"]["steps"] = steps or config.schedule.steps
         table["start_from"] = start_from or config.start_from
-        return TrainingConfig.model_validate(table)
+        return parse_config(table)
     except ValidationError as error:
         raise TrainingError(f"{path}: {first_problem(error)}") from error
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise TrainingError(f"{path} is not TOML: {error}") from error
+
+
+def _default_classes(config: TrainingConfig, data: Path) -> tuple[str, ...]:
+    if "classes" in config.network.model_fields_set:
+        return config.network.classes
+    if classes := read_classes(data / config.photos[0].path):
+        return classes
+    raise TrainingError(f"{data / config.photos[0].path} has no labelled box")
 
 
 def _names() -> list[str]:

@@ -1,0 +1,37 @@
+"""Turning a Fine-Match checkpoint into a model folder."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from motserve_engines.calibration import store_ranges
+from motserve_engines.fine_match.crops import CROP_SIDE
+from motserve_engines.fine_match.matcher import CROPS, LOGITS, MAPS, QUERIES, SUPPORTS
+from motserve_engines.manifest import FineMatchManifest
+from motserve_training.fine_match.config import FineMatchConfig
+from motserve_training.fine_match.network import MAP_SIDE, FineMatch
+from motserve_training.graph import trace
+from motserve_training.weights import write_weights
+
+
+def export_matcher(
+    config: FineMatchConfig, state: dict, provenance: dict[str, str], crops: Sequence[np.ndarray], folder: Path
+) -> None:
+    """Fills the folder. With `crops` to measure ranges on, the CPU runs the embedding module in INT8."""
+    network = FineMatch(config.network)
+    network.load_state_dict(state)
+    manifest = FineMatchManifest(name="fine-match", provenance=provenance, cpu_precision="int8" if crops else "float")
+    folder.mkdir(parents=True, exist_ok=True)
+    manifest.write(folder)
+    write_weights(network, folder / manifest.tensors)
+
+    embedding = trace(network, {CROPS: torch.zeros(1, CROP_SIDE, CROP_SIDE, 3, dtype=torch.uint8)}, [MAPS])
+    (folder / manifest.embedding_graph).write_bytes(embedding.SerializeToString())
+    maps = {name: torch.ones(1, config.network.channels, MAP_SIDE, MAP_SIDE) for name in (SUPPORTS, QUERIES)}
+    relation = trace(network.relation, maps, [LOGITS], lambda name: f"relation.{name}")
+    (folder / manifest.relation_graph).write_bytes(relation.SerializeToString())
+    if crops:
+        rows = [{CROPS: crop[None]} for crop in crops]
+        store_ranges(folder / manifest.embedding_graph, folder / manifest.tensors, rows, folder)

@@ -1,0 +1,69 @@
+"""Episodic training. E is a batch's episodes, V the views of an object and W the objects of an episode."""
+
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from motserve_engines.fine_match.crops import CROP_SIDE
+from motserve_training.errors import TrainingError
+from motserve_training.fine_match.config import FineMatchConfig
+from motserve_training.fine_match.episodes import EpisodeMaker, Episodes
+from motserve_training.fine_match.network import FineMatch, summarise
+from motserve_training.loop import TrainingLoop, find_checkpoint, write_calibration_pictures
+from motserve_training.weights import read_matcher
+
+TEMPERATURE = 0.08
+RELATION_WEIGHT = 4.0
+
+
+def contrastive_loss(summaries: Tensor, identities: Tensor) -> Tensor:
+    """Each crop must pick its object's other views out of the whole batch. This is what trains the trunk quickly."""
+    itself = torch.eye(len(summaries), dtype=torch.bool, device=summaries.device)
+    same = (identities[:, None] == identities) & ~itself
+    choices = functional.log_softmax((summaries @ summaries.T / TEMPERATURE).masked_fill(itself, -1e4), dim=1)
+    return -((choices * same).sum(dim=1) / same.sum(dim=1)).mean()
+
+
+def relation_loss(similarities: Tensor, same: Tensor) -> Tensor:
+    """The paper's squared error. Matches weigh as much as all the others, so 0.5 means "no evidence either way"."""
+    errors = (similarities - same.float()) ** 2
+    return (errors[same].mean() + errors[~same].mean()) / 2
+
+
+class FineMatchTrainer(TrainingLoop):
+    """One run of Fine-Match."""
+
+    _network: FineMatch
+
+    def __init__(self, config: FineMatchConfig, data: Path, run: Path, device: torch.device) -> None:
+        resumed = find_checkpoint(run, config)
+        maker = EpisodeMaker(config, data, scratch=run / "frames")
+        write_calibration_pictures(run, lambda number: maker[number].crops[0, 0, 0].numpy())
+        torch.manual_seed(config.schedule.seed)
+        network = FineMatch(config.network, pretrained=not resumed and config.start_from == "imagenet")
+        if not resumed and config.start_from not in ("imagenet", "scratch"):
+            network = read_matcher(config.start_from)
+            if network.config != config.network:
+                raise TrainingError("the model to start from has another [network] than the configuration")
+        super().__init__(config, run, device, maker, network, nn.Module(), resumed)
+
+    def _measure(self, batch: Episodes) -> tuple[Tensor, dict[str, float]]:
+        episodes, views, ways = batch.crops.shape[:3]
+        with self._mixed_precision():
+            maps = self._network(batch.crops.reshape(-1, CROP_SIDE, CROP_SIDE, 3))
+        contrast = contrastive_loss(summarise(maps), batch.identities.repeat(1, views).flatten())
+
+        # A one-shot and a two-shot task from each episode, since a track's map is first one view and then a blend.
+        first, second, third = maps.unflatten(0, (episodes, views, ways)).unbind(dim=1)
+        supports, queries = torch.cat([first, (first + second) / 2]), torch.cat([second, third])
+        rows = torch.arange(2 * episodes * ways, device=maps.device)
+        pairs = (rows[:, None] // ways == rows // ways).nonzero().T
+        with self._mixed_precision():
+            logits = self._network.relation(supports.flatten(0, 1), queries.flatten(0, 1), pairs).float().flatten()
+        relation = relation_loss(logits.sigmoid(), pairs[0] == pairs[1])
+
+        picked = logits.view(-1, ways, ways).argmax(dim=1) == rows[:ways]
+        report = {"contrast": contrast, "relation": relation, "accuracy": picked.float().mean()}
+        return contrast + RELATION_WEIGHT * relation, {name: value.item() for name, value in report.items()}
