@@ -42,6 +42,6 @@ def store_ranges(graph: Path, tensors: Path | None, rows: Sequence[Mapping[str, 
 
     extremes = [[(values.min(), values.max()) for values in session.run(names, row)] for row in rows]
     # The mean of each image's extremes, so that one freak value doesn't coarsen every step.
-    ranges = np.mean(extremes, axis=0, dtype=np.float64).round(6).tolist()
+    ranges = np.array(extremes, np.float64).mean(axis=0).round(6).tolist()
     lines = (f"  {json.dumps(name)}: {json.dumps(limits)}" for name, limits in zip(names, ranges, strict=True))
     (folder / RANGES_FILE).write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")

@@ -51,7 +51,8 @@ def load_detector(
         detector.detect([detector.prepare(graph.example[FRAMES][0])])[0].release()
         return detector
 
-    detector, detector.runtime_name, detector.runtime_reason = open_first(runtimes, graph, options, start)
+    detector, name, reason = open_first(runtimes, graph, options, start)
+    detector.runtime_name, detector.runtime_reason = name, reason
     return detector
 
 

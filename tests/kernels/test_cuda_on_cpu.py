@@ -5,10 +5,10 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from motserve_kernels.cuda.gpu import Gpu, Stream
+from motserve_kernels.cuda.gpu import Gpu
 from motserve_kernels.roi.layout import VisibilityRule, make_rois, unpack_masks
-from motserve_kernels.roi.operators import CpuRoiOperators, CudaRoiOperators
 from tests.support.gpu.host_kernels import SOURCES, HostKernels, KernelCrash
+from tests.support.gpu.kernel_parity import assert_equals_the_twins, run_kernels
 from tests.support.gpu.pretend import pretend_gpu
 from tests.support.roi_reference import layout_for, random_case, to_torch, torch_classify, torch_embed
 
@@ -21,28 +21,10 @@ def kernels(request, tmp_path_factory):
         yield built
 
 
-def run_stage(operators, class_maps, box_maps, reid_map, rois):
-    verdicts = operators.classify(class_maps, box_maps, rois)
-    embeddings = operators.embed(reid_map, rois, verdicts["mask"])
-    return verdicts, embeddings, operators.score(class_maps, rois, verdicts["class_id"])
-
-
-def run_kernels(monkeypatch, kernels, layout, *case):
+@pytest.fixture
+def gpu(monkeypatch, kernels):
     pretend_gpu(monkeypatch, kernels)
-    gpu = Gpu()
-    with gpu.current():
-        stream = Stream(gpu)
-        maps = [stream.upload(gpu.mirror(array.shape, array.dtype), array) for array in case[:3]]
-        return run_stage(CudaRoiOperators(layout, stream, CAPACITY), *maps, case[3])
-
-
-def assert_equals_the_twins(results, layout, *case):
-    (verdicts, *rest), (expected, *expected_rest) = results, run_stage(CpuRoiOperators(layout), *case)
-    assert np.array_equal(verdicts["mask"], expected["mask"])
-    for field in expected.dtype.names:
-        np.testing.assert_allclose(verdicts[field], expected[field], atol=1e-4, equal_nan=False)
-    for actual, wanted in zip(rest, expected_rest, strict=True):
-        np.testing.assert_allclose(actual, wanted, atol=1e-4, equal_nan=False)
+    return Gpu()
 
 
 @pytest.mark.parametrize(
@@ -55,18 +37,18 @@ def assert_equals_the_twins(results, layout, *case):
     ],
     ids=lambda layout: f"K={layout.grid}",
 )
-def test_the_kernels_equal_their_twins(monkeypatch, kernels, layout):
+def test_the_kernels_equal_their_twins(gpu, layout):
     case = random_case(layout, frames=2, count=CAPACITY)
-    assert_equals_the_twins(run_kernels(monkeypatch, kernels, layout, *case), layout, *case)
+    assert_equals_the_twins(run_kernels(gpu, layout, CAPACITY, *case), layout, *case)
 
 
-def test_the_kernels_equal_torchvision(monkeypatch, kernels):
+def test_the_kernels_equal_torchvision(gpu):
     pytest.importorskip("torchvision")
     import torch
 
     layout = layout_for(7, 3)
     *maps, rois = random_case(layout, frames=2, count=CAPACITY, seed=1)
-    verdicts, embeddings, _ = run_kernels(monkeypatch, kernels, layout, *maps, rois)
+    verdicts, embeddings, _ = run_kernels(gpu, layout, CAPACITY, *maps, rois)
     class_maps, box_maps, reid_map = to_torch(layout, *maps)
     expected = torch_classify(layout, class_maps, box_maps, torch.from_numpy(rois))
     assert np.array_equal(unpack_masks(verdicts["mask"], 7).reshape(CAPACITY, -1), expected["mask"])
@@ -78,13 +60,13 @@ def test_the_kernels_equal_torchvision(monkeypatch, kernels):
 
 
 @pytest.mark.parametrize("count", [0, 1, CAPACITY + 1])
-def test_s8_any_number_of_rois(monkeypatch, kernels, count):
+def test_s8_any_number_of_rois(gpu, count):
     layout = layout_for()
     case = random_case(layout, frames=2, count=count)
-    assert_equals_the_twins(run_kernels(monkeypatch, kernels, layout, *case), layout, *case)
+    assert_equals_the_twins(run_kernels(gpu, layout, CAPACITY, *case), layout, *case)
 
 
-def test_senseless_boxes_read_nothing_outside_the_maps(monkeypatch, kernels):
+def test_senseless_boxes_read_nothing_outside_the_maps(gpu):
     layout = layout_for()
     boxes = [
         [np.nan] * 4,
@@ -95,7 +77,7 @@ def test_senseless_boxes_read_nothing_outside_the_maps(monkeypatch, kernels):
         [0, 0, 170, 105],
     ]
     case = (*random_case(layout, frames=2, count=0)[:3], make_rois(1, np.array(boxes)))
-    assert_equals_the_twins(run_kernels(monkeypatch, kernels, layout, *case), layout, *case)
+    assert_equals_the_twins(run_kernels(gpu, layout, CAPACITY, *case), layout, *case)
 
 
 @pytest.mark.parametrize(

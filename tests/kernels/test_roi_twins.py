@@ -25,7 +25,7 @@ def test_a_bin_pools_its_own_channels_at_its_own_centre():
     # Each channel holds the pixel position of its cell, plus 1000 times the channel's number.
     positions = (np.arange(20, dtype=np.float32) + 0.5) * 8
     maps = np.tile(positions[:, None] + 1000 * np.arange(4, dtype=np.float32), (1, 12, 1, 1))
-    pooled = ps_roi_align.ps_roi_align(maps, INSIDE, 2, np.float32(1 / 8))
+    pooled = ps_roi_align.ps_roi_align(maps, INSIDE, 2, 1 / 8)
     assert pooled.ravel() == pytest.approx([36, 1076, 2036, 3076])
 
 

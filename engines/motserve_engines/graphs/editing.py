@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 import numpy as np
+from numpy.typing import ArrayLike
 from onnx import ModelProto, NodeProto, helper, numpy_helper
 
 
@@ -17,7 +18,7 @@ class Editor:
         self.constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
         self.outputs = {output.name for output in graph.output}
 
-    def constant(self, name: str, value: np.ndarray) -> str:
+    def constant(self, name: str, value: ArrayLike) -> str:
         """Add a constant, and return its name."""
         self.constants[name] = np.asarray(value)
         return name

@@ -81,8 +81,22 @@ def _quantise_weights(editor: Editor, convolution: NodeProto, steps: int) -> Nod
     peaks = np.abs(weights).max(axis=tuple(range(1, weights.ndim)), keepdims=True)
     scales = np.maximum(peaks / steps, SMALLEST_SCALE).astype(np.float32)
     inputs = [
-        editor.constant(f"{name}/int8", np.rint(weights / scales).astype(np.int8)),
+        editor.constant(f"{name}/int8", _round_keeping_sums(weights / scales).clip(-steps, steps).astype(np.int8)),
         editor.constant(f"{name}/scale", scales.ravel()),
         editor.constant(f"{name}/zero", np.zeros(len(weights), np.int8)),
     ]
     return make_node("DequantizeLinear", inputs, f"{name}/rounded", axis=0)
+
+
+def _round_keeping_sums(weights: np.ndarray) -> np.ndarray:
+    """Round to integers, such that each kernel's sum is off by at most a half.
+
+    Neighbouring pixels are alike, so it is the error of that sum that reaches the output. The weights that were
+    closest to a tie are rounded the other way.
+    """
+    kernels = weights.reshape(*weights.shape[:2], -1)
+    rounded = np.rint(kernels)
+    errors = rounded - kernels
+    excess = np.rint(errors.sum(axis=2, keepdims=True))
+    ranks = np.argsort(-errors * np.sign(excess), axis=2).argsort(axis=2)
+    return (rounded - np.sign(excess) * (ranks < np.abs(excess))).reshape(weights.shape)

@@ -38,7 +38,7 @@ def absorb_normalisation(editor: Editor) -> NodeProto | None:
     start = helper.make_graph(
         editor.nodes[:first], "start", list(map(helper.make_empty_tensor_value_info, known)), [seen]
     )
-    normalised = ReferenceEvaluator(start, opsets=editor.opsets).run(None, known)[0]
+    (normalised,) = map(np.asarray, ReferenceEvaluator(start, opsets=editor.opsets).run(None, known))
     if normalised.shape != (1, CHANNELS, *shape[1:3]):
         return None
     before = np.column_stack([pixels.reshape(-1, CHANNELS), np.ones(pixels.size // CHANNELS)])

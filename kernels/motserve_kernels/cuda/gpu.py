@@ -44,7 +44,7 @@ class Mirror:
     device: DeviceArray
 
 
-KernelArgument = DeviceArray | int | np.float32
+KernelArgument = DeviceArray | int | float
 
 
 class Gpu:
@@ -95,7 +95,7 @@ class Gpu:
             if source not in self._modules:
                 cubin = compiler.compile_kernel(source, self.compute_capability)
                 self._modules[source] = self.driver.module_from_buffer(cubin)
-            codes = {DeviceArray: "P", int: "i", np.float32: "f"}
+            codes = {DeviceArray: "P", int: "i", float: "f"}
             signature = "".join(codes[type(argument)] for argument in arguments)
             self._kernels[name] = self._modules[source].get_function(name).prepare(signature)
         return self._kernels[name]

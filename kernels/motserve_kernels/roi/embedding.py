@@ -10,7 +10,7 @@ from numba import njit
 
 from motserve_kernels.cuda.gpu import DeviceArray, Stream
 from motserve_kernels.roi.layout import RoiLayout
-from motserve_kernels.roi.sampling import TAPS, empty_taps, fill_taps
+from motserve_kernels.roi.sampling import TAPS, axis_taps
 
 SHORTEST_NORM = 1e-12
 
@@ -20,19 +20,18 @@ def masked_embedding(maps: np.ndarray, rois: np.ndarray, masks: np.ndarray, grid
     """Pool B×H×W×E maps into R×E unit vectors, over each mask's bins. An empty mask takes them all."""
     _, height, width, channels = maps.shape
     embeddings = np.zeros((len(rois), channels), np.float32)
-    rows, row_weights = empty_taps(grid)
-    columns, column_weights = empty_taps(grid)
+    columns, column_weights = axis_taps(rois, 0, grid, scale, width)
+    rows, row_weights = axis_taps(rois, 1, grid, scale, height)
     for roi in range(len(rois)):
         frame, total = maps[int(rois[roi, 0])], embeddings[roi]
-        fill_taps(rois[roi, 2], rois[roi, 4], scale, height, rows, row_weights)
-        fill_taps(rois[roi, 1], rois[roi, 3], scale, width, columns, column_weights)
         for index in range(grid * grid):
             if masks[roi] != 0 and not (masks[roi] >> np.uint64(index)) & np.uint64(1):
                 continue
             i, j = divmod(index, grid)
             for y in range(TAPS):
                 for x in range(TAPS):
-                    weight, row, column = row_weights[i, y] * column_weights[j, x], rows[i, y], columns[j, x]
+                    row, column = rows[i, roi, y], columns[j, roi, x]
+                    weight = row_weights[i, roi, y] * column_weights[j, roi, x]
                     for channel in range(channels):
                         total[channel] += weight * frame[row, column, channel]
         squared_norm = 0.0

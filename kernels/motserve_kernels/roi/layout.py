@@ -49,9 +49,9 @@ class RoiLayout:
         return self.grid * self.grid
 
     @property
-    def scale(self) -> np.float32:
+    def scale(self) -> float:
         """Map cells per input pixel."""
-        return np.float32(1 / self.stride)
+        return 1 / self.stride
 
 
 def make_rois(frames: np.ndarray | int, boxes: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from numba import njit
 
 from motserve_kernels.cuda.gpu import DeviceArray, Stream
 from motserve_kernels.roi.layout import RoiLayout
-from motserve_kernels.roi.sampling import TAPS, empty_taps, fill_taps
+from motserve_kernels.roi.sampling import TAPS, axis_taps
 
 THREADS = 256
 
@@ -18,23 +18,22 @@ def ps_roi_align(maps: np.ndarray, rois: np.ndarray, grid: int, scale: float) ->
     _, height, width, depth = maps.shape
     channels = depth // (grid * grid)
     pooled = np.empty((len(rois), grid * grid, channels), np.float32)
-    rows, row_weights = empty_taps(grid)
-    columns, column_weights = empty_taps(grid)
-    for roi in range(len(rois)):
-        frame = np.uint64(rois[roi, 0])
-        fill_taps(rois[roi, 2], rois[roi, 4], scale, height, rows, row_weights)
-        fill_taps(rois[roi, 1], rois[roi, 3], scale, width, columns, column_weights)
-        for i in range(grid):
-            for j in range(grid):
-                for channel in range(channels):
-                    plane = np.uint64((i * grid + j) * channels + channel)
-                    total = np.float32(0)
-                    for y in range(TAPS):
-                        line = np.float32(0)
-                        for x in range(TAPS):
-                            line += column_weights[j, x] * maps[frame, rows[i, y], columns[j, x], plane]
-                        total += row_weights[i, y] * line
-                    pooled[roi, i * grid + j, channel] = total
+    columns, column_weights = axis_taps(rois, 0, grid, scale, width)
+    rows, row_weights = axis_taps(rois, 1, grid, scale, height)
+    # Bin by bin: one bin's channels over the whole map fit in the cache, where all of them don't.
+    for index in range(grid * grid):
+        i, j = divmod(index, grid)
+        for roi in range(len(rois)):
+            frame = np.uint32(rois[roi, 0])
+            for channel in range(channels):
+                plane = np.uint32(index * channels + channel)
+                total = np.float32(0)
+                for y in range(TAPS):
+                    line = np.float32(0)
+                    for x in range(TAPS):
+                        line += column_weights[j, roi, x] * maps[frame, rows[i, roi, y], columns[j, roi, x], plane]
+                    total += row_weights[i, roi, y] * line
+                pooled[roi, index, channel] = total
     return pooled
 
 

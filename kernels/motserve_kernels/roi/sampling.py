@@ -12,24 +12,22 @@ TAPS = 2 * SAMPLES  # The cells that one bin reads along one axis.
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def fill_taps(start: float, end: float, scale: float, size: int, cells: np.ndarray, weights: np.ndarray) -> None:
-    """Fill K×TAPS cells and weights for one axis. Bilinear weights factor, so two axes describe every sample."""
-    grid = len(cells)
-    bin_size = (end - start) * scale / grid
+def axis_taps(rois: np.ndarray, axis: int, grid: int, scale: float, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return K×R×TAPS cells and their weights along x (axis 0) or y. Bilinear weights factor, so two axes tell all."""
+    cells = np.empty((grid, len(rois), TAPS), np.uint32)  # Unsigned spares Numba its check for negative indices.
+    weights = np.empty((grid, len(rois), TAPS), np.float32)
     for index in range(grid):
-        for sample in range(SAMPLES):
-            position = start * scale - 0.5 + (index + (sample + 0.5) / SAMPLES) * bin_size
-            inside = -1.0 <= position <= size  # False for NaN too.
-            position = min(max(position, 0.0), size - 1.0) if inside else 0.0
-            low = int(position)
-            share = 1.0 / SAMPLES if inside else 0.0
-            cells[index, 2 * sample] = low
-            cells[index, 2 * sample + 1] = min(low + 1, size - 1)
-            weights[index, 2 * sample] = (1.0 - (position - low)) * share
-            weights[index, 2 * sample + 1] = (position - low) * share
-
-
-@njit(cache=True, nogil=True)
-def empty_taps(grid: int) -> tuple[np.ndarray, np.ndarray]:
-    """Room for `fill_taps`. Unsigned cells spare Numba its check for negative indices."""
-    return np.empty((grid, TAPS), np.uint64), np.empty((grid, TAPS), np.float32)
+        for roi in range(len(rois)):
+            start, end = rois[roi, 1 + axis], rois[roi, 3 + axis]
+            bin_size = (end - start) * scale / grid
+            for sample in range(SAMPLES):
+                position = start * scale - 0.5 + (index + (sample + 0.5) / SAMPLES) * bin_size
+                inside = -1.0 <= position <= size  # False for NaN too.
+                position = min(max(position, 0.0), size - 1.0) if inside else 0.0
+                low = int(position)
+                share = 1.0 / SAMPLES if inside else 0.0
+                cells[index, roi, 2 * sample] = low
+                cells[index, roi, 2 * sample + 1] = min(low + 1, size - 1)
+                weights[index, roi, 2 * sample] = (1.0 - (position - low)) * share
+                weights[index, roi, 2 * sample + 1] = (position - low) * share
+    return cells, weights

@@ -103,8 +103,8 @@ def _aggregate(
             verdict.deltas[coordinate] = _masked_mean(deltas[roi], coordinate, mask)  # Equation 13.
 
 
-def _settings(layout: RoiLayout) -> tuple[int, np.float32, np.float32]:
-    return int(layout.rule), np.float32(layout.visibility_threshold), layout.scale
+def _settings(layout: RoiLayout) -> tuple[int, float, float]:
+    return int(layout.rule), float(layout.visibility_threshold), layout.scale
 
 
 def aggregate(layout: RoiLayout, logits: np.ndarray, deltas: np.ndarray, rois: np.ndarray) -> np.ndarray:
@@ -135,7 +135,7 @@ def class_probability(logits: np.ndarray, class_ids: np.ndarray) -> np.ndarray:
     probabilities = np.empty(logits.shape[1:], np.float32)
     for roi in range(len(logits)):
         _softmax(logits[roi], probabilities)
-        scores[roi] = _masked_mean(probabilities, np.int64(class_ids[roi]), np.uint64(0))
+        scores[roi] = _masked_mean(probabilities, int(class_ids[roi]), np.uint64(0))
     return scores
 
 

@@ -5,7 +5,8 @@ As the real one does, it reports failure by returning None or False, and logs th
 
 import enum
 import json
-from types import ModuleType
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
 
 import numpy as np
 
@@ -133,7 +134,7 @@ def make_tensorrt(machine, controls):
             limits, model = serialized_engine.removeprefix(MAGIC).split(b"\n", 1)
             return ICudaEngine(json.loads(limits), model)
 
-    module = ModuleType("tensorrt")
+    module = module_from_spec(ModuleSpec("tensorrt", None))
     members = [ILogger, IOptimizationProfile, IBuilderConfig, INetworkDefinition, OnnxParser, Builder]
     vars(module).update({member.__name__: member for member in [*members, IExecutionContext, ICudaEngine, Runtime]})
     vars(module).update(__version__="11.0.pretend", nptype=lambda trt_type: np.dtype(trt_type).type)

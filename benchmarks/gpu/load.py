@@ -1,0 +1,74 @@
+"""How many 30 fps cameras one GPU's detector holds: resized frames arrive on time, and are batched as they wait.
+
+    python -m benchmarks.gpu.load [MODEL]
+
+Decoding, association and gRPC are left out, so this is the ceiling for the replicas that share the GPU.
+"""
+
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
+
+import numpy as np
+
+from motserve_engines import Detector, load_detector
+from motserve_engines.synthetic import DemoScene
+
+CAMERA_FPS = 30
+CAMERAS = (1, 25, 50, 100, 200, 400)
+SECONDS = 5
+BOUND_MILLISECONDS = 50
+
+
+def latencies(detector: Detector, cameras: int, seconds: float) -> np.ndarray:
+    """Each frame's milliseconds from when it was due to its result. It gives up at twice the planned time."""
+    frame = detector.prepare(DemoScene().frame(70)[0])
+    started = time.perf_counter()
+    due = started + np.arange(0, seconds, 1 / (cameras * CAMERA_FPS))
+    done = np.full(len(due), np.inf)
+    turn, taken = threading.Lock(), 0
+
+    def work(_worker: int) -> None:
+        nonlocal taken
+        while time.perf_counter() < started + 2 * seconds:
+            with turn:
+                if taken == len(due):
+                    return
+                time.sleep(max(0, due[taken] - time.perf_counter()))
+                waiting = int(np.searchsorted(due, time.perf_counter())) - taken
+                rows = slice(taken, taken + min(max(waiting, 1), detector.max_batch))
+                taken = rows.stop
+            for result in detector.detect([frame] * (rows.stop - rows.start)):
+                result.release()
+            done[rows] = time.perf_counter()
+
+    with ThreadPoolExecutor(detector.workers) as threads:
+        list(threads.map(work, range(detector.workers)))
+    return 1000 * (done - due)
+
+
+def open_detector(model: str) -> Detector:
+    if find_spec("tensorrt"):
+        return load_detector(model, "tensorrt")
+    from benchmarks.gpu import pytorch_runtime
+
+    print("TensorRT is absent: PyTorch runs the dense network, so these are not TensorRT's figures.")
+    return load_detector(model, {"pytorch": pytorch_runtime.open_network})
+
+
+def main(model: str = "psmot-balance") -> None:
+    with open_detector(model) as detector:
+        print(f"{model} with {detector.runtime_name}: {detector.description}")
+        for finding in detector.findings:
+            print(f"  {finding.subject}: error {finding.error:.2g}, limit {finding.tolerance:g}")
+        for cameras in CAMERAS:
+            median, worst = np.percentile(latencies(detector, cameras, SECONDS), [50, 99], method="higher")
+            print(f"{cameras} cameras: median {median:.1f} ms, p99 {worst:.1f} ms")
+            if worst > BOUND_MILLISECONDS:
+                break
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
