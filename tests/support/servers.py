@@ -47,7 +47,8 @@ class ServerProcess:
     """`motserve serve` on free ports, which it keeps when it is started again. Keywords are its settings."""
 
     def __init__(self, model="none", wait=True, **settings):
-        self.settings = {"model": model, "port": 0, "metrics_port": 0} | settings
+        matcher = "none" if model in ("none", BLOBS) else "fine-match"  # Those that need no network start sooner.
+        self.settings = {"model": model, "matcher": matcher, "port": 0, "metrics_port": 0} | settings
         self._folder = tempfile.TemporaryDirectory()
         self._log = Path(self._folder.name, "log")
         self.start(wait)

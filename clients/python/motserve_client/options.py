@@ -25,6 +25,8 @@ class StreamOptions(TypedDict, total=False):
     """Run the detector on one frame in this many. Raising it trades accuracy for speed."""
     fixed_camera: bool
     """Skip the estimate of the camera's motion."""
+    fine_match: bool
+    """False keeps Fine-Match out of the adaptive association, which saves its time and loses more IDs."""
     include_visibility: bool
     include_embeddings: bool
     checkpoint: bytes
@@ -56,8 +58,9 @@ def open_message(name: str, options: StreamOptions) -> pb.Open:
             birth_score=options.get("birth_score"),
         ),
         detection_interval_frames=options.get("detect_every"),
-        include_visibility=options.get("include_visibility"),
-        include_embeddings=options.get("include_embeddings"),
+        include_visibility=options.get("include_visibility", False),
+        include_embeddings=options.get("include_embeddings", False),
         omit_checkpoints=not options.get("resumable", True),
-        fixed_camera=options.get("fixed_camera"),
+        disable_fine_match=not options.get("fine_match", True),
+        fixed_camera=options.get("fixed_camera", False),
     )

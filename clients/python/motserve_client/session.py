@@ -53,6 +53,7 @@ class Session:
         self._open = open_message(name, options)
         self._opened = pb.Opened()
         self._checkpoint = self._open.checkpoint
+        self._appearances: dict[int, bytes] = {}
         self._window = options.get("window", LIVE_WINDOW if options.get("live") else LOSSLESS_WINDOW)
         self._sequences = itertools.count(1)
         self._unanswered: deque[Pending] = deque()
@@ -75,7 +76,7 @@ class Session:
     @property
     def checkpoint(self) -> bytes:
         """The state after the last tracked frame. Pass it to a later stream to carry on with these IDs."""
-        return self._checkpoint
+        return b"".join([*self._appearances.values(), self._checkpoint])
 
     def _check_open(self) -> None:
         if self._closed:
@@ -103,6 +104,8 @@ class Session:
         """What a new call starts with."""
         self._check_open()
         request = pb.TrackRequest(open=self._open)
+        # The call's first tracks bring every appearance that the server has kept, and replace this whole.
+        self._checkpoint, self._appearances = self.checkpoint, {}
         request.open.checkpoint = self._checkpoint
         if self._previous_request and self._checkpoint:
             request.open.previous_frame.CopyFrom(pb.TrackRequest.FromString(self._previous_request).frame)
@@ -130,6 +133,10 @@ class Session:
         pending = self._unanswered.popleft()
         if answer.HasField("tracks"):
             self._checkpoint = answer.checkpoint
+            for appearance in answer.appearances:
+                self._appearances[appearance.track_id] = appearance.data
+            for track_id in answer.tracks.ended_ids:
+                self._appearances.pop(track_id, None)
             if pending.frame.image is not None and not self._open.fixed_camera:
                 self._previous_request = pending.request
         elif answer.HasField("error"):

@@ -34,6 +34,7 @@ def eval(
         Path | None, typer.Option(help="A folder of SEQUENCE.txt files: those there are scored, the rest are made.")
     ] = None,
     association: options.Association = None,
+    fine_match: options.FineMatch = True,
     detections: Annotated[
         bool, typer.Option("--detections", help="Track each det/det.txt. Implied where there are no frames.")
     ] = False,
@@ -64,7 +65,9 @@ def eval(
                 server, model, runtime, token=token, tls=tls, ca_certificate=ca_certificate, insecure=insecure
             ) as client:
                 for sequence, (source, _) in opened.items():
-                    _track(client, source, outputs[sequence], StreamOptions(association=association))
+                    _track(
+                        client, source, outputs[sequence], StreamOptions(association=association, fine_match=fine_match)
+                    )
         files = {sequence.name: (sequence / TRUTH, output) for sequence, output in outputs.items()}
         by_sequence, combined = score(files, benchmark)
     if as_json:

@@ -40,6 +40,7 @@ ReconnectTimeout = Annotated[
 Association = Annotated[
     Literal["adaptive", "motdt"] | None, typer.Option(help="How detections become tracks. By default the model's own.")
 ]
+FineMatch = Annotated[bool, typer.Option(help="Let the adaptive association compare hard pairs by their pixels.")]
 Visibility = Annotated[
     bool, typer.Option("--visibility", help="Draw and record which parts of each track are in sight.")
 ]

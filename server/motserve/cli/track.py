@@ -23,6 +23,7 @@ def track(
     output: Annotated[Path | None, typer.Option(help="Write MOTChallenge rows (.txt) or JSON Lines (.jsonl).")] = None,
     render: Annotated[Path | None, typer.Option(help="Write an annotated video (.mp4, .mkv or .mov).")] = None,
     association: options.Association = None,
+    fine_match: options.FineMatch = True,
     detections: Annotated[Path | None, typer.Option(help="Track this MOTChallenge det.txt, with no detector.")] = None,
     classes: Annotated[str | None, typer.Option(help="Track only these classes, such as 'person,car'.")] = None,
     detect_every: Annotated[int, typer.Option(min=1, max=1000, help="Detect on one frame in this many.")] = 1,
@@ -47,6 +48,7 @@ def track(
         fail("--detections describes one source, and goes with neither --classes nor --detect-every")
     stream_options = StreamOptions(
         association=association,
+        fine_match=fine_match,
         classes=[name.strip() for name in classes.split(",")] if classes else [],
         low_score=low_score,
         high_score=high_score,

@@ -8,12 +8,16 @@ from motserve.tracking import Tracks
 from motserve_client.v1 import tracker_pb2 as pb
 
 
-def tracks_answer(job: Job, tracks: Tracks, checkpoint: bytes, visibility: bool, embeddings: bool) -> bytes:
+def tracks_answer(
+    job: Job, tracks: Tracks, checkpoint: bytes, appearances: dict[int, bytes], visibility: bool, embeddings: bool
+) -> bytes:
     """The answer to a frame that was tracked."""
     response = pb.TrackResponse()
     answer = response.answer
     answer.sequence = job.sequence
     answer.checkpoint = checkpoint
+    for track_id, data in appearances.items():
+        answer.appearances.add(track_id=track_id, data=data)
     times = answer.times
     times.queue_seconds = job.queue_seconds
     times.decode_seconds = job.decode_seconds

@@ -31,7 +31,7 @@ class Header(NamedTuple):
 
 
 def weights_digest(fingerprint: str) -> bytes:
-    """A detector's fingerprint, at the header's fixed size."""
+    """A model's fingerprint, at the header's fixed size."""
     return hashlib.blake2s(fingerprint.encode(), digest_size=WEIGHTS_BYTES).digest()
 
 
@@ -41,10 +41,15 @@ def write_header(header: Header) -> bytes:
     return fields + _CHECKSUM.pack(zlib.crc32(fields))
 
 
-def split_checkpoint(data: bytes, max_bytes: int) -> tuple[Header, bytes]:
-    """The header and the tracker's bytes, or CheckpointError."""
+def check_size(data: bytes, max_bytes: int) -> bytes:
+    """The checkpoint, or CheckpointError."""
     if len(data) > max_bytes:
         raise CheckpointError(f"it has {len(data):,} bytes, over the server's max_checkpoint_bytes of {max_bytes:,}")
+    return data
+
+
+def split_checkpoint(data: bytes) -> tuple[Header, bytes]:
+    """The header and the tracker's bytes, or CheckpointError."""
     if len(data) < HEADER_BYTES or not data.startswith(MAGIC):
         raise CheckpointError("it is not a checkpoint of motserve")
     _, version, *fields = _FIELDS.unpack_from(data)

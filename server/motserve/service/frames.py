@@ -13,8 +13,8 @@ from motserve_client.v1 import tracker_pb2 as pb
 from motserve_engines import Detector, FrameResult
 
 MAX_SOURCE_SIDE = 1_000_000
-# What an image is decoded for when no detector runs on it: camera motion needs only a thumbnail.
-UNDETECTED_SIZE = (480, 270)
+# What an image is decoded for when no detector runs on it: enough for camera motion and Fine-Match's crops.
+UNDETECTED_SIZE = (640, 360)
 
 
 class FrameDecoder:

@@ -39,6 +39,9 @@ class Job:
     detect_seconds: float = 0.0
     associate_seconds: float = 0.0
     total_seconds: float = 0.0
+    fine_match_seconds: float = 0.0
+    """A part of `associate_seconds`."""
+    fine_match_crops: int = 0
 
     @property
     def queue_seconds(self) -> float:

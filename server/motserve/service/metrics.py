@@ -31,6 +31,8 @@ class Metrics:
         self.stream_ends = {reason: ends.labels(reason) for reason in STREAM_ENDS}
         self._detections = self._counter("detections", "Detections given to the association.")
         self._first_stage_matches = self._counter("first_stage_matches", "Detections that its first stage settled.")
+        self._fine_match_seconds = self._counter("fine_match_seconds", "The part of association spent in Fine-Match.")
+        self._fine_match_crops = self._counter("fine_match_crops", "Detections that Fine-Match embedded.")
         self._frame_seconds = self._histogram("frame_seconds", "From reading a frame until it is tracked.")
         self._queue_seconds = self._histogram("queue_seconds", "An image's wait for a thread or the detector.")
         self._decode_seconds = self._histogram("decode_seconds", "Decoding and resizing an image.")
@@ -47,6 +49,8 @@ class Metrics:
         if job.image is not None:
             self._queue_seconds.observe(job.queue_seconds)
             self._decode_seconds.observe(job.decode_seconds)
+            self._fine_match_seconds.inc(job.fine_match_seconds)
+            self._fine_match_crops.inc(job.fine_match_crops)
         if job.detect_seconds:
             self._detect_seconds.observe(job.detect_seconds)
 

@@ -33,7 +33,7 @@ class Pipeline:
         self._with_checkpoints = not request.omit_checkpoints
         self._extras = request.include_visibility, request.include_embeddings
         settings, detector = resources.settings, resources.detector
-        self.state = TrackedState(request, detector, settings.max_checkpoint_bytes)
+        self.state = TrackedState(request, detector, resources.matcher, settings.max_checkpoint_bytes)
         interval = request.detection_interval_frames
         self._decoder = FrameDecoder(settings, detector, interval, self.state.header.frames_to_skip)
         if request.checkpoint:
@@ -111,15 +111,15 @@ class Pipeline:
     def _associate(self, job: Job) -> bytes:
         started = perf_counter()
         tracks = self.state.advance(job)
-        checkpoint = self.state.checkpoint() if self._with_checkpoints else b""
+        checkpoint, appearances = self.state.checkpoint() if self._with_checkpoints else (b"", {})
         finished = perf_counter()
         job.associate_seconds, job.total_seconds = finished - started, finished - job.received_at
         detections = len(job.detections.scores) if job.detections else 0
         self._resources.metrics.count_tracked(job, detections, tracks.first_stage_matches)
-        return tracks_answer(job, tracks, checkpoint, *self._extras)
+        return tracks_answer(job, tracks, checkpoint, appearances, *self._extras)
 
     def _refuse(self, job: Job, error: Exception) -> bytes:
-        if isinstance(error, DeviceError):  # MOTDT's second pass runs on the device too.
+        if isinstance(error, DeviceError):  # MOTDT's second pass and Fine-Match run on the device too.
             self.close()
             self._resources.on_fatal(error)
         elif not isinstance(error, FrameError):

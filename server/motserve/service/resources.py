@@ -8,21 +8,27 @@ from motserve.service.batcher import Batcher
 from motserve.service.metrics import Metrics
 from motserve.service.settings import Settings
 from motserve_client.v1 import tracker_pb2 as pb
-from motserve_engines import Detector
+from motserve_engines import Detector, Matcher
 
 MIN_THREADS = 2  # Even on one core, a small frame should not have to wait for a huge one.
 MAX_DEFAULT_THREADS = 32
 
 
 class Resources:
-    """The detector, its batcher and the thread pools."""
+    """The networks, the batcher and the thread pools."""
 
     def __init__(
-        self, settings: Settings, metrics: Metrics, detector: Detector | None, on_fatal: Callable[[Exception], None]
+        self,
+        settings: Settings,
+        metrics: Metrics,
+        detector: Detector | None,
+        matcher: Matcher | None,
+        on_fatal: Callable[[Exception], None],
     ) -> None:
         self.settings = settings
         self.metrics = metrics
         self.detector = detector
+        self.matcher = matcher
         self.on_fatal = on_fatal
         self.batcher = Batcher(detector, metrics, on_fatal) if detector else None
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -34,13 +40,15 @@ class Resources:
         self.model = _describe(detector) if detector else None
 
     def close(self) -> None:
-        """Wait for the work in progress, and free the detector."""
+        """Wait for the work in progress, and free the networks."""
         if self.batcher:
             self.batcher.close()
         self.decode_pool.shutdown(cancel_futures=True)
         self.associate_pool.shutdown(cancel_futures=True)
         if self.detector:
             self.detector.close()
+        if self.matcher:
+            self.matcher.close()
 
 
 def _describe(detector: Detector) -> pb.Model:

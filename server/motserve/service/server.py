@@ -63,7 +63,7 @@ class Server:
                 stack.callback(signal.signal, number, signal.SIG_IGN)  # By then the process is ending anyway.
             # Ports come first: a busy one is found at once, and probes are answered while an engine is built.
             ports = await self._listen(stack)
-            resources = Resources(self._settings, self._metrics, await asyncio.to_thread(self._load), self._fail)
+            resources = Resources(self._settings, self._metrics, *await asyncio.to_thread(self._load), self._fail)
             stack.callback(resources.close)
             self._is_loading = False
             gc.freeze()  # Or every full collection would walk the libraries' objects, and show in the latency.
@@ -96,24 +96,32 @@ class Server:
         stack.push_async_callback(self._grpc.stop, None)
         return {"port": port, "metrics_port": self._probes.server_address[1]}
 
-    def _load(self) -> "motserve_engines.Detector | None":
+    def _load(self) -> "tuple[motserve_engines.Detector | None, motserve_engines.Matcher | None]":
         settings = self._settings
-        detector = None
-        if settings.model != NO_MODEL:
-            sizes = {"workers": settings.detector_workers, "max_batch": settings.max_batch}
-            try:
+        detector = matcher = None
+        try:
+            if settings.model != NO_MODEL:
                 detector = motserve_engines.load_detector(
-                    settings.model, settings.runtime, cache_dir=settings.cache_dir, **sizes
+                    settings.model,
+                    settings.runtime,
+                    workers=settings.detector_workers,
+                    max_batch=settings.max_batch,
+                    cache_dir=settings.cache_dir,
                 )
-            except motserve_engines.EngineError as error:
-                raise ServerError(str(error)) from None
+            if settings.matcher != NO_MODEL:
+                matcher = motserve_engines.load_matcher(
+                    settings.matcher, settings.runtime, cache_dir=settings.cache_dir
+                )
+        except motserve_engines.EngineError as error:
+            raise ServerError(str(error)) from None
         tracking.warm_up()
-        return detector
+        return detector, matcher
 
     def _publish_info(self, resources: Resources) -> dict[str, str]:
         info = self._service.describe(resources)
         labels = {"version": info.version, "model": info.model.name or NO_MODEL, "runtime": info.runtime}
         labels["precision"] = resources.detector.precision if resources.detector else NO_MODEL
+        labels["matcher_runtime"] = resources.matcher.runtime_name if resources.matcher else NO_MODEL
         self._metrics.info.info(labels)
         return labels | {"runtime_reason": info.runtime_reason, "host": self._settings.host}
 
@@ -172,7 +180,7 @@ def _grpc_options(settings: Settings) -> list[tuple[str, int]]:
         ("grpc.http2.bdp_probe", 0),
         ("grpc.http2.lookahead_bytes", MEBIBYTE),
         # Let idle clients ping, and ping them, to free the slot of one that vanished.
-        ("grpc.http2.min_ping_interval_without_data_ms", 1000),
+        ("grpc.http2.min_ping_interval_without_data_ms", 500),
         ("grpc.keepalive_permit_without_calls", 1),
         ("grpc.keepalive_time_ms", 30_000),
         ("grpc.http2.max_pings_without_data", 0),

@@ -2,18 +2,23 @@
 
 import copy
 import secrets
+from dataclasses import fields
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from motserve.camera_motion import CameraMotion
 from motserve.service import checkpoints
+from motserve.service.appearances import split_appearances
 from motserve.service.errors import FrameError, StreamError
+from motserve.service.gallery import Gallery, Views
 from motserve.service.job import Job
 from motserve.tracking import CheckpointError, Tracker, TrackerSettings, Tracks
 from motserve_client.frames import Size
 from motserve_client.options import ASSOCIATIONS
 from motserve_client.v1 import tracker_pb2 as pb
-from motserve_engines import Detector, FrameResult
+from motserve_engines import Detector, FrameResult, Matcher
 
 ASSOCIATION_NAMES: dict[int, str] = {number: name for name, number in ASSOCIATIONS.items()}
 THRESHOLDS = ("low_score", "high_score", "birth_score")
@@ -25,7 +30,10 @@ MAX_CLASSES_QUOTED = 2000
 class TrackedState:
     """A stream's tracker and camera, new or from a checkpoint. A bad `Open` raises StreamError."""
 
-    def __init__(self, request: pb.Open, detector: Detector | None, max_checkpoint_bytes: int) -> None:
+    def __init__(
+        self, request: pb.Open, detector: Detector | None, matcher: Matcher | None, max_checkpoint_bytes: int
+    ) -> None:
+        self._matcher = None if request.disable_fine_match else matcher
         self._manifest = detector.manifest if detector else None
         self._overrides = {field.name: value for field, value in request.thresholds.ListFields()}
         self._class_ids = self._find_classes(list(request.class_names))
@@ -39,10 +47,13 @@ class TrackedState:
             self._start(checkpoints.Header(epoch, weights, association, detector is None, 0))
             return
         try:
-            header, state = checkpoints.split_checkpoint(request.checkpoint, max_checkpoint_bytes)
+            appearances, rest = split_appearances(checkpoints.check_size(request.checkpoint, max_checkpoint_bytes))
+            header, state = checkpoints.split_checkpoint(rest)
             self.appearance_dropped = header.weights != weights and not header.brings_detections
             self._start(header._replace(weights=weights, association=request.association or header.association))
             self._tracker.restore(state, keep_appearance=not self.appearance_dropped)
+            if self._gallery and not self._gallery.restore(appearances):
+                self.appearance_dropped = True
         except CheckpointError as error:
             raise StreamError(f"the checkpoint is refused ({error}); open without it to start a new epoch") from None
 
@@ -70,15 +81,17 @@ class TrackedState:
             self._set_header(self.header._replace(frames_to_skip=job.frames_to_skip))
         return tracks
 
-    def checkpoint(self) -> bytes:
-        """The state after the last tracked frame."""
-        return self._header_bytes + self._tracker.checkpoint()
+    def checkpoint(self) -> tuple[bytes, dict[int, bytes]]:
+        """The state after the last tracked frame, and by ID the appearances that changed since the last call."""
+        return self._header_bytes + self._tracker.checkpoint(), self._gallery.take_changes() if self._gallery else {}
 
     def _update(self, job: Job, motion: np.ndarray | None) -> Tracks:
-        found = job.detections
+        found, gallery, views = job.detections, self._gallery, None
         if found is None:
             return self._tracker.propagate(job.time, frame_size=job.source_size, camera_motion=motion)
-        return self._tracker.update(
+        if gallery and job.image is not None:
+            views = Views(gallery.matcher, job.image, found.boxes, job.source_size)
+        tracks = self._tracker.update(
             found.boxes,
             found.scores,
             job.time,
@@ -88,7 +101,14 @@ class TrackedState:
             frame_size=job.source_size,
             camera_motion=motion,
             score_boxes=found.score_boxes,
+            compare_pairs=partial(gallery.compare, views) if gallery and views else None,
         )
+        if gallery:
+            gallery.forget(tracks.ended_ids)
+            if views:
+                gallery.refresh(views, tracks, job.time or 0.0)
+                job.fine_match_seconds, job.fine_match_crops = views.seconds, len(views.maps)
+        return tracks
 
     def _start(self, header: checkpoints.Header) -> None:
         if header.association not in ASSOCIATION_NAMES:
@@ -103,6 +123,8 @@ class TrackedState:
         except ValueError as error:
             raise StreamError(str(error)) from None
         self._tracker = Tracker(ASSOCIATION_NAMES[header.association], settings=settings)
+        is_adaptive = header.association == pb.ASSOCIATION_ADAPTIVE
+        self._gallery = Gallery(self._matcher) if self._matcher and is_adaptive else None
         self._set_header(header)
 
     def _set_header(self, header: checkpoints.Header) -> None:
@@ -118,8 +140,5 @@ class TrackedState:
 
 def _of_classes(found: FrameResult, class_ids: list[int]) -> FrameResult:
     kept = np.isin(found.class_ids, class_ids)
-    extras = (found.embeddings, found.visibility, found.visible_shares)
-    embeddings, visibility, shares = (None if column is None else column[kept] for column in extras)
-    return FrameResult(
-        found.boxes[kept], found.scores[kept], found.class_ids[kept], embeddings, visibility, shares, found.score_boxes
-    )
+    columns: dict[str, Any] = {field.name: getattr(found, field.name) for field in fields(found)}
+    return FrameResult(**columns | {name: rows[kept] for name, rows in columns.items() if isinstance(rows, np.ndarray)})

@@ -75,7 +75,7 @@ class TrackResponse(_message.Message):
     def __init__(self, opened: _Optional[_Union[Opened, _Mapping]] = ..., answer: _Optional[_Union[Answer, _Mapping]] = ..., move: _Optional[_Union[Move, _Mapping]] = ...) -> None: ...
 
 class Open(_message.Message):
-    __slots__ = ("name", "association", "mode", "checkpoint", "previous_frame", "class_names", "thresholds", "detection_interval_frames", "include_visibility", "include_embeddings", "omit_checkpoints", "fixed_camera")
+    __slots__ = ("name", "association", "mode", "checkpoint", "previous_frame", "class_names", "thresholds", "detection_interval_frames", "include_visibility", "include_embeddings", "omit_checkpoints", "fixed_camera", "disable_fine_match")
     NAME_FIELD_NUMBER: _ClassVar[int]
     ASSOCIATION_FIELD_NUMBER: _ClassVar[int]
     MODE_FIELD_NUMBER: _ClassVar[int]
@@ -88,6 +88,7 @@ class Open(_message.Message):
     INCLUDE_EMBEDDINGS_FIELD_NUMBER: _ClassVar[int]
     OMIT_CHECKPOINTS_FIELD_NUMBER: _ClassVar[int]
     FIXED_CAMERA_FIELD_NUMBER: _ClassVar[int]
+    DISABLE_FINE_MATCH_FIELD_NUMBER: _ClassVar[int]
     name: str
     association: Association
     mode: Mode
@@ -100,7 +101,8 @@ class Open(_message.Message):
     include_embeddings: bool
     omit_checkpoints: bool
     fixed_camera: bool
-    def __init__(self, name: _Optional[str] = ..., association: _Optional[_Union[Association, str]] = ..., mode: _Optional[_Union[Mode, str]] = ..., checkpoint: _Optional[bytes] = ..., previous_frame: _Optional[_Union[Frame, _Mapping]] = ..., class_names: _Optional[_Iterable[str]] = ..., thresholds: _Optional[_Union[Thresholds, _Mapping]] = ..., detection_interval_frames: _Optional[int] = ..., include_visibility: bool = ..., include_embeddings: bool = ..., omit_checkpoints: bool = ..., fixed_camera: bool = ...) -> None: ...
+    disable_fine_match: bool
+    def __init__(self, name: _Optional[str] = ..., association: _Optional[_Union[Association, str]] = ..., mode: _Optional[_Union[Mode, str]] = ..., checkpoint: _Optional[bytes] = ..., previous_frame: _Optional[_Union[Frame, _Mapping]] = ..., class_names: _Optional[_Iterable[str]] = ..., thresholds: _Optional[_Union[Thresholds, _Mapping]] = ..., detection_interval_frames: _Optional[int] = ..., include_visibility: bool = ..., include_embeddings: bool = ..., omit_checkpoints: bool = ..., fixed_camera: bool = ..., disable_fine_match: bool = ...) -> None: ...
 
 class Thresholds(_message.Message):
     __slots__ = ("low_score", "high_score", "birth_score")
@@ -201,20 +203,30 @@ class Limits(_message.Message):
     def __init__(self, max_streams: _Optional[int] = ..., max_frame_pixels: _Optional[int] = ..., max_frame_bytes: _Optional[int] = ..., max_detections: _Optional[int] = ..., max_checkpoint_bytes: _Optional[int] = ..., max_idle_seconds: _Optional[float] = ...) -> None: ...
 
 class Answer(_message.Message):
-    __slots__ = ("sequence", "tracks", "dropped", "error", "checkpoint", "times")
+    __slots__ = ("sequence", "tracks", "dropped", "error", "checkpoint", "times", "appearances")
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
     TRACKS_FIELD_NUMBER: _ClassVar[int]
     DROPPED_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
     CHECKPOINT_FIELD_NUMBER: _ClassVar[int]
     TIMES_FIELD_NUMBER: _ClassVar[int]
+    APPEARANCES_FIELD_NUMBER: _ClassVar[int]
     sequence: int
     tracks: Tracks
     dropped: Dropped
     error: FrameError
     checkpoint: bytes
     times: StageTimes
-    def __init__(self, sequence: _Optional[int] = ..., tracks: _Optional[_Union[Tracks, _Mapping]] = ..., dropped: _Optional[_Union[Dropped, _Mapping]] = ..., error: _Optional[_Union[FrameError, _Mapping]] = ..., checkpoint: _Optional[bytes] = ..., times: _Optional[_Union[StageTimes, _Mapping]] = ...) -> None: ...
+    appearances: _containers.RepeatedCompositeFieldContainer[Appearance]
+    def __init__(self, sequence: _Optional[int] = ..., tracks: _Optional[_Union[Tracks, _Mapping]] = ..., dropped: _Optional[_Union[Dropped, _Mapping]] = ..., error: _Optional[_Union[FrameError, _Mapping]] = ..., checkpoint: _Optional[bytes] = ..., times: _Optional[_Union[StageTimes, _Mapping]] = ..., appearances: _Optional[_Iterable[_Union[Appearance, _Mapping]]] = ...) -> None: ...
+
+class Appearance(_message.Message):
+    __slots__ = ("track_id", "data")
+    TRACK_ID_FIELD_NUMBER: _ClassVar[int]
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    track_id: int
+    data: bytes
+    def __init__(self, track_id: _Optional[int] = ..., data: _Optional[bytes] = ...) -> None: ...
 
 class Tracks(_message.Message):
     __slots__ = ("ids", "boxes_pixels", "scores", "class_ids", "predicted", "detection_indices", "visible_shares", "visibility", "embeddings", "ended_ids", "rejected_detection_indices")
