@@ -45,11 +45,10 @@ class Stream(Session):
             try:
                 for frame in frames:
                     room.acquire()
+                    if stopped.is_set():
+                        return
                     pending = self._encode(as_frame(frame))
-                    with self._lock:
-                        if stopped.is_set():
-                            return
-                        self._send(pending)
+                    self._send(pending)
                     sent.put(pending)
                 sent.put(None)
             except BaseException as error:

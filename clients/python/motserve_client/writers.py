@@ -111,8 +111,8 @@ class VideoWriter(Writer):
         time = (result.sequence - 1) / DEFAULT_FPS if result.frame.time is None else result.frame.time
         if self._video is None:
             self._video, self._origin = self._add_video(image), time
-        image = cv2.resize(image, (self._video.width, self._video.height))
-        picture = av.VideoFrame.from_ndarray(image, format="bgr24")
+        fitted = np.asarray(cv2.resize(image, (self._video.width, self._video.height)), np.uint8)
+        picture = av.VideoFrame.from_ndarray(fitted, format="bgr24")
         # Times must rise, by at least the millisecond that Matroska counts in.
         earliest = self._last_tick + TICKS_PER_SECOND // 1000 if self._last_tick >= 0 else 0
         picture.pts = self._last_tick = max(earliest, round((time - self._origin) * TICKS_PER_SECOND))

@@ -31,7 +31,7 @@ class ProbeServer(socketserver.ThreadingTCPServer):
         self.ready = False
         threading.Thread(target=self.serve_forever, args=(SHUTDOWN_POLL_SECONDS,), name="probes", daemon=True).start()
 
-    def handle_error(self, *_request: object) -> None:  # type: ignore[override]
+    def handle_error(self, *_request: object) -> None:
         """A scraper that hangs up is no fault of ours, and the default prints a traceback into the log."""
 
     def close(self) -> None:
@@ -63,5 +63,5 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
 
-    def log_message(self, *_message: object) -> None:  # type: ignore[override]
+    def log_message(self, *_message: object) -> None:
         """Probes come every few seconds, and would drown the log."""

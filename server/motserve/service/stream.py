@@ -35,7 +35,7 @@ class Stream:
         self._unanswered: deque[Job] = deque()
         self._in_pipeline = 0
         self._newest: Job | None = None  # A live stream's frame that waits for room in the pipeline.
-        self._is_quick = True
+        self._is_quick = False
         self._is_reading = True
         self._abandoned = False
         self._progress_at = perf_counter()
@@ -47,7 +47,7 @@ class Stream:
         """The sum of the frames' waits, which tells the server when it is overloaded."""
 
     async def open(self, request: pb.Open) -> pb.Opened:
-        """Build the pipeline and send `opened`, or raise StreamError."""
+        """Build the pipeline, or raise StreamError. `run` sends `opened`, under the same idle limit as any answer."""
         resources = self._resources
         self._pipeline = await self._loop.run_in_executor(
             resources.decode_pool, Pipeline, request, resources, self._hand_over
@@ -64,7 +64,7 @@ class Stream:
             limits=resources.limits,
             appearance_dropped=state.appearance_dropped,
         )
-        await self._context.write(pb.TrackResponse(opened=opened).SerializeToString())
+        self._unanswered.append(Job(0, 0, response=pb.TrackResponse(opened=opened).SerializeToString()))
         return opened
 
     async def run(self) -> None:
@@ -158,7 +158,7 @@ class Stream:
     def _settle(self, job: Job, response: bytes) -> None:
         job.response = response
         self.frame_count += 1
-        self._is_quick = job.associate_seconds < QUICK_ASSOCIATION_SECONDS
+        self._is_quick = 0 < job.associate_seconds < QUICK_ASSOCIATION_SECONDS
         self._wake_writer.set()
 
     async def _write_answers(self) -> None:
