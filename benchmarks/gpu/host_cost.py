@@ -49,9 +49,8 @@ def main() -> None:
                 for result in detector.detect(frames):
                     result.release()
                 costs.append((time.thread_time() - started - sum(waits)) / len(frames))
-    print(
-        f"{MODEL}, {len(frames)} frames a batch: {1e6 * statistics.median(costs):.0f} µs a frame, {len(waits)} waits a batch"
-    )
+    microseconds = 1e6 * statistics.median(costs)
+    print(f"{MODEL}, {len(frames)} frames a batch: {microseconds:.0f} µs a frame, {len(waits)} waits a batch")
 
 
 if __name__ == "__main__":

@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
-from numba import njit
 
+from motserve_kernels.compiling import compiled
 from motserve_kernels.roi.layout import ROI_COLUMNS
 
 DELTA_SCALES = (0.1, 0.1, 0.2, 0.2)
@@ -12,7 +12,7 @@ MAX_LOG_EDGE = 8.0  # e⁸ cells is far past any input; the limits only keep exp
 MAX_LOG_GROWTH = math.log(1000 / 16)  # Faster R-CNN's.
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def decode_anchors(
     logits: np.ndarray, cells: np.ndarray, edges: np.ndarray, map_width: int, stride: int, threshold: float
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -35,7 +35,7 @@ def decode_anchors(
     return rois[:count], probabilities[:count]
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def refine_boxes(rois: np.ndarray, verdicts: np.ndarray) -> np.ndarray:
     """Move and resize each RoI by its verdict's deltas, which are Faster R-CNN's (dx, dy, log dw, log dh)."""
     boxes = np.empty((len(rois), 4), np.float32)

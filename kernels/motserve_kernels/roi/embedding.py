@@ -6,8 +6,8 @@ Unit length makes the equation's division by the number of visible bins needless
 import math
 
 import numpy as np
-from numba import njit
 
+from motserve_kernels.compiling import compiled
 from motserve_kernels.cuda.gpu import DeviceArray, Stream
 from motserve_kernels.roi.layout import RoiLayout
 from motserve_kernels.roi.sampling import TAPS, axis_taps
@@ -15,7 +15,7 @@ from motserve_kernels.roi.sampling import TAPS, axis_taps
 SHORTEST_NORM = 1e-12
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def masked_embedding(maps: np.ndarray, rois: np.ndarray, masks: np.ndarray, grid: int, scale: float) -> np.ndarray:
     """Pool B×H×W×E maps into R×E unit vectors, over each mask's bins. An empty mask takes them all."""
     _, height, width, channels = maps.shape

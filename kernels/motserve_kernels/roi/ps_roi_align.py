@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
-from numba import njit
 
+from motserve_kernels.compiling import compiled
 from motserve_kernels.cuda.gpu import DeviceArray, Stream
 from motserve_kernels.roi.layout import RoiLayout
 from motserve_kernels.roi.sampling import TAPS, axis_taps
@@ -12,7 +12,7 @@ from motserve_kernels.roi.sampling import TAPS, axis_taps
 THREADS = 256
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def ps_roi_align(maps: np.ndarray, rois: np.ndarray, grid: int, scale: float) -> np.ndarray:
     """Pool B×H×W×(K²·C) maps into R×K²×C values."""
     _, height, width, depth = maps.shape

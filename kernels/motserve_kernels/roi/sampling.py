@@ -5,13 +5,14 @@ A sample more than one cell outside the map adds nothing; a nearer one takes the
 """
 
 import numpy as np
-from numba import njit
+
+from motserve_kernels.compiling import compiled
 
 SAMPLES = 2
 TAPS = 2 * SAMPLES  # The cells that one bin reads along one axis.
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def axis_taps(rois: np.ndarray, axis: int, grid: int, scale: float, size: int) -> tuple[np.ndarray, np.ndarray]:
     """Return K×R×TAPS cells and their weights along x (axis 0) or y. Bilinear weights factor, so two axes tell all."""
     cells = np.empty((grid, len(rois), TAPS), np.uint32)  # Unsigned spares Numba its check for negative indices.

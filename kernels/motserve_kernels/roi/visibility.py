@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
-from numba import njit
 
+from motserve_kernels.compiling import compiled
 from motserve_kernels.cuda.gpu import DeviceArray, Stream
 from motserve_kernels.roi.layout import DELTAS, VERDICT, RoiLayout, VisibilityRule
 
@@ -13,7 +13,7 @@ SCORE_THREADS = 64
 BAND_SLACK = 1e-6  # Equal bins have no spread, and rounding alone must not put them outside the band.
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def _softmax(logits: np.ndarray, probabilities: np.ndarray) -> None:
     """Turn one RoI's K²×C logits into probabilities, bin by bin."""
     bins, classes = logits.shape
@@ -29,7 +29,7 @@ def _softmax(logits: np.ndarray, probabilities: np.ndarray) -> None:
             probabilities[index, class_id] /= total
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def _masked_mean(values: np.ndarray, column: int, mask: np.uint64) -> float:
     """Average one column over the mask's bins. An empty mask takes them all."""
     total, count = 0.0, 0
@@ -40,7 +40,7 @@ def _masked_mean(values: np.ndarray, column: int, mask: np.uint64) -> float:
     return total / count
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def _visible_range(
     probabilities: np.ndarray, class_id: int, mean: float, rule: int, threshold: float
 ) -> tuple[float, float]:
@@ -54,12 +54,12 @@ def _visible_range(
     return mean - spread, mean + spread
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def _centre_inside(start: float, end: float, scale: float, grid: int, index: int, size: int) -> bool:
     return 0.0 <= (start + (index + 0.5) * (end - start) / grid) * scale <= size
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def _aggregate(
     logits: np.ndarray,
     deltas: np.ndarray,
@@ -128,7 +128,7 @@ def launch_aggregate(
     stream.launch("roi/visibility.cu", "aggregate", len(rois), MAX_BINS, *arrays, *sizes, *_settings(layout))
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def class_probability(logits: np.ndarray, class_ids: np.ndarray) -> np.ndarray:
     """Equation 8 for a given class of each RoI, from pooled R×K²×C logits."""
     scores = np.empty(len(logits), np.float32)
