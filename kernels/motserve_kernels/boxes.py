@@ -4,21 +4,22 @@ Boxes are rows of (left, top, right, bottom) in pixels, and no boxes are a 0×4 
 """
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike, NDArray
+
+from motserve_kernels.compiling import compiled
 
 Box = tuple[float, float, float, float]
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 
 
-@njit(cache=True)
+@compiled
 def area(box: Box) -> float:
     """Return the area of one box."""
     return (box[2] - box[0]) * (box[3] - box[1])
 
 
-@njit(cache=True)
+@compiled
 def intersection(first: Box, second: Box) -> float:
     """Return the area that two boxes share."""
     width = min(first[2], second[2]) - max(first[0], second[0])
@@ -26,20 +27,20 @@ def intersection(first: Box, second: Box) -> float:
     return max(width, 0.0) * max(height, 0.0)
 
 
-@njit(cache=True)
+@compiled
 def iou(first: Box, second: Box) -> float:
     """Return the intersection over union of two boxes: 0 if either is empty."""
     shared = intersection(first, second)
     return shared / (area(first) + area(second) - shared) if shared > 0.0 else 0.0
 
 
-@njit(cache=True)
+@compiled
 def box_at(boxes: Floats, row: int) -> Box:
     """Return one row as a tuple, which compiled loops keep in registers."""
     return boxes[row, 0], boxes[row, 1], boxes[row, 2], boxes[row, 3]
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _fill_iou_matrix(first: Floats, second: Floats) -> Floats:
     overlaps = np.empty((len(first), len(second)))
     for first_row in range(len(first)):
@@ -48,7 +49,7 @@ def _fill_iou_matrix(first: Floats, second: Floats) -> Floats:
     return overlaps
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _unsuppressed(boxes: Floats, groups: Indices, iou_threshold: float) -> Indices:
     """Return the rows that no earlier kept box of their group covers, of boxes sorted best first."""
     kept = np.empty(len(boxes), np.int64)

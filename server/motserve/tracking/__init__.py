@@ -1,7 +1,7 @@
 """The association: boxes, scores and a time in, tracks out. It loads no network and reads no video.
 
-`tracker.Tracker.update` lists a frame's steps in order. `adaptive` and `motdt` are the two associations; they share
-the records of `table`, the filter, the candidate pairs and the tracks' life cycle.
+`tracker` is the public face, and `steps` lists a frame's steps in order. `adaptive` and `motdt` are the two
+associations; they share the records of `table`, the filter, the candidate pairs and the tracks' life cycle.
 """
 
 from motserve.tracking.checkpoint import CheckpointError

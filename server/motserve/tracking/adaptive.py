@@ -8,11 +8,12 @@ import math
 
 import numpy as np
 
-from motserve.tracking.appearance import add_verdicts, embedding_verdicts
-from motserve.tracking.assignment import assign, best_rivals, gains_of, link, open_pairs
+from motserve.tracking.appearance import settle_recalls, weigh_embeddings, weigh_similarities
+from motserve.tracking.assignment import best_rivals, gains_of, link, link_unrivalled, open_pairs, solve
+from motserve.tracking.compiler import compiled
 from motserve.tracking.detections import one_each
 from motserve.tracking.frame import ComparePairs, Frame
-from motserve.tracking.table import BASE_WINDOW, Record, Records, compiled
+from motserve.tracking.table import BASE_WINDOW, Record, Records
 
 MIN_OVERLAP = 0.4
 EASY_MATCH = 0.85
@@ -28,47 +29,47 @@ def base_overlap(track: Record) -> float:
 
 
 @compiled
-def link_easy_pairs(pairs: Records, tracks: Records, detections: Records, rules: Record) -> int:
+def link_easy_pairs(pairs: Records, tracks: Records, detections: Records, rules: Record, compares: bool) -> int:
     """Stage 1: make each pair that alone in its row and column matches as well as usual. Return how many."""
     degrees = np.zeros(len(pairs))
     for index, pair in enumerate(pairs):
-        if pair.overlap >= MIN_OVERLAP and tracks[pair.track].unseen_seconds <= rules.max_lost_seconds:
-            degrees[index] = pair.overlap / base_overlap(tracks[pair.track])
+        track = tracks[pair.track]
+        # A newcomer has no base IoU until its confirming match seeds it.
+        if pair.overlap >= MIN_OVERLAP and track.id > 0 and track.unseen_seconds <= rules.max_lost_seconds:
+            degrees[index] = pair.overlap / base_overlap(track)
     rival_degrees = best_rivals(pairs, degrees, len(tracks), len(detections))
     rival_gains = best_rivals(pairs, gains_of(pairs), len(tracks), len(detections))
     settled = 0
     for index, pair in enumerate(pairs):
         easy = degrees[index] >= EASY_MATCH > max(rival_degrees[index, 0], rival_degrees[index, 1])
-        # Ours: a pair is not easy if the fuller evidence prefers a rival.
-        if easy and (rules.paper or pair.gain > max(rival_gains[index, 0], rival_gains[index, 1])):
+        # Ours: a pair is not easy if the fuller evidence leaves room for its rivals,
+        # or if it returns from out of sight and Fine-Match can have a look.
+        clear = pair.gain > rival_gains[index, 0] + rival_gains[index, 1]
+        if easy and (rules.paper or (clear and not (compares and tracks[pair.track].lost))):
             link(pair, tracks, detections)
             settled += 1
     return settled
 
 
-def _fine_match(frame: Frame, hard: Records, compare_pairs: ComparePairs) -> np.ndarray:
-    """Return a verdict from -1 to 1 on each hard pair, from one call; NaN where there is none."""
-    verdicts = np.full(len(hard), math.nan)
-    track_ids = frame.tracks["id"][hard["track"]]
-    named = track_ids > 0
-    if named.any():
-        rows = frame.detections["row"][hard["detection"][named]].astype(np.int64)
-        similarities = one_each("compare_pairs' result", compare_pairs(track_ids[named], rows), len(rows))
-        verdicts[named] = 2 * similarities.clip(0, 1) - 1
-    return verdicts
+def _fine_match(hard: Records, frame: Frame, compare_pairs: ComparePairs) -> None:
+    """Have the hard pairs compared, in one call. Nameless tracks and hopeless scraps are not worth a network's time."""
+    track_ids, detections = frame.tracks["id"][hard["track"]], frame.detections[hard["detection"]]
+    chosen = np.flatnonzero((track_ids > 0) & ((detections["sureness"] >= 0) | (hard["gain"] > 0)))
+    if len(chosen):
+        similarities = compare_pairs(track_ids[chosen], detections["row"][chosen].astype(np.int64))
+        weigh_similarities(hard, chosen, one_each("compare_pairs' result", similarities, len(chosen)), frame.rules)
 
 
 def associate(frame: Frame) -> int:
     """Link tracks with detections, and return how many pairs stage 1 settled."""
-    tracks, detections, rules = frame.tracks, frame.detections, frame.rules
-    settled = link_easy_pairs(frame.pairs, tracks, detections, rules)
-    hard = frame.pairs
-    if frame.compare_pairs is not None or len(frame.embeddings):
-        hard = open_pairs(hard, tracks, detections, -math.inf)
-        verdicts = embedding_verdicts(hard, detections, frame.looks, frame.embeddings, frame.stream)
-        if frame.compare_pairs is not None:
-            compared = _fine_match(frame, hard, frame.compare_pairs)
-            verdicts = np.where(np.isnan(compared), verdicts, compared)
-        add_verdicts(hard, verdicts, tracks, rules)
-    assign(hard, tracks, detections)
+    pairs, tracks, detections, rules = frame.pairs, frame.tracks, frame.detections, frame.rules
+    if frame.embeddings.size:
+        weigh_embeddings(pairs, tracks, detections, frame.looks, frame.embeddings, frame.stream, rules)
+    settled = link_easy_pairs(pairs, tracks, detections, rules, frame.compare_pairs is not None)
+    if frame.compare_pairs is not None:
+        pairs = open_pairs(pairs, tracks, detections, -math.inf)
+        _fine_match(pairs, frame, frame.compare_pairs)
+    if frame.recalls:
+        settle_recalls(pairs, tracks, rules)
+    solve(link_unrivalled(pairs, tracks, detections), tracks, detections)
     return settled

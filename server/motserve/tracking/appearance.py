@@ -8,7 +8,8 @@ import math
 
 import numpy as np
 
-from motserve.tracking.table import NONE, Embeddings, Record, Records, clamp, compiled
+from motserve.tracking.compiler import compiled
+from motserve.tracking.table import NONE, Embeddings, Record, Records, clamp
 
 FIRST_SAME_DISTANCE = 0.1
 FIRST_OTHER_DISTANCE = 0.6
@@ -18,8 +19,9 @@ MIN_SEPARATION = 0.1
 NEUTRAL_POINT = 0.5
 #: The most that appearance can add to a gain or take from it, at an `appearance_weight` of 1.
 MAX_EVIDENCE = 6.0
-#: Past `max_lost_seconds`, a match needs at least this share of that.
-RECALL_SHARE = 0.3
+#: Past `max_lost_seconds`, a match needs at least this verdict.
+RECALL_VERDICT = 0.4
+RECALL_PRIORITY = 3.0
 #: PSMOT's equation 15: the share of a track's look that a new view replaces.
 LOOK_RATE = 0.1
 #: A view counts for nothing at this visible share, and fully at 1.
@@ -57,30 +59,48 @@ def _clarity(detection: Record) -> float:
 
 
 @compiled
-def embedding_verdicts(
-    pairs: Records, detections: Records, looks: Embeddings, embeddings: Embeddings, stream: Record
-) -> np.ndarray:
-    """Return for each pair a verdict from -1 (another object) through 0 (unknown) to 1 (the same)."""
-    verdicts = np.zeros(len(pairs))
-    if len(embeddings) == 0:
-        return verdicts
-    separation = stream.other_distance - stream.same_distance
-    neutral = stream.same_distance + NEUTRAL_POINT * separation
-    for index, pair in enumerate(pairs):
-        detection = detections[pair.detection]
-        distance = cosine_distance(looks, pair.track, embeddings, detection.row)
-        if not math.isnan(distance):
-            verdict = (neutral - distance) / (NEUTRAL_POINT * max(separation, MIN_SEPARATION))
-            verdicts[index] = clamp(verdict, -1.0, 1.0) * _clarity(detection)
-    return verdicts
+def _give_verdict(pair: Record, verdict: float, rules: Record) -> None:
+    pair.gain += rules.appearance_weight * MAX_EVIDENCE * (verdict - pair.verdict)
+    pair.verdict = verdict
 
 
 @compiled
-def add_verdicts(pairs: Records, verdicts: np.ndarray, tracks: Records, rules: Record) -> None:
-    """Add appearance to the gains, and close the pairs of long-lost tracks that it does not vouch for."""
-    for index, pair in enumerate(pairs):
-        pair.gain += rules.appearance_weight * MAX_EVIDENCE * verdicts[index]
-        if tracks[pair.track].unseen_seconds > rules.max_lost_seconds and verdicts[index] < RECALL_SHARE:
+def weigh_embeddings(
+    pairs: Records,
+    tracks: Records,
+    detections: Records,
+    looks: Embeddings,
+    embeddings: Embeddings,
+    stream: Record,
+    rules: Record,
+) -> None:
+    """Add the embeddings' verdict to the gain of each pair with a confirmed track."""
+    separation = stream.other_distance - stream.same_distance
+    neutral = stream.same_distance + NEUTRAL_POINT * separation
+    for pair in pairs:
+        detection = detections[pair.detection]
+        distance = cosine_distance(looks, pair.track, embeddings, detection.row)
+        if tracks[pair.track].id > 0 and not math.isnan(distance):
+            verdict = (neutral - distance) / (NEUTRAL_POINT * max(separation, MIN_SEPARATION))
+            _give_verdict(pair, clamp(verdict, -1.0, 1.0) * _clarity(detection), rules)
+
+
+@compiled
+def weigh_similarities(pairs: Records, chosen: np.ndarray, similarities: np.ndarray, rules: Record) -> None:
+    """Let Fine-Match's similarities of the chosen pairs, where known, replace the embeddings' verdicts."""
+    for index, similarity in enumerate(similarities):
+        if not math.isnan(similarity):
+            _give_verdict(pairs[chosen[index]], 2 * clamp(similarity, 0.0, 1.0) - 1, rules)
+
+
+@compiled
+def settle_recalls(pairs: Records, tracks: Records, rules: Record) -> None:
+    """Close the pairs of long-lost tracks unless appearance vouches for them; then they go before a nameless track."""
+    for pair in pairs:
+        track = tracks[pair.track]
+        if track.lost and pair.verdict >= RECALL_VERDICT and pair.gain > 0:
+            pair.gain += RECALL_PRIORITY
+        elif track.unseen_seconds > rules.max_lost_seconds:
             pair.gain = 0.0
 
 

@@ -6,7 +6,8 @@ Nearly every pair has no serious rival, and is made on sight. `lap` solves what 
 import lap
 import numpy as np
 
-from motserve.tracking.table import NONE, Record, Records, compiled
+from motserve.tracking.compiler import compiled
+from motserve.tracking.table import NONE, Record, Records
 
 
 @compiled
@@ -62,6 +63,8 @@ def gains_of(pairs: Records) -> np.ndarray:
 def link_unrivalled(pairs: Records, tracks: Records, detections: Records) -> Records:
     """Make each pair that gains more than the two it could displace, as any best assignment does; return the rest."""
     pairs = open_pairs(pairs, tracks, detections, 0.0)
+    if len(pairs) == 0:
+        return pairs
     rivals = best_rivals(pairs, gains_of(pairs), len(tracks), len(detections))
     for index, pair in enumerate(pairs):
         if pair.gain > rivals[index, 0] + rivals[index, 1]:
@@ -113,10 +116,9 @@ def link_solution(columns: np.ndarray, cells: np.ndarray, pairs: Records, tracks
             link(pairs[cells[row, column]], tracks, detections)
 
 
-def assign(pairs: Records, tracks: Records, detections: Records) -> None:
-    """Match the open pairs of positive gain so that their total gain is greatest."""
-    rest = link_unrivalled(pairs, tracks, detections)
-    if len(rest):
-        for costs, cells in lay_out_knots(rest, len(tracks), len(detections)):
+def solve(rivals: Records, tracks: Records, detections: Records) -> None:
+    """Finish the assignment, on the pairs that `link_unrivalled` left."""
+    if len(rivals):
+        for costs, cells in lay_out_knots(rivals, len(tracks), len(detections)):
             columns, _ = lap.lapjv(costs, return_cost=False)
-            link_solution(columns, cells, rest, tracks, detections)
+            link_solution(columns, cells, rivals, tracks, detections)

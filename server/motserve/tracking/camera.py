@@ -5,8 +5,9 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from motserve.tracking.compiler import compiled
 from motserve.tracking.detections import MAX_COORDINATE, MIN_SIDE
-from motserve.tracking.table import AXES, Records, compiled
+from motserve.tracking.table import AXES, Records
 
 MAX_ZOOM = 100.0
 

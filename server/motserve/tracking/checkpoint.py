@@ -11,6 +11,8 @@ import numpy as np
 
 from motserve.tracking.detections import MAX_EMBEDDING_SIZE, MIN_SIDE
 from motserve.tracking.lifecycle import MAX_STATE
+from motserve.tracking.noise import AGILITY_RANGE, JITTER_RANGE
+from motserve.tracking.scores import MAX_LOGIT
 from motserve.tracking.table import MAX_TRACKS, STREAM, TRACK, Record, Records, TrackTable
 
 MAGIC = b"MOTC"
@@ -19,7 +21,6 @@ _HEADER = struct.Struct("<4sIII")  # magic, version, tracks, embedding size
 _CHECKSUM = struct.Struct("<I")
 _MAX_COUNTER = 2**62
 _MAX_VALUE = 1e30
-_MAX_LOGARITHM = 20.0
 
 #: Bounds narrower than ±_MAX_VALUE, by field.
 _RANGES = {
@@ -28,11 +29,11 @@ _RANGES = {
     "frames": (0, _MAX_COUNTER),
     "last_id": (0, _MAX_COUNTER),
     "frame_size": (0, MAX_STATE),
-    "typical_logit": (-_MAX_LOGARITHM, _MAX_LOGARITHM),
+    "typical_logit": (-2 * MAX_LOGIT, 2 * MAX_LOGIT),
     "score_weight": (0, _MAX_VALUE),
-    "log_agility": (-_MAX_LOGARITHM, _MAX_LOGARITHM),
-    "log_jitter": (-_MAX_LOGARITHM, _MAX_LOGARITHM),
-    "noise_samples": (0, _MAX_VALUE),
+    "agility": (1 / AGILITY_RANGE, AGILITY_RANGE),
+    "jitter": (1 / JITTER_RANGE, JITTER_RANGE),
+    "pace": (0, _MAX_VALUE),
     "id": (0, _MAX_COUNTER),
     "position": (np.array([-MAX_STATE, -MAX_STATE, MIN_SIDE / 2, MIN_SIDE / 2]), MAX_STATE),
     "position_variance": (0, _MAX_VALUE),
@@ -95,6 +96,8 @@ def read_checkpoint(data: bytes, keep_appearance: bool) -> tuple[Record, TrackTa
     ids = tracks["id"][tracks["id"] > 0]
     if len(np.unique(ids)) < len(ids) or (ids > streams["last_id"]).any():
         raise CheckpointError("the checkpoint's track IDs repeat, or were never given out")
+    if tracks["shown"][tracks["id"] == 0].any():
+        raise CheckpointError("the checkpoint shows a track that has no ID")
     if not keep_appearance:
         tracks["described"] = False
         return streams[0], TrackTable(tracks)

@@ -1,28 +1,28 @@
 """Checks a frame's input, and turns it into `DETECTION` records in an order that does not depend on the caller's."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from motserve.tracking.table import DETECTION, NONE, Embeddings, Record, Records, clamp, compiled
+from motserve.tracking.compiler import compiled
+from motserve.tracking.table import DETECTION, NONE, Embeddings, Record, Records, clamp
 
 MAX_DETECTIONS = 5_000
 MAX_EMBEDDING_SIZE = 2_048
 MAX_COORDINATE = 1e6
 MIN_SIDE = 1e-3
 MAX_CLASS_ID = 2**31 - 1
+SCORE_KEY = 1e8
+#: Roots of primes have no simple ratios, so boxes on a regular grid still get distinct keys.
+TIE_WEIGHTS = (2**0.5, 3**0.5, 5**0.5, 7**0.5, 11**0.5)
+_ABSENT = np.empty(0)
+_NO_EMBEDDINGS = np.empty((0, 0), np.float32)
 
 
-class FrameInput(NamedTuple):
-    """A frame's arrays, each of the one type that the steps are compiled for. What was not given is empty."""
-
-    boxes: NDArray[np.float64]
-    scores: NDArray[np.float64]
-    class_ids: NDArray[np.float64]
-    visible_shares: NDArray[np.float64]
-    embeddings: Embeddings
+#: Boxes, scores, class IDs, visible shares and embeddings, each of the one type that the steps are compiled for.
+#: What was not given is empty.
+FrameInput = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, Embeddings]
 
 
 def check_input(
@@ -41,13 +41,12 @@ def check_input(
     count = len(checked_boxes)
     if count > MAX_DETECTIONS:
         raise ValueError(f"a frame may hold at most {MAX_DETECTIONS} detections, got {count}")
-    absent = np.empty(0)
-    return FrameInput(
+    return (
         checked_boxes,
         one_each("scores", scores, count),
-        absent if class_ids is None else one_each("class_ids", class_ids, count),
-        absent if visible_shares is None else one_each("visible_shares", visible_shares, count),
-        np.empty((0, 0), np.float32) if embeddings is None or count == 0 else _check_embeddings(embeddings, count),
+        _ABSENT if class_ids is None else one_each("class_ids", class_ids, count),
+        _ABSENT if visible_shares is None else one_each("visible_shares", visible_shares, count),
+        _NO_EMBEDDINGS if embeddings is None or count == 0 else _check_embeddings(embeddings, count),
     )
 
 
@@ -86,10 +85,22 @@ def _group_of(class_id: int, groups: np.ndarray) -> int:
     return class_id
 
 
-def canonical_order(frame: FrameInput) -> NDArray[np.intp]:
-    """Return the rows by rising score, with ties broken by content, so that shuffled input gives the same tracks."""
-    ties = [values for values in (frame.visible_shares, frame.class_ids) if len(values)]
-    return np.lexsort((*ties, *frame.boxes.T, frame.scores))
+@compiled
+def _visible_share(visible_shares: np.ndarray, row: int) -> float:
+    known = len(visible_shares) > 0 and math.isfinite(visible_shares[row])
+    return clamp(visible_shares[row], 0.0, 1.0) if known else 1.0
+
+
+@compiled
+def _sort_key(
+    boxes: np.ndarray, scores: np.ndarray, class_ids: np.ndarray, visible_shares: np.ndarray, row: int
+) -> float:
+    """Return one number that puts better scores first, and breaks ties by content, not by the given order."""
+    key = boxes[row, 0] - SCORE_KEY * min(scores[row], 1.0)
+    key += TIE_WEIGHTS[0] * boxes[row, 1] + TIE_WEIGHTS[1] * boxes[row, 2] + TIE_WEIGHTS[2] * boxes[row, 3]
+    if len(class_ids) > 0:
+        key += TIE_WEIGHTS[3] * class_ids[row]
+    return key + TIE_WEIGHTS[4] * _visible_share(visible_shares, row)
 
 
 @compiled
@@ -98,32 +109,31 @@ def read_detections(
     scores: np.ndarray,
     class_ids: np.ndarray,
     visible_shares: np.ndarray,
-    order: np.ndarray,
     groups: np.ndarray,
     rules: Record,
 ) -> tuple[Records, NDArray[np.int64]]:
     """Return the detections that reach the low score, best first, and the rows that were refused."""
-    detections = np.empty(len(boxes), DETECTION)
+    keys = np.full(len(boxes), math.inf)
     rejected = np.empty(len(boxes), np.int64)
     count = rejected_count = 0
-    for rank in range(len(boxes)):
-        if not _is_valid(boxes, scores, class_ids, rank):
-            rejected[rejected_count] = rank
+    for row in range(len(boxes)):
+        if not _is_valid(boxes, scores, class_ids, row):
+            rejected[rejected_count] = row
             rejected_count += 1
-        row = order[len(boxes) - 1 - rank]
-        if scores[row] < rules.low_score or not _is_valid(boxes, scores, class_ids, row):
-            continue
-        detection = detections[count]
-        count += 1
+        elif scores[row] >= rules.low_score:
+            keys[row] = _sort_key(boxes, scores, class_ids, visible_shares, row)
+            count += 1
+    detections = np.empty(count, DETECTION)
+    for index, row in enumerate(np.argsort(keys, kind="mergesort")[:count]):
+        detection = detections[index]
         for axis in range(2):
             detection.position[axis] = (boxes[row, axis] + boxes[row, axis + 2]) / 2
             detection.position[axis + 2] = boxes[row, axis + 2] - boxes[row, axis]
         detection.score = min(scores[row], 1.0)
-        known_share = len(visible_shares) > 0 and math.isfinite(visible_shares[row])
-        detection.visible_share = clamp(visible_shares[row], 0.0, 1.0) if known_share else 1.0
+        detection.visible_share = _visible_share(visible_shares, row)
         detection.class_id = int(class_ids[row]) if len(class_ids) > 0 else 0
         detection.group = _group_of(detection.class_id, groups)
         detection.crowding = 0.0
         detection.row = row
         detection.track = NONE
-    return detections[:count], rejected[:rejected_count]
+    return detections, rejected[:rejected_count]

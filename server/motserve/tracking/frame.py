@@ -24,5 +24,6 @@ class Frame(NamedTuple):
     embeddings: Embeddings
     stream: Record
     rules: Record
+    recalls: bool  # appearance is at hand, so lost tracks are kept longer and sought further
     score_boxes: ScoreBoxes | None
     compare_pairs: ComparePairs | None

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from motserve.tracking.table import Records, clamp, compiled
+from motserve.tracking.compiler import compiled
+from motserve.tracking.table import Records
 
 
 class Grid(NamedTuple):
@@ -23,7 +24,8 @@ class Grid(NamedTuple):
 @compiled
 def cell_along(offset: float, cell_size: float, cells: int) -> int:
     """Return the column or row at an offset from the grid's corner; beyond the grid, the outermost."""
-    return int(clamp(offset / cell_size, 0.0, cells - 1.0))
+    place = offset / cell_size
+    return int(min(place, cells - 1.0)) if place > 0 else 0  # NaN too must give a cell that exists.
 
 
 @compiled

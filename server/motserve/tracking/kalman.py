@@ -7,29 +7,30 @@ twelve numbers and a step a few multiplications.
 
 import math
 
+from motserve.tracking.compiler import compiled
 from motserve.tracking.detections import MIN_SIDE
-from motserve.tracking.table import AXES, Record, Records, compiled
+from motserve.tracking.table import AXES, Record, Records
 
-#: Starting values, for the centre and for the size. `noise.adapt_noise` fits the first two to the stream.
-CENTRE_JITTER = 0.025  # sizes: a sure detection's error
-SIZE_JITTER = 0.04
-CENTRE_AGILITY = 0.3  # sizes a second: how far velocity wanders in one second
-SIZE_AGILITY = 0.15
-CENTRE_SPEED = 1.0  # sizes a second: the spread of velocities in the long run
-SIZE_SPEED = 0.1
-CENTRE_WANDER = 0.05  # sizes in one second: movement that velocity does not explain
-SIZE_WANDER = 0.05
-BIRTH_SPEED = 1.5  # sizes a second
-VERTICAL_SHARE = 0.4  # things move less up and down the picture than across it
-SIDE_SHARE = 0.5
+#: Starting values, for the centre and for the size. `noise` fits jitter, agility and wander to the stream.
+CENTRE_JITTER = 0.017  # sizes: a sure detection's error
+SIZE_JITTER = 0.028
+CENTRE_AGILITY = 0.33  # sizes a second: how far velocity wanders in one second
+SIZE_AGILITY = 0.07
+CENTRE_SPEED = 3.0  # sizes a second: the spread of velocities in the long run
+SIZE_SPEED = 0.09
+CENTRE_WANDER = 0.11  # sizes in one second: movement that velocity does not explain
+SIZE_WANDER = 0.085
+#: A newcomer's speed is unknown to within this many sizes a second, plus the stream's usual speed.
+BIRTH_SPEED = 1.2
+VERTICAL_SHARE = 0.2  # things move less up and down the picture than across it
+VERTICAL_WANDER = 0.8  # and wander a little less
 MIN_FADING = 0.01  # a second; keeps the closed forms below well conditioned
 
 
 @compiled
 def size_along(record: Record, axis: int) -> float:
-    """Return the pixels that one size spans along an axis: between the box's side and the root of its area."""
-    side = record.position[2 + axis % 2]
-    return SIDE_SHARE * side + (1 - SIDE_SHARE) * math.sqrt(record.position[2] * record.position[3])
+    """Return the pixels that one size spans along an axis: the box's width or its height."""
+    return record.position[2 + axis % 2]
 
 
 @compiled
@@ -41,20 +42,22 @@ def _movement_share(axis: int) -> float:
 def measurement_variance(track: Record, stream: Record, axis: int) -> float:
     """Return the variance of a sure detection of this track, in pixels squared."""
     jitter = (CENTRE_JITTER if axis < 2 else SIZE_JITTER) * size_along(track, axis)
-    return jitter**2 * math.exp(stream.log_jitter[axis])
+    return jitter**2 * stream.jitter[axis]
 
 
 @compiled
 def transition(stream: Record, axis: int, seconds: float) -> tuple[float, float, float, float, float]:
     """Return F's right column, then Q's position, cross and velocity terms in sizes squared, for a step."""
     share = _movement_share(axis)
-    push = ((CENTRE_AGILITY if axis < 2 else SIZE_AGILITY) * share) ** 2 * math.exp(stream.log_agility[axis])
+    push = ((CENTRE_AGILITY if axis < 2 else SIZE_AGILITY) * share) ** 2 * stream.agility[axis]
     speed = (CENTRE_SPEED if axis < 2 else SIZE_SPEED) * share
-    wander = (CENTRE_WANDER if axis < 2 else SIZE_WANDER) ** 2 * math.exp(stream.log_agility[axis])
+    wander = (CENTRE_WANDER if axis < 2 else SIZE_WANDER) * (VERTICAL_WANDER if axis % 2 else 1.0)
     fading = max(push / (2 * speed**2), MIN_FADING)
     travel = -math.expm1(-fading * seconds) / fading
     half_travel = -math.expm1(-2 * fading * seconds) / (2 * fading)
-    position_noise = push * max(seconds - 2 * travel + half_travel, 0.0) / fading**2 + wander * seconds
+    position_noise = (
+        push * max(seconds - 2 * travel + half_travel, 0.0) / fading**2 + wander**2 * stream.agility[axis] * seconds
+    )
     return travel, 1 - fading * travel, position_noise, push * travel**2 / 2, push * half_travel
 
 
@@ -70,9 +73,8 @@ def predict(tracks: Records, stream: Record, seconds: float) -> None:
             # A fast-shrinking box may halve in a step, but never turn inside out.
             track.position[axis] = moved if axis < 2 else max(moved, track.position[axis] / 2, MIN_SIDE)
             track.velocity[axis] *= kept
-            track.position_variance[axis] += (
-                travel * (2 * covariance + travel * velocity_variance) + position_noise * area
-            )
+            carried = track.position_variance[axis] + travel * (2 * covariance + travel * velocity_variance)
+            track.position_variance[axis] = max(carried, 0.0) + position_noise * area
             track.covariance[axis] = kept * (covariance + travel * velocity_variance) + cross_noise * area
             track.velocity_variance[axis] = kept**2 * velocity_variance + velocity_noise * area
 
@@ -83,7 +85,7 @@ def start(track: Record, detection: Record, stream: Record) -> None:
     for axis in range(AXES):
         track.position[axis] = detection.position[axis]
     for axis in range(AXES):
-        speed = (BIRTH_SPEED if axis < 2 else SIZE_SPEED) * _movement_share(axis)
+        speed = BIRTH_SPEED * _movement_share(axis) + math.sqrt(stream.pace[axis]) if axis < 2 else SIZE_SPEED
         track.velocity[axis] = track.covariance[axis] = track.surprise[axis] = 0.0
         track.position_variance[axis] = measurement_variance(track, stream, axis) * detection.doubt
         track.velocity_variance[axis] = (speed * size_along(track, axis)) ** 2

@@ -5,29 +5,39 @@ import math
 import numpy as np
 
 from motserve.tracking import kalman
+from motserve.tracking.compiler import compiled
 from motserve.tracking.detections import MAX_COORDINATE
 from motserve.tracking.scores import NOISE_SCORE
-from motserve.tracking.table import AXES, BASE_WINDOW, NONE, Embeddings, Record, Records, compiled, corners
+from motserve.tracking.settings import max_unseen_seconds
+from motserve.tracking.table import AXES, BASE_WINDOW, NONE, Embeddings, Record, Records, corners
 from motserve_kernels.boxes import iou
 
 MAX_COUNT = 60_000  # frame counters stop here, short of overflowing
 MAX_CLASS_VOTES = 30.0
-SURENESS_RATE = 0.5
-BIRTH_SURENESS = 0.1
+SURENESS_RATE = 0.2
+BIRTH_SURENESS = 0.18
 #: However sure the stream's other detections are, one that the detector itself calls likelier than not may start a
 #: track. It gathers evidence slowly.
 LIKELY_SCORE = 0.5
-MIN_EVIDENCE = 0.05
-CONFIRMING_EVIDENCE = 0.8
+MIN_EVIDENCE = 0.04
+CONFIRMING_EVIDENCE = 0.7
+#: A detector is taken at its word, and a newcomer confirmed by its second frame, until this many have proved false.
+WARY_FALSE_STARTS = 5.0
+#: Nothing is born on top of a track, beyond this IoU.
 BIRTH_CROWDING = 0.5
+#: A sure newcomer is shown at once, in a stream whose sure newcomers have lately been real this often.
 INSTANT_SURENESS = 0.6
-INSTANT_TRUST = 0.7
+INSTANT_TRUST = 0.6
 TRUST_RATE = 0.15
 #: MOTS, section 3.4: a lost track within this many frames' travel of a border is leaving, and is soon deleted.
 LEAVING_FRAMES = 2.0
 LEAVING_SECONDS = 0.1
-#: Without a frame size, the detections' extent stands in for it once this many objects have explored the scene.
-EXPLORED_IDS = 10
+LEAVING_SPEED = 0.5  # sizes a second; anything slower is standing by the border
+#: A detection that is only a part of its track says this many times less about where the whole is. If it stays so
+#: for long, the object has really shrunk.
+PART_DOUBT = 100.0
+PART_SECONDS = 0.4
+WHOLE_HITS = 6  # a younger track does not know its own size yet
 MAX_STATE = 100 * MAX_COORDINATE
 
 
@@ -47,6 +57,9 @@ def note_overlaps(pairs: Records, tracks: Records, detections: Records) -> None:
     for pair in pairs:
         track, detection = tracks[pair.track], detections[pair.detection]
         if track.detection == pair.detection:
+            track.partial_seconds = track.partial_seconds + track.unseen_seconds if pair.partial else 0.0
+            if 0 < track.partial_seconds <= PART_SECONDS and track.hits >= WHOLE_HITS:
+                detection.doubt *= PART_DOUBT
             for slot in range(BASE_WINDOW):
                 if track.hits == 1 or slot == BASE_WINDOW - 1:
                     track.overlaps[slot] = pair.overlap
@@ -70,18 +83,26 @@ def _vote_class(track: Record, detection: Record) -> None:
 
 
 @compiled
-def _take_detection(track: Record, detection: Record) -> None:
+def _may_be_new(detection: Record, rules: Record) -> bool:
+    """Return whether a detection scores well enough to start a track."""
+    if not math.isnan(rules.birth_score):
+        return detection.score >= rules.birth_score
+    if not math.isnan(rules.high_score):
+        return detection.score >= rules.high_score
+    return detection.score >= LIKELY_SCORE or (detection.score > NOISE_SCORE and detection.sureness >= BIRTH_SURENESS)
+
+
+@compiled
+def _take_detection(track: Record, detection: Record, rules: Record) -> None:
     track.hits = min(track.hits + 1, MAX_COUNT)
     track.run = min(track.run + 1, MAX_COUNT)
     track.misses = 0
     track.unseen_seconds = 0.0
     track.lost = track.leaving = False
-    track.score, track.visible_share = detection.score, detection.visible_share
+    track.score = detection.score
     track.sureness += SURENESS_RATE * (detection.sureness - track.sureness)
     if track.id == 0:
-        track.evidence += (
-            max(detection.sureness, MIN_EVIDENCE) if detection.score >= LIKELY_SCORE else detection.sureness
-        )
+        track.evidence += max(detection.sureness, MIN_EVIDENCE) if _may_be_new(detection, rules) else detection.sureness
     _vote_class(track, detection)
 
 
@@ -92,50 +113,44 @@ def _confirm(track: Record, stream: Record) -> None:
 
 
 @compiled
-def border(stream: Record, axis: int) -> float:
-    """Return the frame's width or height as far as it is known, else infinity."""
-    if stream.frame_size[axis] > 0:
-        return stream.frame_size[axis]
-    return stream.extent[axis] if stream.last_id >= EXPLORED_IDS else math.inf
-
-
-@compiled
 def _is_leaving(track: Record, stream: Record) -> bool:
+    """Movement-aware deletion: is the box about to cross a border that it moves toward?"""
+    if stream.frame_size[0] == 0:
+        return False
     for axis in range(2):
-        ahead = track.position[axis] + LEAVING_FRAMES * stream.interval * track.velocity[axis]
-        limit = stream.frame_size[axis]
-        if limit > 0 and (ahead < 0 if track.velocity[axis] < 0 else ahead > limit):
+        side, velocity = track.position[2 + axis], track.velocity[axis]
+        ahead = track.position[axis] + LEAVING_FRAMES * stream.interval * velocity
+        room = ahead if velocity < 0 else stream.frame_size[axis] - ahead
+        if room < side / 2 and abs(velocity) > LEAVING_SPEED * side:
             return True
     return False
 
 
 @compiled
+def _take_miss(track: Record, stream: Record) -> None:
+    track.misses = min(track.misses + 1, MAX_COUNT)
+    if track.id == 0:
+        stream.false_starts += 1
+    if not (track.supported or track.lost):
+        track.lost, track.run = True, 0
+        track.leaving = _is_leaving(track, stream)
+
+
+@compiled
 def update_tracks(tracks: Records, detections: Records, stream: Record, rules: Record) -> None:
     """Book each track's match or miss, and confirm the newcomers that have earned it."""
+    needed_evidence = CONFIRMING_EVIDENCE * min(stream.false_starts / WARY_FALSE_STARTS, 1.0)
     for track in tracks:
         matched = track.detection != NONE
         if track.on_trial:
             stream.birth_trust += TRUST_RATE * (matched - stream.birth_trust)
             track.on_trial = False
-        if matched:
-            _take_detection(track, detections[track.detection])
-            if track.id == 0 and (track.evidence >= CONFIRMING_EVIDENCE or not rules.careful_births):
-                _confirm(track, stream)
+        if not matched:
+            _take_miss(track, stream)
             continue
-        track.misses = min(track.misses + 1, MAX_COUNT)
-        track.visible_share = 0.0
-        if not track.supported:
-            track.lost, track.run = True, 0
-            track.leaving = _is_leaving(track, stream)
-
-
-@compiled
-def _may_start_track(detection: Record, rules: Record) -> bool:
-    if detection.track != NONE or (rules.careful_births and detection.crowding > BIRTH_CROWDING):
-        return False
-    if not math.isnan(rules.birth_score):
-        return detection.score >= rules.birth_score
-    return detection.score >= LIKELY_SCORE or (detection.score > NOISE_SCORE and detection.sureness >= BIRTH_SURENESS)
+        _take_detection(track, detections[track.detection], rules)
+        if track.id == 0 and (track.evidence >= needed_evidence or not rules.careful_births):
+            _confirm(track, stream)
 
 
 @compiled
@@ -145,10 +160,9 @@ def start_tracks(
     """Start a track on each free detection that deserves one, while there is room. Return the new count."""
     blank = np.zeros(1, table.dtype)
     for index, detection in enumerate(detections):
-        box = corners(detection)
-        for axis in range(2):
-            stream.extent[axis] = max(stream.extent[axis], box[2 + axis])
-        if count == len(table) or not _may_start_track(detection, rules):
+        if count == len(table) or detection.track != NONE or not _may_be_new(detection, rules):
+            continue
+        if rules.careful_births and detection.crowding > BIRTH_CROWDING:
             continue
         table[count] = blank[0]
         for column in range(looks.shape[1]):
@@ -160,7 +174,7 @@ def start_tracks(
         for slot in range(BASE_WINDOW):
             track.overlaps[slot] = 1.0
         track.class_id, track.group = detection.class_id, detection.group
-        _take_detection(track, detection)
+        _take_detection(track, detection, rules)
         track.on_trial = detection.sureness >= INSTANT_SURENESS
         if rules.instant_births and track.on_trial and stream.birth_trust >= INSTANT_TRUST:
             _confirm(track, stream)
@@ -178,12 +192,12 @@ def _has_ended(track: Record, max_unseen: float) -> bool:
 
 
 @compiled
-def end_tracks(tracks: Records, looks: Embeddings, max_unseen: float) -> tuple[int, np.ndarray]:
+def end_tracks(tracks: Records, looks: Embeddings, rules: Record, recalls: bool) -> tuple[int, np.ndarray]:
     """Close the table up over the tracks that have ended. Return the new count and the IDs that ended."""
     ended_ids = np.empty(len(tracks), np.int64)
     count = ended = 0
     for index, track in enumerate(tracks):
-        if not _has_ended(track, max_unseen):
+        if not _has_ended(track, max_unseen_seconds(rules, recalls)):
             if count < index:
                 tracks[count] = track
                 for column in range(looks.shape[1]):

@@ -8,18 +8,20 @@ import math
 
 import numpy as np
 
-from motserve.tracking.appearance import add_verdicts, cosine_distance, embedding_verdicts
-from motserve.tracking.assignment import assign, is_open
+from motserve.tracking.appearance import cosine_distance, settle_recalls, weigh_embeddings
+from motserve.tracking.assignment import is_open, link_unrivalled, solve
+from motserve.tracking.compiler import compiled
 from motserve.tracking.detections import one_each
 from motserve.tracking.frame import Frame, ScoreBoxes
-from motserve.tracking.pairs import PAPER_MIN_OVERLAP
 from motserve.tracking.settings import PAPER_HIGH_SCORE
-from motserve.tracking.table import NONE, Embeddings, Record, Records, compiled, corners
+from motserve.tracking.table import NONE, Embeddings, Record, Records, corners
 
 TRACKED, LOST, BY_OVERLAP, UNCONFIRMED = 1, 2, 3, 4
 MAHALANOBIS_GATE = 9.4877  # chi-squared, 4 degrees of freedom, 95%
 PAPER_APPEARANCE_LIMIT = 0.205  # 0.64 Euclidean, as a cosine distance
 CONFIDENCE_DECAY = 0.05
+#: Ours: stages 1 and 2 make only matches of this gain, so that a doubtful one can't rob a lost track of a sure one.
+FIRM_GAIN = 5.0
 MIN_RUN = 3
 NMS_OVERLAP = 0.3
 
@@ -63,39 +65,12 @@ def select_predictions(
 
 
 @compiled
-def _takes_part(stage: int, track: Record, detection: Record) -> bool:
+def _takes_part(stage: int, track: Record, detection: Record, rules: Record) -> bool:
     if stage == UNCONFIRMED or track.id == 0:
         return stage == UNCONFIRMED and track.id == 0
     if stage == BY_OVERLAP:
-        return not track.lost
+        return not track.lost or rules.motion_likelihood
     return detection.sureness >= 0 and bool(track.lost) == (stage == LOST)
-
-
-@compiled
-def stage_pairs(
-    stage: int,
-    pairs: Records,
-    tracks: Records,
-    detections: Records,
-    looks: Embeddings,
-    embeddings: Embeddings,
-    rules: Record,
-) -> Records:
-    """Return the open pairs that a stage considers. The paper weighs those of stages 1 and 2 by appearance alone."""
-    chosen = np.empty_like(pairs)
-    count = 0
-    for pair in pairs:
-        detection = detections[pair.detection]
-        if not (is_open(pair, tracks, detections) and _takes_part(stage, tracks[pair.track], detection)):
-            continue
-        chosen[count] = pair
-        if rules.paper and stage <= LOST and len(embeddings) > 0:
-            distance = cosine_distance(looks, pair.track, embeddings, detection.row)
-            chosen[count].gain = PAPER_APPEARANCE_LIMIT - distance if pair.distance <= MAHALANOBIS_GATE else 0.0
-        elif stage == BY_OVERLAP and pair.overlap < PAPER_MIN_OVERLAP:
-            continue
-        count += 1
-    return chosen[:count]
 
 
 @compiled
@@ -106,11 +81,39 @@ def _count_matches(tracks: Records) -> int:
     return count
 
 
-def _run_stage(stage: int, frame: Frame) -> None:
+@compiled
+def begin_stage(
+    stage: int,
+    pairs: Records,
+    tracks: Records,
+    detections: Records,
+    looks: Embeddings,
+    embeddings: Embeddings,
+    rules: Record,
+) -> tuple[int, Records]:
+    """Make a stage's unrivalled matches. Return the matches so far, and the stage's pairs that need the solver."""
+    chosen = np.empty_like(pairs)
+    count = 0
+    for pair in pairs:
+        detection = detections[pair.detection]
+        if not (is_open(pair, tracks, detections) and _takes_part(stage, tracks[pair.track], detection, rules)):
+            continue
+        chosen[count] = pair
+        if stage <= LOST and rules.paper and embeddings.size > 0:
+            distance = cosine_distance(looks, pair.track, embeddings, detection.row)
+            chosen[count].gain = PAPER_APPEARANCE_LIMIT - distance if pair.distance <= MAHALANOBIS_GATE else 0.0
+        elif stage <= LOST and rules.motion_likelihood:
+            chosen[count].gain -= FIRM_GAIN
+        count += 1
+    return _count_matches(tracks), link_unrivalled(chosen[:count], tracks, detections)
+
+
+def _run_stage(stage: int, frame: Frame) -> int:
+    """Run one stage's linear assignment, and return how many matches the earlier stages made."""
     tracks, detections = frame.tracks, frame.detections
-    pairs = stage_pairs(stage, frame.pairs, tracks, detections, frame.looks, frame.embeddings, frame.rules)
-    if len(pairs):
-        assign(pairs, tracks, detections)
+    earlier, rivals = begin_stage(stage, frame.pairs, tracks, detections, frame.looks, frame.embeddings, frame.rules)
+    solve(rivals, tracks, detections)
+    return earlier
 
 
 def _score_predictions(frame: Frame, score_boxes: ScoreBoxes) -> None:
@@ -122,13 +125,13 @@ def _score_predictions(frame: Frame, score_boxes: ScoreBoxes) -> None:
 
 def associate(frame: Frame) -> int:
     """Link tracks with detections, and return how many pairs stage 1 settled."""
-    has_appearance = len(frame.embeddings) or frame.compare_pairs is not None
-    if has_appearance and not frame.rules["paper"]:
-        verdicts = embedding_verdicts(frame.pairs, frame.detections, frame.looks, frame.embeddings, frame.stream)
-        add_verdicts(frame.pairs, verdicts, frame.tracks, frame.rules)
+    pairs, tracks, rules = frame.pairs, frame.tracks, frame.rules
+    if frame.recalls:
+        if frame.embeddings.size:
+            weigh_embeddings(pairs, tracks, frame.detections, frame.looks, frame.embeddings, frame.stream, rules)
+        settle_recalls(pairs, tracks, rules)
     _run_stage(TRACKED, frame)  # Stage 1: tracked targets, by appearance within the motion gate.
-    settled = _count_matches(frame.tracks)
-    _run_stage(LOST, frame)  # Stage 2: lost targets, likewise.
+    settled = _run_stage(LOST, frame)  # Stage 2: lost targets, likewise.
     _run_stage(BY_OVERLAP, frame)  # Stage 3: the rest of stage 1, with the remaining detections by overlap,
     if frame.score_boxes is not None:  # and failing that with their own predictions.
         _score_predictions(frame, frame.score_boxes)

@@ -6,18 +6,23 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from motserve.tracking.lifecycle import border
-from motserve.tracking.table import NONE, Embeddings, Record, Records, compiled, corners
+from motserve.tracking.appearance import normalise
+from motserve.tracking.compiler import compiled
+from motserve.tracking.table import BASE_WINDOW, NONE, Embeddings, Record, Records, corners
+
+Columns = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 #: An unseen track is shown while its centre is known to within this share of its box.
-COASTING_DEVIATION = 0.2
-COASTING_HITS = 5
+COASTING_DEVIATION = 0.12
 COASTING_SECONDS = 1.0
-COASTING_MARGIN = 0.4  # share of its box that its centre must keep from the border
-COASTING_SURENESS = -0.5
+COASTING_MARGIN = 0.34  # share of its box that its centre must keep from the border
+COASTING_SURENESS = 0.0
+#: A track that lives on low scores is shown only while its boxes hold steady, as a parked car's do.
+DOUBTFUL_SURENESS = -0.45
+STEADY_OVERLAP = 0.85
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Tracks:
     """One frame's result. The first eight fields have a row for each track to show, oldest first.
 
@@ -53,13 +58,14 @@ class Tracks:
 
 @compiled
 def _is_worth_coasting(track: Record, stream: Record) -> bool:
-    if track.hits < COASTING_HITS or track.unseen_seconds > COASTING_SECONDS or track.sureness < COASTING_SURENESS:
+    if track.unseen_seconds > COASTING_SECONDS or track.sureness < COASTING_SURENESS:
         return False
     for axis in range(2):
         side = track.position[2 + axis]
         if math.sqrt(track.position_variance[axis]) > COASTING_DEVIATION * side:
             return False
-        if not COASTING_MARGIN * side <= track.position[axis] <= border(stream, axis) - COASTING_MARGIN * side:
+        border = stream.frame_size[axis] if stream.frame_size[axis] > 0 else math.inf
+        if not COASTING_MARGIN * side <= track.position[axis] <= border - COASTING_MARGIN * side:
             return False
     return True
 
@@ -68,30 +74,27 @@ def _is_worth_coasting(track: Record, stream: Record) -> bool:
 def choose_shown(tracks: Records, stream: Record, rules: Record) -> None:
     """Mark the confirmed tracks that were seen, or whose place is still known well."""
     for track in tracks:
-        track.shown = track.id > 0 and (not track.lost or (rules.coasting and _is_worth_coasting(track, stream)))
+        if track.id == 0:
+            track.shown = False
+        elif track.lost:
+            track.shown = rules.coasting and _is_worth_coasting(track, stream)
+        else:
+            track.shown = track.sureness > DOUBTFUL_SURENESS or track.overlaps[BASE_WINDOW - 1] >= STEADY_OVERLAP
 
 
 @compiled
-def shown_rows(tracks: Records) -> np.ndarray:
-    """Return the rows of the tracks to show."""
-    rows = np.empty(len(tracks), np.int64)
+def describe(tracks: Records, looks: Embeddings, detections: Records) -> Columns:
+    """Return the fields of `Tracks` that have a row for each track to show."""
     count = 0
-    for row, track in enumerate(tracks):
-        if track.shown:
-            rows[count] = row
-            count += 1
-    return rows[:count]
-
-
-@compiled
-def describe(rows: np.ndarray, tracks: Records, detections: Records) -> tuple[np.ndarray, ...]:
-    """Return the first seven fields of `Tracks`."""
-    count = len(rows)
+    for track in tracks:
+        count += track.shown > 0
     ids, class_ids, indices = np.empty(count, np.int64), np.empty(count, np.int64), np.empty(count, np.int64)
     boxes, scores, shares = np.empty((count, 4)), np.empty(count), np.empty(count)
-    predicted = np.empty(count, np.bool_)
-    for index, row in enumerate(rows):
-        track = tracks[row]
+    predicted, embeddings = np.empty(count, np.bool_), np.empty((count, looks.shape[1]), np.float32)
+    index = 0
+    for row, track in enumerate(tracks):
+        if not track.shown:
+            continue
         ids[index], class_ids[index] = track.id, track.class_id
         boxes[index, 0], boxes[index, 1], boxes[index, 2], boxes[index, 3] = corners(track)
         predicted[index] = track.detection == NONE
@@ -100,4 +103,8 @@ def describe(rows: np.ndarray, tracks: Records, detections: Records) -> tuple[np
         else:
             detection = detections[track.detection]
             indices[index], scores[index], shares[index] = detection.row, detection.score, detection.visible_share
-    return ids, boxes, scores, class_ids, predicted, indices, shares
+        for column in range(looks.shape[1]):
+            embeddings[index, column] = looks[row, column]
+        index += 1
+    normalise(embeddings)
+    return ids, boxes, scores, class_ids, predicted, indices, shares, embeddings

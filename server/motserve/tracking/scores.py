@@ -1,12 +1,13 @@
 """Puts any detector's scores on one scale, "sureness": 0 where a detection is as likely real as not, 1 where typical.
 
-Detectors differ widely: of ours, one is half right at a score of 0.4 and another at 0.95. In logits, that point
-follows the detector's typical score closely, and the typical score can be read off the stream.
+Detectors differ widely: of those we tried, one is half right at a score of 0.4 and another at 0.95. In logits,
+that point follows the detector's typical score closely, and the typical score can be read off the stream.
 """
 
 import math
 
-from motserve.tracking.table import Record, Records, clamp, compiled
+from motserve.tracking.compiler import compiled
+from motserve.tracking.table import Record, Records, clamp
 
 MAX_LOGIT = 9.0
 #: Scores up to this never start a track or move the scale: an empty scene must not promote its noise.
@@ -14,13 +15,13 @@ NOISE_SCORE = 0.3
 FIRST_TYPICAL_LOGIT = 2.0
 SCORE_MEMORY = 2000.0  # detections
 #: The even-odds logit is this line in the typical logit.
-EVEN_SLOPE = 0.55
-EVEN_OFFSET = -0.9
+EVEN_SLOPE = 0.61
+EVEN_OFFSET = -0.79
 MIN_SPAN = 0.7  # logits between even odds and typical
 MIN_SURENESS = -1.5
 MAX_SURENESS = 1.3
 #: Measurement variance grows by this exponent for each unit of sureness lost, and of the object hidden.
-DOUBT_PER_SURENESS = 1.8
+DOUBT_PER_SURENESS = 2.7
 DOUBT_PER_HIDDEN_SHARE = 2.0
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from motserve.tracking.compiler import compiled
 from motserve.tracking.table import Record
 
 #: What we add to the papers' rules. docs/association.md gives each one's gain.
@@ -24,7 +25,15 @@ ADDITIONS = (
 PAPER_HIGH_SCORE = 0.4
 PAPER_BIRTH_SCORE = 0.6
 
-_NUMBERS = ("low_score", "high_score", "birth_score", "max_lost_seconds", "max_recall_seconds", "appearance_weight")
+_NUMBERS = (
+    "low_score",
+    "high_score",
+    "birth_score",
+    "max_lost_seconds",
+    "max_recall_seconds",
+    "appearance_weight",
+    "frame_rate",
+)
 RULES = np.dtype(
     [*((name, "f8") for name in _NUMBERS), *((name, "?") for name in (*ADDITIONS, "paper", "grouped"))], align=True
 )
@@ -39,7 +48,7 @@ class TrackerSettings:
         high_score: The score at which a detection is as likely real as not; lower ones may only continue a track.
             None follows the stream, so that detectors whose scores run high or low need no tuning.
         birth_score: The least score that starts a track. Raising it trades late starts for fewer false tracks.
-            None follows the stream.
+            None is `high_score` if that is set, and otherwise follows the stream.
         max_lost_seconds: How long an unseen track can be found again by its motion. Raising it bridges longer
             occlusions, and risks passing an ID to a newcomer.
         max_recall_seconds: The same where appearance vouches for it, through embeddings or `compare_pairs`.
@@ -96,6 +105,12 @@ def pack_rules(settings: TrackerSettings) -> Record:
     rules["paper"] = settings.paper
     rules["grouped"] = len(settings.class_groups) > 0
     return rules
+
+
+@compiled
+def max_unseen_seconds(rules: Record, recalls: bool) -> float:
+    """Return how long a lost track lives: longer where appearance can recall it."""
+    return max(rules.max_lost_seconds, rules.max_recall_seconds) if recalls else rules.max_lost_seconds
 
 
 def pack_groups(settings: TrackerSettings) -> np.ndarray:

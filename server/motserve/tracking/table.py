@@ -7,24 +7,24 @@ that one number serves near and far objects.
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from motserve.tracking.compiler import compiled
 
 Record = Any  # One row of a structured array: compiled code reads its fields as attributes.
 Records = NDArray[Any]
 Embeddings = NDArray[np.float32]
-
-#: Compiled once and cached on disk. The steps take microseconds, so handing over the GIL would cost more than it frees.
-compiled = njit(cache=True, error_model="numpy")
 
 AXES = 4
 NONE = -1
 BASE_WINDOW = 5
 MAX_TRACKS = 10_000
 
+# No padding, so that equal states are equal bytes.
 TRACK = np.dtype(
     [
         ("id", "<i8"),  # 0 until confirmed
+        ("partial_seconds", "<f8"),  # for which its detections have been only a part of it
         ("position", "<f8", AXES),
         ("velocity", "<f8", AXES),  # pixels a second
         ("position_variance", "<f8", AXES),
@@ -36,7 +36,6 @@ TRACK = np.dtype(
         ("score", "<f4"),
         ("sureness", "<f4"),  # running mean of its detections' sureness
         ("evidence", "<f4"),  # that it is real, gathered until confirmation
-        ("visible_share", "<f4"),
         ("class_votes", "<f4"),  # the lead of class_id over all other labels
         ("class_id", "<i4"),
         ("group", "<i4"),
@@ -50,7 +49,6 @@ TRACK = np.dtype(
         ("described", "u1"),  # it has an embedding
         ("on_trial", "u1"),  # born of a sure detection in the last frame
         ("shown", "u1"),  # in the last update's result
-        ("unused", "u1", 4),  # makes the padding a field, so that equal states are equal bytes
     ]
 )
 
@@ -61,12 +59,12 @@ STREAM = np.dtype(
         ("frames", "<i8"),
         ("last_id", "<i8"),
         ("frame_size", "<f8", 2),  # zeros if unknown
-        ("extent", "<f8", 2),  # the furthest right and down that a detection has reached
         ("typical_logit", "<f8"),
         ("score_weight", "<f8"),
-        ("log_agility", "<f8", AXES),  # process noise, against its starting value
-        ("log_jitter", "<f8", AXES),  # measurement noise, likewise
-        ("noise_samples", "<f8"),
+        ("agility", "<f8", AXES),  # process variance, against its starting value
+        ("jitter", "<f8", AXES),  # measurement variance, likewise
+        ("pace", "<f8", 2),  # mean squared speed of the tracks across and down, in sizes a second
+        ("false_starts", "<f8"),  # tracks that vanished unconfirmed
         ("birth_trust", "<f8"),  # share of recent sure newcomers that were seen again
         ("same_distance", "<f8"),  # mean embedding distance between views of one object
         ("other_distance", "<f8"),  # and between different objects
@@ -94,8 +92,11 @@ PAIR = np.dtype(
         ("detection", "i4"),
         ("overlap", "f8"),
         ("distance", "f8"),  # squared Mahalanobis
+        ("verdict", "f8"),  # of appearance: from -1 (another object) through 0 (unknown) to 1 (the same)
         ("gain", "f8"),  # the evidence for the match; only a positive one can be made
-    ]
+        ("partial", "?"),  # the detection is only a part of the track's box
+    ],
+    align=True,
 )
 
 

@@ -5,30 +5,18 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from motserve.tracking import adaptive, appearance, camera, lifecycle, motdt
+from motserve.tracking import adaptive, appearance, camera, motdt, steps
 from motserve.tracking.checkpoint import read_checkpoint, write_checkpoint
-from motserve.tracking.detections import canonical_order, check_input, read_detections
+from motserve.tracking.detections import check_input
 from motserve.tracking.frame import ComparePairs, Frame, ScoreBoxes
-from motserve.tracking.noise import correct_tracks
-from motserve.tracking.pairs import find_pairs
-from motserve.tracking.report import Tracks, choose_shown, describe, shown_rows
-from motserve.tracking.scores import FIRST_TYPICAL_LOGIT, rate_detections
+from motserve.tracking.noise import FIRST_PACE
+from motserve.tracking.report import Columns, Tracks, describe
+from motserve.tracking.scores import FIRST_TYPICAL_LOGIT
 from motserve.tracking.settings import TrackerSettings, pack_groups, pack_rules
-from motserve.tracking.table import DETECTION, STREAM, Record, Records, TrackTable, compiled
+from motserve.tracking.table import DETECTION, STREAM, TrackTable
 
 ASSOCIATIONS = {"adaptive": adaptive.associate, "motdt": motdt.associate}
-MAX_INTERVAL_SECONDS = 1e6
-
-
-@compiled
-def _advance_clock(stream: Record, time: float, default_interval: float) -> None:
-    """A time that is missing (NaN), repeats or runs backward counts as one more step like the last."""
-    if stream.frames == 0:
-        stream.interval = default_interval
-    elif time > stream.time:
-        stream.interval = min(time - stream.time, MAX_INTERVAL_SECONDS)
-    stream.time = stream.time + stream.interval if math.isnan(time) else time
-    stream.frames += 1
+_STILL_CAMERA = np.empty((0, 3))
 
 
 class Tracker:
@@ -51,13 +39,22 @@ class Tracker:
         self.association = association
         self.settings = settings or TrackerSettings()
         self._rules = pack_rules(self.settings)
+        self._may_recall = bool(self.settings.appearance_weight > 0 and not self.settings.paper)
         self._groups = pack_groups(self.settings)
         self._table = TrackTable()
         self._stream = np.zeros(1, STREAM)[0]
         self._stream["typical_logit"] = FIRST_TYPICAL_LOGIT
+        self._stream["agility"] = self._stream["jitter"] = 1.0
+        self._stream["pace"] = FIRST_PACE**2
         self._forget_distances()
+        self._frame_size: tuple[float, ...] = ()
         if frame_size is not None:
-            self._resize(camera.check_frame_size(frame_size))
+            self._resize(frame_size)
+
+    @property
+    def time(self) -> float:
+        """The last frame's time in seconds, as given or as counted on from the frame before."""
+        return float(self._stream["time"])
 
     def update(
         self,
@@ -93,29 +90,25 @@ class Tracker:
         """
         table, stream, rules = self._table, self._stream, self._rules
         given = check_input(boxes, scores, class_ids, visible_shares, embeddings)
-        embedding_size, known_size = given.embeddings.shape[1], table.looks.shape[1]
+        views = given[-1]
+        embedding_size, known_size = views.shape[1], table.looks.shape[1]
         if embedding_size and known_size and embedding_size != known_size:
             raise ValueError(f"this stream's embeddings have {known_size} values each, got {embedding_size}")
-        self._advance(time, frame_size, camera_motion)
+        seconds, affine = self._take_camera(time, frame_size, camera_motion)
+        table.reserve(len(given[0]), embedding_size)
+        tracks, looks = table.tracks[: table.count], table.looks
+        compares = compare_pairs is not None and self.association == "adaptive"
+        recalls = self._may_recall and (looks.shape[1] > 0 or compares)
 
-        detections, rejected = read_detections(*given[:4], canonical_order(given), self._groups, rules)
-        rate_detections(detections, stream, rules)
-        if embedding_size:
-            appearance.normalise(given.embeddings)
-        table.reserve(len(detections), embedding_size)
-
-        tracks = table.tracks[: table.count]
-        recalls = (embedding_size or known_size or compare_pairs is not None) and not self.settings.paper
-        lost_seconds = self.settings.max_lost_seconds
-        max_unseen = float(max(lost_seconds, self.settings.max_recall_seconds) if recalls else lost_seconds)
-        pairs = find_pairs(tracks, detections, stream, rules, max_unseen)
-        frame = Frame(
-            tracks, detections, pairs, table.looks, given.embeddings, stream, rules, score_boxes, compare_pairs
+        detections, pairs, rejected = steps.open_frame(
+            tracks, stream, rules, self._groups, seconds, affine, recalls, *given
         )
+        frame = Frame(tracks, detections, pairs, looks, views, stream, rules, recalls, score_boxes, compare_pairs)
         settled = ASSOCIATIONS[self.association](frame)
-
-        ended_ids = self._settle(frame, max_unseen)
-        return self._report(detections, ended_ids, rejected, settled)
+        table.count, ended_ids, columns = steps.close_frame(
+            table.tracks, looks, table.count, stream, rules, recalls, detections, pairs, views
+        )
+        return _as_tracks(columns, ended_ids, rejected, settled)
 
     def propagate(
         self,
@@ -125,8 +118,10 @@ class Tracker:
         camera_motion: ArrayLike | None = None,
     ) -> Tracks:
         """Take a frame on which no detector ran: the last update's tracks move on as predicted, and none is lost."""
-        self._advance(time, frame_size, camera_motion)
-        return self._report(np.empty(0, DETECTION), np.empty(0, np.int64), np.empty(0, np.int64), 0)
+        tracks = self._table.tracks[: self._table.count]
+        steps.advance(tracks, self._stream, self._rules, *self._take_camera(time, frame_size, camera_motion))
+        columns = describe(tracks, self._table.looks, np.empty(0, DETECTION))
+        return _as_tracks(columns, np.empty(0, np.int64), np.empty(0, np.int64), 0)
 
     def checkpoint(self) -> bytes:
         """Return the whole state, about 0.5 kB a track with 64-value embeddings. The settings are not part of it."""
@@ -141,6 +136,7 @@ class Tracker:
             CheckpointError: The data is damaged, of another version or out of range.
         """
         self._stream, self._table = read_checkpoint(data, keep_appearance)
+        self._frame_size = tuple(self._stream["frame_size"].tolist())
         if not keep_appearance:
             self._forget_distances()
 
@@ -149,58 +145,27 @@ class Tracker:
         self._stream["other_distance"] = appearance.FIRST_OTHER_DISTANCE
 
     def _resize(self, frame_size: tuple[float, float]) -> None:
-        width, height = self._stream["frame_size"].tolist()
-        if (width, height) != frame_size:
-            if width and height:
-                stretch = np.array([[frame_size[0] / width, 0, 0], [0, frame_size[1] / height, 0]])
-                camera.warp(self._table.tracks[: self._table.count], stretch)
-            self._stream["frame_size"] = frame_size
+        new_size, (width, height) = camera.check_frame_size(frame_size), self._stream["frame_size"].tolist()
+        if width and height:
+            stretch = np.array([[new_size[0] / width, 0, 0], [0, new_size[1] / height, 0]])
+            camera.warp(self._table.tracks[: self._table.count], stretch)
+        self._stream["frame_size"] = self._frame_size = new_size
 
-    def _advance(
+    def _take_camera(
         self, time: float | None, frame_size: tuple[float, float] | None, camera_motion: ArrayLike | None
-    ) -> None:
-        """Bring the tracks to this frame's time and pixels."""
+    ) -> tuple[float, np.ndarray]:
+        """Take on the frame's size, and return its time and the camera's motion as `steps.advance` wants them."""
         if time is not None and not math.isfinite(time):
             raise ValueError(f"time must be finite, got {time}")
-        affine = None if camera_motion is None else camera.check_camera_motion(camera_motion)
-        if frame_size is not None:
-            self._resize(camera.check_frame_size(frame_size))
-        tracks = self._table.tracks[: self._table.count]
-        _advance_clock(self._stream, math.nan if time is None else float(time), 1 / self.settings.frame_rate)
-        lifecycle.begin_frame(tracks, self._stream)
-        if affine is not None:
-            camera.warp(tracks, affine)
+        affine = _STILL_CAMERA if camera_motion is None else camera.check_camera_motion(camera_motion)
+        if frame_size is not None and tuple(frame_size) != self._frame_size:
+            self._resize(frame_size)
+        return math.nan if time is None else float(time), affine
 
-    def _settle(self, frame: Frame, max_unseen: float) -> np.ndarray:
-        """Apply the matches, start and end tracks, and return the IDs that ended."""
-        table, tracks, detections, stream, rules = (
-            self._table,
-            frame.tracks,
-            frame.detections,
-            frame.stream,
-            frame.rules,
-        )
-        lifecycle.note_overlaps(frame.pairs, tracks, detections)
-        correct_tracks(tracks, detections, stream, rules)
-        lifecycle.update_tracks(tracks, detections, stream, rules)
-        count = lifecycle.start_tracks(table.tracks, table.looks, table.count, detections, stream, rules)
-        tracks = table.tracks[:count]
-        if frame.embeddings.size:
-            appearance.learn_distances(tracks, detections, table.looks, frame.embeddings, stream)
-            appearance.update_looks(tracks, detections, table.looks, frame.embeddings, rules)
-        choose_shown(tracks, stream, rules)
-        table.count, ended_ids = lifecycle.end_tracks(tracks, table.looks, max_unseen)
-        return ended_ids
 
-    def _report(self, detections: Records, ended_ids: np.ndarray, rejected: np.ndarray, settled: int) -> Tracks:
-        tracks = self._table.tracks[: self._table.count]
-        rows = shown_rows(tracks)
-        looks = None
-        if self._table.looks.shape[1]:
-            looks = self._table.looks[rows]
-            appearance.normalise(looks)
-        ids, boxes, scores, class_ids, predicted, indices, shares = describe(rows, tracks, detections)
-        return Tracks(ids, boxes, scores, class_ids, predicted, indices, shares, looks, ended_ids, rejected, settled)
+def _as_tracks(columns: Columns, ended_ids: np.ndarray, rejected: np.ndarray, settled: int) -> Tracks:
+    embeddings = columns[-1]
+    return Tracks(*columns[:-1], embeddings if embeddings.shape[1] else None, ended_ids, rejected, settled)
 
 
 def warm_up() -> None:
@@ -208,7 +173,7 @@ def warm_up() -> None:
     # Twins on one spot are a tie, which only the solver can break; an empty frame then leaves them to prediction.
     twins, frames = np.array([[0.0, 0.0, 10.0, 10.0]] * 2), motdt.MIN_RUN + 1
     for association in ASSOCIATIONS:
-        tracker = Tracker(association)
+        tracker = Tracker(association, frame_size=(100, 100))
         for count in [len(twins)] * frames + [0]:
             tracker.update(
                 twins[:count],
@@ -216,4 +181,7 @@ def warm_up() -> None:
                 embeddings=np.ones((count, 1)),
                 camera_motion=np.eye(2, 3),
                 score_boxes=lambda boxes, _: np.ones(len(boxes)),
+                compare_pairs=lambda ids, _: np.ones(len(ids)),
             )
+        tracker.update(twins, np.ones(len(twins)))
+        tracker.propagate(frame_size=(2, 2))

@@ -1,0 +1,55 @@
+"""The filter against filterpy, with its matrices derived independently from the continuous model."""
+
+import numpy as np
+import pytest
+
+from motserve.tracking import kalman
+from motserve.tracking.table import AXES, DETECTION, STREAM, TRACK
+
+filterpy = pytest.importorskip("filterpy.kalman", reason="filterpy is in the test extra")
+common = pytest.importorskip("filterpy.common")
+
+
+def continuous_model(axis, agility):
+    """dx = v dt + wander, dv = -fading v dt + push: the drift matrix, and the noise's root in sizes."""
+    share = kalman.VERTICAL_SHARE if axis == 1 else 1
+    push = (kalman.CENTRE_AGILITY if axis < 2 else kalman.SIZE_AGILITY) * share * agility**0.5
+    speed = (kalman.CENTRE_SPEED if axis < 2 else kalman.SIZE_SPEED) * share
+    wander = (kalman.CENTRE_WANDER if axis < 2 else kalman.SIZE_WANDER) * (kalman.VERTICAL_WANDER if axis % 2 else 1)
+    fading = max(push**2 / (2 * speed**2), kalman.MIN_FADING)
+    return np.array([[0, 1], [0, -fading]]), np.diag([wander * agility**0.5, push])
+
+
+def covariance(track, axis):
+    cross = track["covariance"][axis]
+    return np.array([[track["position_variance"][axis], cross], [cross, track["velocity_variance"][axis]]])
+
+
+@pytest.mark.parametrize("agility", [0.05, 1.0, 20.0])
+def test_uneven_steps_with_misses_equal_filterpy(agility):
+    random = np.random.default_rng(0)
+    tracks, stream, detection = np.zeros(1, TRACK), np.zeros(1, STREAM)[0], np.zeros(1, DETECTION)[0]
+    stream["agility"], stream["jitter"] = agility, 1
+    detection["position"], detection["doubt"] = (300, 200, 50, 120), 1
+    track = tracks[0]
+    kalman.start(track, detection, stream)
+    oracles = [filterpy.KalmanFilter(2, 1) for _ in range(AXES)]
+    for axis, oracle in enumerate(oracles):
+        oracle.x, oracle.P = np.array([track["position"][axis], 0.0]), covariance(track, axis)
+        oracle.H = np.array([[1.0, 0.0]])
+
+    for seconds in random.choice([1 / 30, 0.1, 0.5], 40):
+        sizes = [oracles[2 + axis % 2].x[0] for axis in range(AXES)]
+        detection["position"] += random.normal((40 * seconds, 0, 0, 0), 2)
+        seen = random.random() < 0.7
+        kalman.predict(tracks, stream, seconds)
+        for axis, oracle in enumerate(oracles):
+            drift, noise = continuous_model(axis, agility)
+            oracle.F, oracle.Q = common.van_loan_discretization(drift, noise * sizes[axis], seconds)
+            oracle.predict()
+            if seen:
+                variance = random.uniform(1, 9)
+                oracle.update(detection["position"][axis], variance)
+                kalman.correct(track, axis, detection["position"][axis], variance)
+            np.testing.assert_allclose((track["position"][axis], track["velocity"][axis]), oracle.x, 1e-6, 1e-6)
+            np.testing.assert_allclose(covariance(track, axis), oracle.P, 1e-5, 1e-7)
