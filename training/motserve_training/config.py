@@ -33,6 +33,8 @@ class NetworkConfig(Section):
     """Whether a cell predicts its distance to each edge, or the paper's width and height about its own centre."""
     deformable: bool = False
     """Whether the anchors' shapes steer a deformable convolution on the other branches."""
+    reid_detail: bool = True
+    """Whether the ReID branch also reads the trunk's level above the neck's finest, or is like the other branches."""
 
 
 class ScheduleConfig(Section):
@@ -62,6 +64,8 @@ class CropConfig(Section):
     """The share of photos onto which cutouts are pasted."""
     occluder_share: Share = 0.4
     synthetic_share: Share = 0.0
+    line_up_share: Share = 0.0
+    """The share of crops that are rows of cutouts: five times the identities of any other, for the embedding."""
     cache_gigabytes: PositiveFloat = 1
     """How much memory each loader may fill with decoded pictures."""
 

@@ -12,7 +12,7 @@ from motserve_training.data.cutouts import fitted, list_cutouts, pick, synthetic
 from motserve_training.data.folders import has_whole_body_boxes, invent_identities, read_photos
 from motserve_training.data.labels import IGNORED, Photo
 from motserve_training.data.pictures import caching_reader, vary_look
-from motserve_training.data.tiles import paste_crowd, paste_occluder, place_photo, slab_of
+from motserve_training.data.tiles import paste_crowd, paste_line_up, paste_occluder, place_photo, slab_of
 from motserve_training.errors import TrainingError
 
 # The server stretches a frame toward its input's shape; this is the range of widening that is trained.
@@ -21,6 +21,7 @@ STRETCHES = (0.78, 1.38)
 FULL_HEIGHT_FROM, FULL_WIDTH_FROM = 0.36, 0.72
 # Identity crops are about this tall; larger objects come from every set of cutouts alike, the sharp ones included.
 IDENTITY_CROP_HEIGHT = 170
+LINE_UP_HEIGHTS = (72, 128)
 
 
 class CropMaker:
@@ -60,12 +61,15 @@ class CropMaker:
     def make(self, random: np.random.Generator) -> Canvas:
         """One crop, of one, two or four tiles."""
         size, quantiles = self._config.size, self._config.heights
+        crop = Canvas(size, size)
+        if self._cutouts and random.random() < self._config.line_up_share:
+            self._fill(crop, random.uniform(*LINE_UP_HEIGHTS), random, line_up=True)
+            return crop
         height = float(np.interp(random.random(), np.linspace(0, 1, len(quantiles)), quantiles))
         columns, rows = (
             (0, round(size * random.uniform(0.4, 0.6)), size) if height < share * size else (0, size)
             for share in (FULL_WIDTH_FROM, FULL_HEIGHT_FROM)
         )
-        crop = Canvas(size, size)
         for left, right in pairwise(columns):
             for top, bottom in pairwise(rows):
                 tile = Canvas(right - left, bottom - top)
@@ -73,7 +77,7 @@ class CropMaker:
                 crop.inset(tile, left, top)
         return crop
 
-    def _fill(self, tile: Canvas, height: float, random: np.random.Generator) -> None:
+    def _fill(self, tile: Canvas, height: float, random: np.random.Generator, line_up: bool = False) -> None:
         stretch = float(np.exp(random.uniform(*np.log(STRETCHES))))
         synthetic = random.random() < self._config.synthetic_share
         if synthetic:
@@ -82,7 +86,7 @@ class CropMaker:
             source, photo = self._pick_photo(random)
             image = self._read(photo.path)
             reached = place_photo(tile, image, photo.labels, source, height, stretch, self.identities, random)
-            height = min(reached, 1.5 * height)
+            height = height if line_up else min(reached, 1.5 * height)
         light = float(tile.image[::8, ::8].mean())
 
         def make_member(tall: float) -> tuple[np.ndarray, int]:
@@ -97,7 +101,9 @@ class CropMaker:
                 return fitted(pick(self._occluders, self._occluder_weights, random), tall, stretch, light, random)
             return slab_of(tile.image, tall, random)
 
-        if synthetic or (self._cutouts and random.random() < self._config.crowd_share):
+        if line_up:
+            paste_line_up(tile, make_member, height, random)
+        elif synthetic or (self._cutouts and random.random() < self._config.crowd_share):
             paste_crowd(tile, make_member, max(height, self._config.heights[0]), random)
         if random.random() < self._config.occluder_share:
             paste_occluder(tile, make_occluder, random)

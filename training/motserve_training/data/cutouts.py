@@ -63,8 +63,8 @@ def fitted(cutout: Cutout, height: float, stretch: float, light: float, random: 
     width = sprite.shape[1] * height / sprite.shape[0] * cutout.width_scale * stretch * random.uniform(0.92, 1.08)
     method = cv2.INTER_AREA if height < 0.7 * sprite.shape[0] else cv2.INTER_LINEAR
     sprite = cv2.resize(sprite, (max(2, round(width)), max(2, round(height))), interpolation=method)
-    gain = (max(light, 30) / 115) ** 0.4 * random.uniform(0.75, 1.15)
-    contrast = random.uniform(0.9, 1.3)
+    gain = (max(light, 30) / 115) ** 0.3 * random.uniform(0.85, 1.1)
+    contrast = random.uniform(0.95, 1.2)
     lighting = np.eye(4, 5)
     lighting[:3, :3] *= gain * contrast
     lighting[:3, 4] = gain * 100 * (1 - contrast)

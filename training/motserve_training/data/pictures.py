@@ -27,11 +27,11 @@ def caching_reader(gigabytes: float) -> Callable[..., np.ndarray]:
 
 def vary_look(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """The image as another camera might give it. Hues barely move, because they tell identities apart."""
-    saturation = random.uniform(0.55, 1.35)
+    saturation = random.uniform(0.7, 1.3)
     mixing = saturation * np.eye(3) + (1 - saturation) / 3
-    image = cv2.transform(image, mixing * random.uniform(0.95, 1.05, (3, 1)))
-    levels = np.linspace(0, 1, 256) ** np.exp(random.uniform(-0.35, 0.45))
-    levels = levels * random.uniform(0.75, 1.25) + random.uniform(-0.06, 0.06)
+    image = cv2.transform(image, mixing * random.uniform(0.97, 1.03, (3, 1)))
+    levels = np.linspace(0, 1, 256) ** np.exp(random.uniform(-0.25, 0.35))
+    levels = levels * random.uniform(0.8, 1.15) + random.uniform(-0.06, 0.06)
     image = cv2.LUT(image, (255 * levels.clip(0, 1)).astype(np.uint8))
     if random.random() < 0.3:
         image = cv2.GaussianBlur(image, (3, 3), random.uniform(0.4, 0.9))

@@ -87,10 +87,24 @@ def paste_crowd(tile: Canvas, make_sprite: SpriteMaker, height: float, random: n
             tall = max(behind[3] - behind[1], 0.6 * height) * nearer
             middle = (behind[0] + behind[2]) / 2 + random.choice((-1, 1)) * random.uniform(0.07, 0.4) * tall
             feet = behind[3] + tall * (0.5 * (nearer - 0.92) + abs(random.normal(0, 0.16)))
-        sprite, identity = make_sprite(tall)
-        left, top = round(middle - sprite.shape[1] / 2), round(feet - sprite.shape[0])
-        tile.cover(sprite, left, top)
-        tile.label(box_around(sprite, left, top), 0, identity)
+        _paste_member(tile, make_sprite(tall), middle, feet)
+
+
+def paste_line_up(tile: Canvas, make_sprite: SpriteMaker, height: float, random: np.random.Generator) -> None:
+    """Fills the tile with rows of objects of the first class, which overlap a little."""
+    for row in np.arange(0.95 * height, tile.height + 0.2 * height, 0.9 * height):
+        middles = np.cumsum(random.uniform(0.15, 0.6, tile.width)) * height
+        for middle in random.permutation(middles[middles < tile.width]):
+            _paste_member(
+                tile, make_sprite(height * random.uniform(0.8, 1.1)), middle, random.normal(row, 0.06 * height)
+            )
+
+
+def _paste_member(tile: Canvas, member: tuple[np.ndarray, int], middle: float, feet: float) -> None:
+    sprite, identity = member
+    left, top = round(middle - sprite.shape[1] / 2), round(feet - sprite.shape[0])
+    tile.cover(sprite, left, top)
+    tile.label(box_around(sprite, left, top), 0, identity)
 
 
 def paste_occluder(tile: Canvas, make_sprite: Callable[[float], np.ndarray], random: np.random.Generator) -> None:

@@ -19,7 +19,8 @@ BACKGROUND_IOU, OBJECT_IOU = 0.35, 0.65
 REGRESSED_IOU, EMBEDDED_IOU = 0.5, 0.65
 SMALLEST_EMBEDDED_HEIGHT = 36
 HARD_SHARE = 0.6
-COSINE_SCALE, COSINE_MARGIN, SINGLE_BIN_WEIGHT = 20.0, 0.1, 0.5
+COSINE_SCALE, COSINE_MARGIN = 16.0, 0.1
+CLEAR_SHARE, NEW_VIEW_WEIGHT = 0.6, 0.5
 
 
 @dataclass(frozen=True)
@@ -93,22 +94,22 @@ def box_loss(bins: Tensor, regions: Regions) -> Tensor:
 class IdentityLoss(nn.Module):
     """Classifies the masked embedding among the training identities, by cosine.
 
-    One visible bin is classified too. That makes each place on the map describe whoever shows there,
-    which is what lets a mask keep an occluder out.
+    An identity's prototype is the running mean of its clear views. Each comes up too rarely for one to be learned.
     """
+
+    prototypes: Tensor
 
     def __init__(self, identity_count: int, embedding_size: int) -> None:
         super().__init__()
-        self.prototypes = nn.Parameter(0.03 * torch.randn(max(identity_count, 1), embedding_size))
+        self.register_buffer("prototypes", torch.zeros(max(identity_count, 1), embedding_size))
 
     def forward(self, bins: Tensor, regions: Regions) -> Tensor:
         """Takes pooled embeddings (R, E, K·K)."""
-        drawn = (regions.visibility.square() * torch.rand_like(regions.visibility)).argmax(dim=1)
-        whole = self._classify(masked_mean(bins, regions.visibility), regions.identities)
-        single = self._classify(bins[torch.arange(len(bins)), :, drawn], regions.identities)
-        return (whole + SINGLE_BIN_WEIGHT * single) / max(len(bins), 1)
-
-    def _classify(self, embeddings: Tensor, identities: Tensor) -> Tensor:
-        cosines = functional.normalize(embeddings) @ functional.normalize(self.prototypes).T
-        margins = torch.zeros_like(cosines).scatter_(1, identities[:, None], COSINE_MARGIN)
-        return functional.cross_entropy(COSINE_SCALE * (cosines - margins), identities, reduction="sum")
+        embeddings = functional.normalize(masked_mean(bins, regions.visibility))
+        cosines = embeddings @ self.prototypes.T
+        margins = torch.zeros_like(cosines).scatter_(1, regions.identities[:, None], COSINE_MARGIN)
+        loss = functional.cross_entropy(COSINE_SCALE * (cosines - margins), regions.identities, reduction="sum")
+        clear = regions.visibility.mean(dim=1) > CLEAR_SHARE
+        views = torch.zeros_like(self.prototypes).index_add_(0, regions.identities[clear], embeddings.detach()[clear])
+        self.prototypes = functional.normalize(self.prototypes + NEW_VIEW_WEIGHT * functional.normalize(views))
+        return loss / max(len(bins), 1)

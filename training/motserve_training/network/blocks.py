@@ -30,7 +30,7 @@ def bgr_trunk(backbone: str, levels: tuple[int, ...], pretrained: bool) -> tuple
     return trunk, trunk.feature_info.channels()  # type: ignore[operator, union-attr]
 
 
-def conv_block(inputs: int, outputs: int, dilation: int = 1) -> nn.Sequential:
-    """A 3×3 convolution, batch normalisation and activation: the paper's CBL block."""
-    convolution = nn.Conv2d(inputs, outputs, 3, padding=dilation, dilation=dilation, bias=False)
+def conv_block(inputs: int, outputs: int, dilation: int = 1, kernel: int = 3) -> nn.Sequential:
+    """A convolution, batch normalisation and activation: the paper's CBL block."""
+    convolution = nn.Conv2d(inputs, outputs, kernel, padding=dilation * (kernel // 2), dilation=dilation, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))

@@ -17,6 +17,7 @@ from motserve_training.network.deformable import TAPS, DeformableConvolution
 # Few cells hold an object; starting there keeps the focal loss's first steps small.
 LOCATION_PRIOR = 0.01
 FIRST_DISTANCE_IN_CELLS = 3.0
+DETAIL_WIDTH, DETAIL_OUTPUT_WIDTH = 96, 256
 
 
 class DenseMaps(NamedTuple):
@@ -34,9 +35,7 @@ class Neck(nn.Module):
 
     def __init__(self, level_widths: list[int], width: int) -> None:
         super().__init__()
-        self.laterals = nn.ModuleList(
-            nn.Sequential(nn.Conv2d(count, width, 1, bias=False), nn.BatchNorm2d(width)) for count in level_widths
-        )
+        self.laterals = nn.ModuleList(_projection(count, width) for count in level_widths)
         # The finest level has no block of its own: there it would cost the most, and each branch starts with one.
         self.blocks = nn.ModuleList(conv_block(width, width) for _ in level_widths[1:])
 
@@ -61,15 +60,31 @@ class Branch(nn.Module):
         return features if self.adaptation is None else self.adaptation(features, offsets).relu()
 
 
+class DetailBranch(nn.Module):
+    """Our ReID branch. The shared map learns to overlook colour and cloth, so they come from a finer trunk level."""
+
+    def __init__(self, inputs: int, detail_inputs: int) -> None:
+        super().__init__()
+        self.shared = _projection(inputs, DETAIL_WIDTH)
+        self.detail = _projection(detail_inputs, DETAIL_WIDTH, stride=2)
+        self.blocks = nn.Sequential(
+            conv_block(DETAIL_WIDTH, DETAIL_WIDTH), conv_block(DETAIL_WIDTH, DETAIL_OUTPUT_WIDTH, kernel=1)
+        )
+
+    def forward(self, shared: Tensor, detail: Tensor) -> Tensor:
+        return self.blocks((self.shared(shared) + self.detail(detail)).relu())
+
+
 class Psmot(nn.Module):
     """One trunk and four branches, with a pair of position-sensitive heads for each grid size."""
 
     def __init__(self, config: NetworkConfig, pretrained: bool = False) -> None:
         super().__init__()
         self.config = config
-        levels = tuple(range(-4 if config.stride == 4 else -3, 0))
+        self._fused_levels = 4 if config.stride == 4 else 3
+        levels = tuple(range(-self._fused_levels - config.reid_detail, 0))
         self.trunk, level_widths = bgr_trunk(config.backbone, levels, pretrained)
-        self.neck = Neck(level_widths, config.neck_width)
+        self.neck = Neck(level_widths[-self._fused_levels :], config.neck_width)
 
         self.proposal_branch = Branch(config.neck_width, config.proposal_width)
         self.location_head = _head(config.proposal_width, 1, math.log(LOCATION_PRIOR / (1 - LOCATION_PRIOR)))
@@ -80,17 +95,20 @@ class Psmot(nn.Module):
         width = config.branch_width
         self.class_branch = Branch(config.neck_width, width, config.deformable, dilation=2)
         self.box_branch = Branch(config.neck_width, width, config.deformable, dilation=2)
-        self.reid_branch = Branch(config.neck_width, width, config.deformable)
+        self.reid_branch = (
+            DetailBranch(config.neck_width, level_widths[0])
+            if config.reid_detail
+            else Branch(config.neck_width, width, config.deformable)
+        )
         class_count = len(config.classes) + 1
         self.class_heads = nn.ModuleDict({f"k{k}": _head(width, class_count * k * k) for k in config.grids})
         self.box_heads = nn.ModuleDict({f"k{k}": _head(width, 4 * k * k) for k in config.grids})
-        self.reid_head = nn.Sequential(
-            nn.Conv2d(width, config.embedding_size, 1, bias=False), nn.BatchNorm2d(config.embedding_size)
-        )
+        self.reid_head = _projection(DETAIL_OUTPUT_WIDTH if config.reid_detail else width, config.embedding_size)
 
     def forward(self, frames: Tensor, grid: int) -> DenseMaps:
         """Takes uint8 BGR frames (B, height, width, 3), and the K whose heads to run."""
-        shared = self.neck(self.trunk(standardise(frames)))
+        levels = self.trunk(standardise(frames))
+        shared = self.neck(levels[-self._fused_levels :])
         proposal_features = self.proposal_branch(shared)
         shapes = self.shape_head(proposal_features)
         offsets = None if self.offset_head is None else self.offset_head(shapes.detach())
@@ -99,8 +117,12 @@ class Psmot(nn.Module):
             edges=shapes if self.config.anchors == "edges" else torch.cat([shapes, shapes], dim=1),
             classes=self.class_heads[f"k{grid}"](self.class_branch(shared, offsets)),
             boxes=self.box_heads[f"k{grid}"](self.box_branch(shared, offsets)),
-            reid=self.reid_head(self.reid_branch(shared, offsets)),
+            reid=self.reid_head(self.reid_branch(shared, levels[0] if self.config.reid_detail else offsets)),
         )
+
+
+def _projection(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
+    return nn.Sequential(nn.Conv2d(inputs, outputs, stride, stride, bias=False), nn.BatchNorm2d(outputs))
 
 
 def _head(inputs: int, outputs: int, bias: float = 0.0) -> nn.Conv2d:
