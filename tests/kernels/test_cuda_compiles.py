@@ -5,11 +5,12 @@ import subprocess
 
 import pytest
 
+from motserve_kernels.cuda import compiler
 from motserve_kernels.cuda.compiler import SOURCE_ROOT, compile_kernel
 from motserve_kernels.cuda.probe import CudaError
 from tests.support.gpu.host_kernels import SOURCES, kernel_names
 
-ARCHITECTURES = (75, 80, 86, 89, 90, 100, 120)
+ARCHITECTURES = [10 * major + minor for major, minor in compiler.PREBUILT_CAPABILITIES]
 each_source = pytest.mark.parametrize("source", SOURCES, ids=lambda source: source.name)
 
 
@@ -47,3 +48,18 @@ def test_a_gpu_that_is_too_old_gets_the_compilers_reason():
     require_nvrtc()
     with pytest.raises(CudaError, match=r"did not compile.*gpu-architecture"):
         compile_kernel("roi/embedding.cu", (3, 0))
+
+
+def test_a_prebuilt_kernel_is_used_for_its_own_gpu_until_its_source_changes(tmp_path, monkeypatch):
+    require_nvrtc()
+    shutil.copytree(SOURCE_ROOT / "roi", tmp_path / "roi")
+    monkeypatch.setattr(compiler, "SOURCE_ROOT", tmp_path)
+    monkeypatch.setattr(compiler, "PREBUILT_FOLDER", tmp_path / "prebuilt")
+    monkeypatch.setattr(compiler, "PREBUILT_CAPABILITIES", [(9, 0)])
+    compiler.prebuild()
+    monkeypatch.setattr(compiler, "_run_nvrtc", lambda *_: b"compiled now")
+    for source in SOURCES:
+        assert_holds_the_kernels(compile_kernel(f"roi/{source.name}", (9, 0)), source)
+    assert compile_kernel("roi/embedding.cu", (8, 0)) == b"compiled now"
+    (tmp_path / "roi/sampling.cuh").write_text("// edited")
+    assert compile_kernel("roi/embedding.cu", (9, 0)) == b"compiled now"

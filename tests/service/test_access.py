@@ -74,6 +74,17 @@ def test_settings_come_from_flags_then_variables_and_errors_quote_no_token(monke
         assert "secret" not in str(error.value)
 
 
+def test_a_token_file_adds_its_tokens_and_an_empty_or_missing_one_opens_nothing(tmp_path):
+    file = tmp_path / "tokens"
+    with pytest.raises(ServerError, match="--token-file: No such file"):
+        read_settings(token_file=file)
+    file.write_text("\n")
+    with pytest.raises(ServerError, match="not empty"):
+        read_settings(token_file=file)
+    file.write_bytes("old\r\nnew\r\n".encode("utf-8-sig"))
+    assert read_settings(token="first", token_file=file).tokens == ["first", "old", "new"]
+
+
 def test_bad_tls_files_are_named(keys):
     with pytest.raises(ServerError, match="not a PEM certificate and its unencrypted key"):
         tls_credentials(keys["tls_key"], keys["tls_certificate"])

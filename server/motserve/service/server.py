@@ -120,6 +120,7 @@ class Server:
     def _publish_info(self, resources: Resources) -> dict[str, str]:
         info = self._service.describe(resources)
         labels = {"version": info.version, "model": info.model.name or NO_MODEL, "runtime": info.runtime}
+        labels["requested_runtime"] = self._settings.runtime
         labels["precision"] = resources.detector.precision if resources.detector else NO_MODEL
         labels["matcher_runtime"] = resources.matcher.runtime_name if resources.matcher else NO_MODEL
         self._metrics.info.info(labels)

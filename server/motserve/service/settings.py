@@ -1,12 +1,14 @@
 """The server's settings. Each is a flag of `motserve serve` and a MOTSERVE_* variable."""
 
 import re
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import Field, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from motserve.ready import DEFAULT_METRICS_PORT
 from motserve.service.errors import ServerError
 from motserve_client.connection import TOKEN_PATTERN, is_loopback
 from motserve_engines import RUNTIME_CHOICES
@@ -34,8 +36,9 @@ class Settings(BaseSettings):
 
     host: str = Field("127.0.0.1", description="The address to listen on. Beyond loopback it needs a token and TLS.")
     port: int = Field(50051, ge=0, le=65535, description="The gRPC port; 0 takes a free one.")
-    metrics_port: int = Field(9464, ge=0, le=65535, description="The HTTP port of /metrics, /livez and /readyz.")
+    metrics_port: int = Field(DEFAULT_METRICS_PORT, ge=0, le=65535, description="The port of /metrics and the probes.")
     token: SecretStr | None = Field(None, description="The bearer token that clients need; several, with commas.")
+    token_file: Path | None = Field(None, description="A file of further tokens, one a line, such as a mounted secret.")
     tls_certificate: Path | None = Field(None, description="The server's certificate chain, as PEM.")
     tls_key: Path | None = Field(None, description="That certificate's private key, as PEM.")
     insecure: bool = Field(False, description="Listen beyond loopback without a token or TLS, as behind a mesh.")
@@ -52,17 +55,24 @@ class Settings(BaseSettings):
     )
     log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="The least level logged.")
 
-    @property
+    @cached_property
     def tokens(self) -> list[str]:
         """The tokens that are accepted. With none, every client is."""
-        return [token.strip() for token in self.token.get_secret_value().split(",")] if self.token is not None else []
+        texts = [self.token.get_secret_value()] if self.token is not None else []
+        if self.token_file:
+            try:
+                # An empty file gives an empty token, which is refused: it must not open the server to all.
+                texts += self.token_file.read_text("utf-8-sig", errors="replace").split() or [""]
+            except OSError as error:
+                raise ValueError(f"cannot read the file of --token-file: {error.strerror}") from None
+        return [token.strip() for text in texts for token in text.split(",")]
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         if self.runtime not in RUNTIME_CHOICES:
             raise ValueError(f"--runtime must be one of {', '.join(RUNTIME_CHOICES)}, not {self.runtime!r}")
         if not all(re.fullmatch(TOKEN_PATTERN, token) for token in self.tokens):
-            raise ValueError("each --token must be printable ASCII with no spaces, and not empty")
+            raise ValueError("each token must be printable ASCII with no spaces, and not empty")
         if (self.tls_certificate is None) != (self.tls_key is None):
             raise ValueError("--tls-certificate and --tls-key go together")
         if not (is_loopback(self.host) or self.insecure or (self.tokens and self.tls_key)):
