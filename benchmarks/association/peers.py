@@ -4,6 +4,7 @@ They are no dependency of ours, and BoxMOT and Ultralytics are AGPL. Install the
 motserve: `pip install boxmot==25.0.0 trackers==2.6.1 ultralytics==8.4.190`.
 """
 
+import logging
 import os
 from collections.abc import Callable
 from functools import partial
@@ -27,6 +28,7 @@ def boxmot_tracker(name: str, backend: str = "python", **options: Any) -> Any:
     from boxmot import create_tracker
     from boxmot.trackers.specs import TrackerSpec
 
+    logging.disable(logging.INFO)  # Each new tracker would print its settings into our table.
     return create_tracker(TrackerSpec(name, backend, options=tuple(sorted(options.items()))))
 
 

@@ -142,3 +142,16 @@ def test_a_pile_of_boxes_on_one_spot_is_survived(tracker):
     random = np.random.default_rng(0)
     results = play(tracker, [box(100) + random.normal(0, 3, (1000, 4)) for _ in range(3)])
     assert len(results[-1]) > 0 and np.isfinite(results[-1].boxes).all()
+
+
+def test_a_chain_of_rivals_too_long_for_one_assignment_is_cut_and_still_matched(tracker):
+    chain = np.array([box(12 * place) for place in range(2000)])
+    tracks = play(tracker, [chain, chain + np.array([5, 0, 5, 0])])[-1]
+    assert 1980 < len(tracks) <= 2000 and len(set(tracks.detection_indices)) == len(tracks)
+
+
+def test_the_manuals_example_runs(pytestconfig):
+    page = (pytestconfig.rootpath / "docs" / "association.md").read_text(encoding="utf-8")
+    names = {}
+    exec(page.split("```python\n")[1].split("```")[0], names)
+    assert len(names["tracks"]) == 1

@@ -1,7 +1,7 @@
 """What embeddings and `compare_pairs` add to a pair's gain, and the running "look" of each track.
 
 An embedding's distances mean little until set against the stream's own: the tracker keeps the mean cosine distance
-between views of one object and between different objects, so any ReID network works untuned and a useless one is mute.
+between views of one object and between different objects, so one setting serves networks of any scale.
 """
 
 import math
@@ -120,7 +120,7 @@ def learn_distances(
         if previous != NONE:
             other = cosine_distance(looks, previous, embeddings, detection.row)
             stream.other_distance += DISTANCE_RATE * (other - stream.other_distance)
-        previous = np.int64(detection.track)
+        previous = detection.track
 
 
 @compiled

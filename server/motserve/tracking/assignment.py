@@ -9,6 +9,9 @@ import numpy as np
 from motserve.tracking.compiler import compiled
 from motserve.tracking.table import NONE, Record, Records
 
+#: The solver's time is cubic, so a knot is cut at this many tracks and detections. Real crowds stay far below it.
+MAX_KNOT = 400
+
 
 @compiled
 def is_open(pair: Record, tracks: Records, detections: Records) -> bool:
@@ -73,7 +76,7 @@ def link_unrivalled(pairs: Records, tracks: Records, detections: Records) -> Rec
 
 
 @compiled
-def _root(parents: np.ndarray, node: int) -> int:
+def _root(parents: np.ndarray, node: int | np.integer) -> int | np.integer:
     while parents[node] != node:
         parents[node] = parents[parents[node]]
         node = parents[node]
@@ -81,27 +84,46 @@ def _root(parents: np.ndarray, node: int) -> int:
 
 
 @compiled
+def _tie_knots(pairs: Records, track_count: int, detection_count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Join tracks and detections by union-find. Return which pairs lie within knots, and each node's parent."""
+    parents = np.arange(track_count + detection_count)
+    members = np.ones(len(parents), np.int64)
+    tied = np.empty(len(pairs), np.int64)
+    count = 0
+    for index, pair in enumerate(pairs):
+        track_root, detection_root = _root(parents, np.int64(pair.track)), _root(parents, track_count + pair.detection)
+        if track_root != detection_root:
+            if members[track_root] + members[detection_root] > MAX_KNOT:
+                continue
+            parents[detection_root] = track_root
+            members[track_root] += members[detection_root]
+        tied[count] = index
+        count += 1
+    return tied[:count], parents
+
+
+@compiled
 def lay_out_knots(pairs: Records, track_count: int, detection_count: int) -> list[tuple[np.ndarray, np.ndarray]]:
     """Return, for each connected knot of pairs, a square cost matrix and the index of the pair in each cell."""
-    parents = np.arange(track_count + detection_count)
-    for pair in pairs:
-        parents[_root(parents, track_count + pair.detection)] = _root(parents, np.int64(pair.track))
+    pairs_in_knots, parents = _tie_knots(pairs, track_count, detection_count)
     places = np.full(len(parents), NONE)
     sizes = np.zeros((track_count, 2), np.int64)
-    for pair in pairs:
+    for index in pairs_in_knots:
+        pair: Record = pairs[index]
         for side, node in enumerate((np.int64(pair.track), track_count + pair.detection)):
             if places[node] == NONE:
                 root = _root(parents, node)
                 places[node] = sizes[root, side]
                 sizes[root, side] += 1
-    knots = []
+    knots: list[tuple[np.ndarray, np.ndarray]] = []
     knot_of_root = np.empty(track_count, np.int64)
     for first in range(track_count):
         size = max(sizes[first, 0], sizes[first, 1])
         if size > 0:
             knot_of_root[first] = len(knots)
             knots.append((np.zeros((size, size)), np.full((size, size), NONE, np.int32)))
-    for index, pair in enumerate(pairs):
+    for index in pairs_in_knots:
+        pair = pairs[index]
         costs, cells = knots[knot_of_root[_root(parents, np.int64(pair.track))]]
         row, column = places[pair.track], places[track_count + pair.detection]
         costs[row, column], cells[row, column] = -pair.gain, index

@@ -11,6 +11,7 @@ from motserve.tracking.settings import max_unseen_seconds
 from motserve.tracking.table import PAIR, Record, Records
 
 MAX_PAIRS_PER_TRACK = 8
+MAX_WEIGHED_PER_TRACK = 300  # or thousands of boxes piled on one spot would cost quadratic time
 REACH_DEVIATIONS = 2.5
 #: Pairs down to this gain are kept, for appearance may yet speak for them.
 HOPELESS_GAIN = -6.0
@@ -82,7 +83,7 @@ def _list_pairs(
     first_column = cell_along(x - across - grid.left, grid.cell_size, grid.columns)
     last_column = cell_along(x + across - grid.left, grid.cell_size, grid.columns)
     first_line = cell_along(y - down - grid.top, grid.cell_size, grid.rows)
-    end = first
+    end, weighed = first, 0
     for line in range(first_line, cell_along(y + down - grid.top, grid.cell_size, grid.rows) + 1):
         cell = line * grid.columns
         for member in range(grid.starts[cell + first_column], grid.starts[cell + last_column + 1]):
@@ -90,6 +91,9 @@ def _list_pairs(
             remoteness = max(abs(detection.position[0] - x) / across, abs(detection.position[1] - y) / down)
             if remoteness > 1 or (detection.sureness < 0 and not rules.low_scores):
                 continue
+            if weighed == MAX_WEIGHED_PER_TRACK:
+                return end
+            weighed += 1
             pair = pairs[end]
             pair.track, pair.detection = row, grid.members[member]
             weigh(pair, track, detection, stream, rules)
