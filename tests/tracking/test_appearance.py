@@ -53,6 +53,21 @@ def test_fine_match_sees_only_hard_pairs_in_one_call_a_frame():
     assert len(set(calls)) == len(calls) and 0 < len(calls) < 10
 
 
+@pytest.mark.parametrize(("look", "asked"), [(RED, False), (BLUE, False), (RED * np.nan, True)])
+def test_fine_match_is_asked_only_where_the_embeddings_leave_a_doubt(look, asked):
+    calls = []
+    options = {"compare_pairs": lambda ids, rows: calls.append(ids) or np.ones(len(ids))}
+    hide_for_five_seconds(Tracker(), options | {"embeddings": [RED]}, options | {"embeddings": [look]})
+    assert bool(calls) == asked
+
+
+@pytest.mark.parametrize(("neighbour", "recalled"), [(box(500), True), (box(408), False)])
+def test_fine_match_is_not_believed_on_a_crop_that_two_objects_share(neighbour, recalled):
+    tracker, options = Tracker(), {"compare_pairs": lambda ids, rows: np.ones(len(ids))}
+    play(tracker, [[box(400)]] * FPS + [[]] * (5 * FPS), **options)
+    assert (1 in play(tracker, [[box(400), neighbour]] * 3, start=6.0, **options)[-1].ids) == recalled
+
+
 def test_fine_match_does_not_overrule_impossible_motion():
     options = {"compare_pairs": lambda ids, rows: np.ones(len(ids))}
     results = play(Tracker(), [[box(100)]] * 10 + [[]] * 3 + [[box(1500)]] * 3, **options)

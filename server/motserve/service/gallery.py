@@ -4,8 +4,6 @@ The network is the cost, so a detection is embedded only if a hard pair needs it
 """
 
 import math
-from collections.abc import Iterator
-from itertools import islice
 from time import perf_counter
 
 import numpy as np
@@ -17,14 +15,13 @@ from motserve_client.frames import Size
 from motserve_engines import Matcher
 from motserve_kernels.boxes import iou_matrix
 
-# These bound a frame's time. Further pairs go by motion, and further tracks wait for a later frame.
+# These bound a frame's time. Further pairs go without Fine-Match.
 MAX_COMPARED_DETECTIONS = 32
 MAX_COMPARED_PAIRS = 128
-MAX_REFRESHES = 2
 
-REFRESH_SECONDS = 0.5
+REFRESH_SECONDS = 1.0
 # The share of an appearance that a new view replaces.
-BLEND_RATE = 0.4
+BLEND_RATE = 0.5
 # A view that overlaps another track by more than this, or is less in sight, may show the wrong object.
 MAX_CLEAR_OVERLAP = 0.2
 MIN_CLEAR_SHARE = 0.7
@@ -87,12 +84,10 @@ class Gallery:
         return similarities
 
     def refresh(self, views: Views, tracks: Tracks, time: float) -> None:
-        """Let a few tracks take in their detections."""
+        """Let one track take in its detection, if any is due. One a frame keeps the cost even, and small."""
         started = perf_counter()
-        chosen = dict(islice(self._due(tracks, time), MAX_REFRESHES))
-        if chosen:
-            for track_id, view in zip(chosen, views.of(list(chosen.values())), strict=True):
-                self._blend(track_id, view.ravel(), time)
+        if (place := self._most_due(tracks, time)) is not None:
+            self._blend(int(tracks.ids[place]), views.of([int(tracks.detection_indices[place])]).ravel(), time)
         views.seconds += perf_counter() - started
 
     def forget(self, ended_ids: np.ndarray) -> None:
@@ -101,18 +96,18 @@ class Gallery:
             self._appearances.pop(track_id, None)
             self._changed.discard(track_id)
 
-    def _due(self, tracks: Tracks, time: float) -> Iterator[tuple[int, int]]:
-        """The ID and detection of each track that should take in a view: new ones first, then the longest waiting."""
-        ids, rows = tracks.ids.tolist(), tracks.detection_indices.tolist()
-        seen = [(place, self._appearances.get(ids[place])) for place, row in enumerate(rows) if row >= 0]
-        new = [place for place, appearance in seen if appearance is None]
-        for place in new[: MAX_APPEARANCES - len(self._appearances)]:
-            yield ids[place], rows[place]
-        # The absolute value, since a camera's clock may be set back.
-        waits = [(abs(time - appearance.time), place) for place, appearance in seen if appearance is not None]
-        for wait, place in sorted(waits, reverse=True):
-            if wait >= REFRESH_SECONDS and _is_clear(tracks, place):
-                yield ids[place], rows[place]
+    def _most_due(self, tracks: Tracks, time: float) -> int | None:
+        """The place of a track with no appearance yet, or else of the one in the clear that has waited longest."""
+        waits = []
+        for place, (track_id, predicted) in enumerate(zip(tracks.ids.tolist(), tracks.predicted.tolist(), strict=True)):
+            if predicted:
+                continue
+            if appearance := self._appearances.get(track_id):
+                waits.append((abs(time - appearance.time), place))  # A camera's clock may be set back.
+            elif len(self._appearances) < MAX_APPEARANCES:
+                return place
+        due = (place for wait, place in sorted(waits, reverse=True) if wait >= REFRESH_SECONDS)
+        return next((place for place in due if _is_clear(tracks, place)), None)
 
     def _blend(self, track_id: int, view: np.ndarray, time: float) -> None:
         if old := self._appearances.get(track_id):

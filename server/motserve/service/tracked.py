@@ -106,7 +106,7 @@ class TrackedState:
         if gallery:
             gallery.forget(tracks.ended_ids)
             if views:
-                gallery.refresh(views, tracks, job.time or 0.0)
+                gallery.refresh(views, tracks, self._tracker.time)
                 job.fine_match_seconds, job.fine_match_crops = views.seconds, len(views.maps)
         return tracks
 

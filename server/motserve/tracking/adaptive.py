@@ -13,10 +13,14 @@ from motserve.tracking.assignment import best_rivals, gains_of, link, link_unriv
 from motserve.tracking.compiler import compiled
 from motserve.tracking.detections import one_each
 from motserve.tracking.frame import ComparePairs, Frame
+from motserve.tracking.pairs import HOPELESS_GAIN
 from motserve.tracking.table import BASE_WINDOW, Record, Records
 
 MIN_OVERLAP = 0.4
 EASY_MATCH = 0.85
+#: Fine-Match is not asked about a pair that leads its rivals by this gain, or whose embeddings are this sure.
+DECISIVE_LEAD = 3.0
+DECISIVE_VERDICT = 0.8
 
 
 @compiled
@@ -51,13 +55,34 @@ def link_easy_pairs(pairs: Records, tracks: Records, detections: Records, rules:
     return settled
 
 
+@compiled
+def doubtful_pairs(hard: Records, tracks: Records, detections: Records) -> np.ndarray:
+    """Return which hard pairs are worth a network's time: a named track and a sure detection, both still in doubt."""
+    worthy = np.zeros(len(hard), np.bool_)
+    heights = np.zeros(len(hard))  # Gains counted from the hopeless, since `best_rivals` takes 0 for "none".
+    for index, pair in enumerate(hard):
+        worthy[index] = tracks[pair.track].id > 0 and detections[pair.detection].sureness >= 0
+        heights[index] = worthy[index] * (pair.gain - HOPELESS_GAIN)
+    rivals = best_rivals(hard, heights, len(tracks), len(detections))
+    decided_tracks, decided_detections = np.zeros(len(tracks), np.bool_), np.zeros(len(detections), np.bool_)
+    for index, pair in enumerate(hard):
+        lead = pair.gain - HOPELESS_GAIN - max(rivals[index, 0], rivals[index, 1])
+        if pair.gain > 0 and lead > DECISIVE_LEAD and not tracks[pair.track].lost:
+            decided_tracks[pair.track] = decided_detections[pair.detection] = True
+    for index, pair in enumerate(hard):
+        if decided_tracks[pair.track] or decided_detections[pair.detection] or abs(pair.verdict) >= DECISIVE_VERDICT:
+            worthy[index] = False
+    return worthy
+
+
 def _fine_match(hard: Records, frame: Frame, compare_pairs: ComparePairs) -> None:
-    """Have the hard pairs compared, in one call. Nameless tracks and hopeless scraps are not worth a network's time."""
-    track_ids, detections = frame.tracks["id"][hard["track"]], frame.detections[hard["detection"]]
-    chosen = np.flatnonzero((track_ids > 0) & ((detections["sureness"] >= 0) | (hard["gain"] > 0)))
+    """Stage 2: have the doubtful pairs compared, in one call."""
+    tracks, detections = frame.tracks, frame.detections
+    (chosen,) = doubtful_pairs(hard, tracks, detections).nonzero()
     if len(chosen):
-        similarities = compare_pairs(track_ids[chosen], detections["row"][chosen].astype(np.int64))
-        weigh_similarities(hard, chosen, one_each("compare_pairs' result", similarities, len(chosen)), frame.rules)
+        track_ids, rows = tracks["id"][hard["track"][chosen]], detections["row"][hard["detection"][chosen]]
+        similarities = one_each("compare_pairs' result", compare_pairs(track_ids, rows.astype(np.int64)), len(chosen))
+        weigh_similarities(hard, chosen, similarities, detections, frame.rules)
 
 
 def associate(frame: Frame) -> int:

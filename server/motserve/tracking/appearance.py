@@ -9,7 +9,8 @@ import math
 import numpy as np
 
 from motserve.tracking.compiler import compiled
-from motserve.tracking.table import NONE, Embeddings, Record, Records, clamp
+from motserve.tracking.table import NONE, Embeddings, Record, Records, clamp, corners
+from motserve_kernels.boxes import iou
 
 FIRST_SAME_DISTANCE = 0.1
 FIRST_OTHER_DISTANCE = 0.6
@@ -26,6 +27,8 @@ RECALL_PRIORITY = 3.0
 LOOK_RATE = 0.1
 #: A view counts for nothing at this visible share, and fully at 1.
 USELESS_VISIBLE_SHARE = 0.4
+#: A crop counts for nothing at this IoU with another detection.
+USELESS_OVERLAP = 2 / 3
 
 
 @compiled
@@ -86,11 +89,26 @@ def weigh_embeddings(
 
 
 @compiled
-def weigh_similarities(pairs: Records, chosen: np.ndarray, similarities: np.ndarray, rules: Record) -> None:
-    """Let Fine-Match's similarities of the chosen pairs, where known, replace the embeddings' verdicts."""
+def _solitude(row: int, detections: Records) -> float:
+    """Return how far a detection's crop shows it alone: from 1 down to 0 as another sure detection overlaps it."""
+    box, overlap = corners(detections[row]), 0.0
+    for other, detection in enumerate(detections):
+        if other != row and detection.sureness >= 0:
+            overlap = max(overlap, iou(box, corners(detection)))
+    return max(1.0 - overlap / USELESS_OVERLAP, 0.0)
+
+
+@compiled
+def weigh_similarities(
+    pairs: Records, chosen: np.ndarray, similarities: np.ndarray, detections: Records, rules: Record
+) -> None:
+    """Let Fine-Match's similarities, where known, replace the embeddings' verdicts as far as their crops are clear."""
     for index, similarity in enumerate(similarities):
         if not math.isnan(similarity):
-            _give_verdict(pairs[chosen[index]], 2 * clamp(similarity, 0.0, 1.0) - 1, rules)
+            pair = pairs[chosen[index]]
+            trust = _clarity(detections[pair.detection]) * _solitude(pair.detection, detections)
+            verdict = 2 * clamp(similarity, 0.0, 1.0) - 1
+            _give_verdict(pair, pair.verdict + trust * (verdict - pair.verdict), rules)
 
 
 @compiled
