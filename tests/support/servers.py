@@ -49,6 +49,7 @@ class ServerProcess:
     def __init__(self, model="none", wait=True, **settings):
         matcher = "none" if model in ("none", BLOBS) else "fine-match"  # Those that need no network start sooner.
         self.settings = {"model": model, "matcher": matcher, "port": 0, "metrics_port": 0} | settings
+        self.host = settings.get("host", "127.0.0.1")
         self._folder = tempfile.TemporaryDirectory()
         self._log = Path(self._folder.name, "log")
         self.start(wait)
@@ -78,7 +79,7 @@ class ServerProcess:
 
     @property
     def address(self):
-        return f"127.0.0.1:{self.settings['port']}"
+        return f"{self.host}:{self.settings['port']}"
 
     def client(self, kind=Client, **options):
         """A client that is patient enough for a loaded machine."""
@@ -98,7 +99,7 @@ class ServerProcess:
         """The status and text of a page on the metrics port; no status if nothing listens."""
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         try:
-            with opener.open(f"http://127.0.0.1:{self.settings['metrics_port']}{path}", timeout=30) as page:
+            with opener.open(f"http://{self.host}:{self.settings['metrics_port']}{path}", timeout=30) as page:
                 return page.status, page.read().decode()
         except urllib.error.HTTPError as error:
             return error.code, ""

@@ -13,6 +13,7 @@ COMMANDS = {
     "track": "Track videos, image folders or cameras.",
     "demo": "Track a synthetic scene and write demo.mp4.",
     "eval": "Score MOTChallenge sequences: HOTA, MOTA, IDF1.",
+    "bench": "Find how many cameras a server holds at a latency bound.",
     "doctor": "Say which runtime would be used, and check its results.",
     "train": "Train or fine-tune PSMOT.",
     "export": "Make a model folder from a checkpoint or another detector.",

@@ -41,6 +41,8 @@ Association = Annotated[
     Literal["adaptive", "motdt"] | None, typer.Option(help="How detections become tracks. By default the model's own.")
 ]
 FineMatch = Annotated[bool, typer.Option(help="Let the adaptive association compare hard pairs by their pixels.")]
+DetectEvery = Annotated[int, typer.Option(min=1, max=1000, help="Detect on one frame in this many.")]
+FixedCamera = Annotated[bool, typer.Option("--fixed-camera", help="Skip camera-motion compensation.")]
 Visibility = Annotated[
     bool, typer.Option("--visibility", help="Draw and record which parts of each track are in sight.")
 ]

@@ -1,0 +1,15 @@
+# GPU replicas with their monitoring. docs/deployment.md lists what the cluster needs.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: motserve
+labels:
+  - pairs: {app.kubernetes.io/name: motserve}
+    includeSelectors: true
+images:
+  - {name: motserve, newTag: 0.1.0-gpu}
+resources:
+  - namespace.yaml
+  - deployment.yaml
+  - network.yaml
+  - scaling.yaml
+  - ../monitoring
