@@ -11,6 +11,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -56,12 +57,14 @@ def processor_seconds(pid: int) -> float:
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
-def cost(address: str, pid: int, requests: list[bytes], streams: int = 1) -> tuple[float, float]:
+def cost(address: str, pid: int, requests: list[bytes], streams: int = 1, **options: object) -> tuple[float, float]:
     """The server's processor time and the elapsed time for each frame, with every stream sent as fast as it goes."""
 
     async def send() -> None:
         async with Connection(address).dial(grpc.aio) as channel:
-            answers = [None async for _ in channel.stream_stream(TRACK_METHOD)(iter([open_request(), *requests]))]
+            answers = [
+                None async for _ in channel.stream_stream(TRACK_METHOD)(iter([open_request(**options), *requests]))
+            ]
         if len(answers) != len(requests) + 1:
             raise AssertionError(f"{len(answers) - 1} answers to {len(requests)} frames")
 
@@ -113,11 +116,12 @@ def against_bare_detector() -> None:
                 detector.detect([prepared])[0].release()
             return (time.process_time() - before) / len(images)
 
-        runs = [(bare_cost(), cost(server.address, server.process.pid, requests)[0]) for _ in range(REPEATS)]
-    bare, ours = map(min, zip(*runs, strict=True))
-    print(
-        f"1080p JPEGs: decode and detect {bare * 1e3:.1f} ms, the service {ours * 1e3:.1f} ms: +{ours / bare - 1:.0%}"
-    )
+        served = partial(cost, server.address, server.process.pid, requests)
+        runs = [(bare_cost(), served()[0], served(disable_fine_match=True)[0]) for _ in range(REPEATS)]
+    bare, default, plain = map(min, zip(*runs, strict=True))
+    print(f"1080p JPEGs from a panning camera: decode and detect {bare * 1e3:.1f} ms")
+    for name, seconds in (("the service", default), ("with Fine-Match off", plain)):
+        print(f"  {name}: {seconds * 1e3:.1f} ms, {seconds / bare - 1:+.0%}")
 
 
 def start_up() -> None:

@@ -1,6 +1,6 @@
 """Many streams that come and go, for a long time: do the server's memory and latency stay flat?
 
-    python -m benchmarks.soak [--frames 1000000] [--streams 50] [--image-share 0.002]
+    python -m benchmarks.soak [--frames 1000000] [--streams 50] [--image-share 0.005]
 
 Each stream sends its next frame when the last is answered. It ends cleanly, or is cut off with a frame in flight,
 and half the time the next one resumes it. Most frames carry detections, so that a million fit in minutes.
@@ -99,7 +99,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--frames", type=int, default=1_000_000)
     parser.add_argument("--streams", type=int, default=50)
-    parser.add_argument("--image-share", type=float, default=0.002, help="the share of streams that send JPEGs")
+    parser.add_argument("--image-share", type=float, default=0.005, help="the share of streams that send JPEGs")
     parser.add_argument("--model", default="psmot-fast")
     arguments = parser.parse_args()
     with ServerProcess(arguments.model) as server:

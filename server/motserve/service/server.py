@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 
 DRAIN_POLL_SECONDS = 0.01
 LAST_WRITES_SECONDS = 0.5
+COLLECTION_SECONDS = 5.0
 
 
 class Server:
@@ -73,6 +74,7 @@ class Server:
                 on_ready(ports["port"])
             if threshold := self._settings.shed_queue_seconds:
                 stack.callback(asyncio.create_task(shed_load(self._service.streams, threshold)).cancel)
+            stack.callback(asyncio.create_task(_collect_ended_streams()).cancel)
             await self._stopping.wait()
             await self._drain()
 
@@ -156,6 +158,13 @@ class Server:
                 stream.ask_to_move(pb.MOVE_REASON_DRAINING, abandon_frames=self._fatal_error is not None)
             await asyncio.sleep(DRAIN_POLL_SECONDS)
         await self._grpc.stop(LAST_WRITES_SECONDS)
+
+
+async def _collect_ended_streams() -> None:
+    """A stream's stages refer to each other. Python counts objects, not bytes, so it would let thousands pile up."""
+    while True:
+        await asyncio.sleep(COLLECTION_SECONDS)
+        gc.collect()
 
 
 def _bind(server: grpc.aio.Server, host: str, settings: Settings) -> int:
