@@ -1,7 +1,7 @@
 """Counts the people who cross an upright line, each way.
 
-    motserve serve &
-    python count_crossings.py clip.mp4 --line 384
+motserve serve &
+python count_crossings.py clip.mp4 --line 384
 """
 
 import argparse

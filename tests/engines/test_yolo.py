@@ -1,6 +1,5 @@
 """Ultralytics-style ONNX files: small ones written here, and real exports against that package's own predictions."""
 
-import importlib.util
 import os
 import subprocess
 import sys
@@ -87,11 +86,12 @@ def test_a_file_that_we_do_not_understand_is_described(tmp_path, arguments, foun
 
 @pytest.fixture(scope="module")
 def exports(tmp_path_factory, images):
-    if importlib.util.find_spec("ultralytics") is None:
-        pytest.skip("needs ultralytics")
+    peer = os.environ.get("MOTSERVE_TEST_ULTRALYTICS")
+    if not peer:
+        pytest.skip("set MOTSERVE_TEST_ULTRALYTICS to a folder that has ultralytics, as .ci/run does")
     folder = tmp_path_factory.mktemp("yolo")
     cv2.imwrite(str(folder / "frame.png"), images[0][::2, ::2])
-    offline = {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "false", "YOLO_CONFIG_DIR": str(folder)}
+    offline = {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "false", "YOLO_CONFIG_DIR": str(folder), "PYTHONPATH": peer}
     subprocess.run(
         [sys.executable, "-P", ultralytics_exports.__file__], cwd=folder, env=os.environ | offline, check=True
     )

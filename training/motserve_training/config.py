@@ -105,7 +105,7 @@ class Preset(Section):
     cpu_precision: Literal["int8", "float"] = "float"
     visibility_rule: Literal["threshold", "band", "none"] = "threshold"
     association: Literal["adaptive", "motdt"] = "adaptive"
-    thresholds: PsmotThresholds = PsmotThresholds()
+    thresholds: PsmotThresholds = PsmotThresholds(nms=0.55, low_score=0.2, high_score=0.55, birth_score=0.65)
 
 
 PRESETS = (
