@@ -30,7 +30,7 @@ def calibrate(folder: Path, images: Iterable[np.ndarray]) -> None:
 
 
 def store_ranges(graph: Path, tensors: Path | None, rows: Sequence[Mapping[str, np.ndarray]], folder: Path) -> None:
-    """The same for any graph, given batches of one row."""
+    """The same for any graph, given batches of its inputs."""
     if not rows:
         raise ModelError("INT8 calibration needs at least one image")
     model = loading.load_model(graph, tensors, rows[0])

@@ -6,9 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from typer.testing import CliRunner
 
-from motserve.cli import build_app
 from motserve_engines import load_detector
 from motserve_engines.synthetic import DemoScene
 from motserve_kernels.boxes import iou_matrix
@@ -17,6 +15,7 @@ from motserve_training.config import TrainingConfig
 from motserve_training.recipes import read_recipe
 from motserve_training.trainer import Trainer
 from motserve_training.weights import read_network
+from tests.support.commands import motserve
 from tests.support.datasets import write_coco, write_sequence
 from tests.support.gpu.rtx import assert_builds
 from tests.support.models import detect
@@ -32,10 +31,6 @@ crops = {{ size = 192, heights = [70, 150] }}
 photos = [{{ path = ".", invent_identities = true }}]
 presets = [{{ name = "small", grid = 3, proposals = 100, input_size = [512, 288], cpu_precision = "int8" }}]
 """
-
-
-def motserve(command, *arguments):
-    return CliRunner().invoke(build_app(command), [command, *map(str, arguments)], catch_exceptions=False)
 
 
 @pytest.fixture(scope="module")

@@ -13,10 +13,14 @@ def require_rtx():
 
 
 def assert_builds(folder, cache_dir):
-    """The folder's fp16 graph builds through our own builder, into an engine that holds its weights."""
-    tensorrt = require_rtx()
+    """A detector's graph builds."""
+    require_rtx()
     manifest = read_manifest(folder)
     graph = detector_graph(folder, manifest, Cache(cache_dir))
-    model = graph.onnx("fp16")
-    engine = build_engine(tensorrt, model, graph.example, max_batch=4 if getattr(manifest, "batched", True) else 1)
-    assert len(engine) > len(model) / 2
+    assert_graph_builds(graph, max_batch=4 if getattr(manifest, "batched", True) else 1)
+
+
+def assert_graph_builds(graph, max_batch):
+    """The fp16 graph builds through our own builder, into an engine that holds its weights."""
+    tensorrt, model = require_rtx(), graph.onnx("fp16")
+    assert len(build_engine(tensorrt, model, graph.example, max_batch)) > len(model) / 2

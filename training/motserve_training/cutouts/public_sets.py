@@ -19,6 +19,7 @@ from scipy.io import loadmat
 
 from motserve_engines.synthetic.compositing import opaque_bounds
 from motserve_training.cutouts.silhouettes import SilhouetteNet, label_silhouettes, train_silhouettes
+from motserve_training.data.cutouts import synthetic_cutouts
 from motserve_training.data.pictures import read_picture
 
 BACKBONE = "resnet18.a1_in1k"
@@ -91,6 +92,12 @@ def cut_out_eth80(data: Path) -> None:
         _save(data / "cutouts" / folder, f"{name}_{view}", _with_alpha(read_picture(path), mask, 128))
 
 
+def save_figures(data: Path) -> None:
+    """Writes drawn figures like the demo's, from which Fine-Match learns about flat colours."""
+    for number, cutout in enumerate(synthetic_cutouts()):
+        _save(data / "cutouts/figures", f"{Path(cutout.identity).name}_{number}", cutout.read())
+
+
 def _cut_crops(folder: Path, crops: Path, network: SilhouetteNet) -> None:
     """Cuts out identity crops, whose file names start with the identity's four digits."""
     paths = sorted([*crops.glob("*.jpg"), *crops.glob("*.png")])
@@ -107,6 +114,7 @@ def cut_out_all(data: Path) -> None:
     """Writes every set of cutouts that the shipped recipes and the benchmarks name."""
     out = data / "cutouts"
     cut_out_eth80(data)
+    save_figures(data)
     _cut_masked(out / "voc_objects", _voc_objects(data))
     people = [_cut_masked(out / "ccp", _clothing_parsing(data)), _cut_masked(out / "pennfudan", _penn_fudan(data))]
     torch.manual_seed(0)

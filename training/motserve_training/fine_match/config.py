@@ -24,6 +24,8 @@ class EpisodeConfig(Section):
     same_camera_share: Share = 0.55
     """The share of episodes whose views are close in time, with one look and one scene. The others cross cameras."""
     occluded_share: Share = 0.35
+    twin_share: Share = 0.5
+    """How often a colourful cutout meets itself in other colours, as another object."""
     left_out_classes: tuple[str, ...] = ()
     """Classes of the photos that are never shown, so that generalisation can be measured on them."""
     cache_gigabytes: PositiveFloat = 1

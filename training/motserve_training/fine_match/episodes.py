@@ -3,7 +3,7 @@
 E is a batch's episodes, W the objects ("ways") of each, V the views of each object and S a crop's side.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -31,6 +31,9 @@ CUTOUT_MARGINS = np.array([-0.07, -0.02, 0.07, 0.02])
 MIRRORED_SHARE = 0.25
 DISTANT_SHARE = 0.4
 GAIN_DEVIATION = 0.1
+# A cutout has a twin in other colours only if that changes its pixels by this much on average.
+LEAST_COLOUR_CHANGE = 18
+TWIN_CHANNELS = ((1, 2, 0, 3), (2, 0, 1, 3), (2, 1, 0, 3))
 
 
 @dataclass(frozen=True)
@@ -91,6 +94,10 @@ class EpisodeMaker(Dataset[Episodes]):
         chosen = (random.integers(len(objects)) + neighbours) % len(objects)
         same_camera = random.random() < self._config.same_camera_share
         views = [_choose_views(objects[number], same_camera, random) for number in chosen]
+        identities = chosen * len(self._sets) + set_number
+        for first in range(0, ways - 1, 2):
+            if random.random() < self._config.twin_share and (twin := self._twin(views[first], random)):
+                views[first + 1], identities[first + 1] = twin, -1 - identities[first]
 
         rows, scene, look = [], self._pick_scene(random), random.integers(2**32)
         for row in zip(*views, strict=True):
@@ -98,7 +105,16 @@ class EpisodeMaker(Dataset[Episodes]):
             rows.append(vary_look(strip, np.random.default_rng(look)))
             if not same_camera:
                 scene, look = self._pick_scene(random), random.integers(2**32)
-        return np.reshape(rows, (VIEWS, ways, CROP_SIDE, CROP_SIDE, 3)), chosen * len(self._sets) + set_number
+        return np.reshape(rows, (VIEWS, ways, CROP_SIDE, CROP_SIDE, 3)), identities
+
+    def _twin(self, views: list[View], random: np.random.Generator) -> list[View] | None:
+        """The same cutout in other colours, like a car of the same model. Else shape alone passes for a match."""
+        if not views[0].is_cutout:
+            return None
+        channels = TWIN_CHANNELS[random.integers(len(TWIN_CHANNELS))]
+        picture = self._read(views[0].path, alpha=True)
+        change = cv2.mean(cv2.absdiff(picture, picture.take(channels, axis=2)), picture[..., 3].copy())[:3]
+        return [replace(view, channels=channels) for view in views] if np.mean(change) >= LEAST_COLOUR_CHANGE else None
 
     def _pick_scene(self, random: np.random.Generator) -> Path | None:
         return self._scenes[random.integers(len(self._scenes))] if self._cutouts else None
@@ -113,7 +129,7 @@ class EpisodeMaker(Dataset[Episodes]):
             crop = piece_of(self._read(scene), random)
             if random.random() < self._config.occluded_share:
                 lay(crop, self._pick_cutout(random), _beside(random))
-            window += CUTOUT_MARGINS
+            window, picture = window + CUTOUT_MARGINS, picture.take(view.channels, axis=2)
             lay(crop, picture, (np.array([0, 0, 1, 1]) - np.tile(window[:2], 2)) / np.tile(window[2:] - window[:2], 2))
         else:
             box = np.array(view.box or (0, 0, *picture.shape[1::-1]))

@@ -15,6 +15,8 @@ from motserve_training.fine_match.network import MAP_SIDE, FineMatch
 from motserve_training.graph import trace
 from motserve_training.weights import write_weights
 
+CROPS_PER_RANGE = 8
+
 
 def export_matcher(
     config: FineMatchConfig, state: dict, provenance: dict[str, str], crops: Sequence[np.ndarray], folder: Path
@@ -33,5 +35,8 @@ def export_matcher(
     relation = trace(network.relation, maps, [LOGITS], lambda name: f"relation.{name}")
     (folder / manifest.relation_graph).write_bytes(relation.SerializeToString())
     if crops:
-        rows = [{CROPS: crop[None]} for crop in crops]
+        # One small crop seldom reaches an activation's extremes, so ranges are taken over several.
+        rows = [
+            {CROPS: np.stack(crops[start : start + CROPS_PER_RANGE])} for start in range(0, len(crops), CROPS_PER_RANGE)
+        ]
         store_ranges(folder / manifest.embedding_graph, folder / manifest.tensors, rows, folder)

@@ -21,6 +21,8 @@ class View:
     path: Path
     box: tuple[float, float, float, float] | None = None
     is_cutout: bool = False
+    channels: tuple[int, ...] = (0, 1, 2, 3)
+    """The order in which to take a cutout's channels."""
 
 
 def read_identities(data: Path, source: IdentitySet, left_out: Collection[str], scratch: Path) -> list[list[View]]:
