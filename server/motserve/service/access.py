@@ -29,9 +29,10 @@ def tls_credentials(certificate: Path, key: Path) -> grpc.ServerCredentials:
 
 
 class TokenCheck(grpc.aio.ServerInterceptor):
-    """Refuses a call with no valid token before any of its messages is read. Health checks need none."""
+    """Refuses a call with no valid token before any of its messages is read. Health checks may be let off."""
 
-    def __init__(self, tokens: list[str], refusals: Counter) -> None:
+    def __init__(self, tokens: list[str], refusals: Counter, private_health: bool) -> None:
+        self._private_health = private_health
         self._tokens = [token.encode() for token in tokens]
         self._refusals = refusals
 
@@ -42,7 +43,8 @@ class TokenCheck(grpc.aio.ServerInterceptor):
     ) -> grpc.RpcMethodHandler:
         scheme, _, offered = dict(details.invocation_metadata).get("authorization", "").partition(" ")
         is_known = any(hmac.compare_digest(offered.encode(errors="replace"), token) for token in self._tokens)
-        if (scheme.lower() == "bearer" and is_known) or details.method.startswith(HEALTH_METHODS):
+        is_public = not self._private_health and details.method.startswith(HEALTH_METHODS)
+        if (scheme.lower() == "bearer" and is_known) or is_public:
             return await continuation(details)
         self._refusals.inc()
         return grpc.stream_stream_rpc_method_handler(_refuse)

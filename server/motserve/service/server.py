@@ -81,7 +81,7 @@ class Server:
     async def _listen(self, stack: contextlib.AsyncExitStack) -> dict[str, int]:
         settings, host = self._settings, self._settings.host.strip("[]")
         refusals = self._metrics.stream_ends["unauthenticated"]
-        checks = [TokenCheck(settings.tokens, refusals)] if settings.tokens else []
+        checks = [TokenCheck(settings.tokens, refusals, settings.private_health)] if settings.tokens else []
         self._grpc = grpc.aio.server(interceptors=checks, options=_grpc_options(settings))
         self._service.add_to(self._grpc)
         self._health = health.aio.HealthServicer()

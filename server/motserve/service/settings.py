@@ -41,6 +41,7 @@ class Settings(BaseSettings):
     token_file: Path | None = Field(None, description="A file of further tokens, one a line, such as a mounted secret.")
     tls_certificate: Path | None = Field(None, description="The server's certificate chain, as PEM.")
     tls_key: Path | None = Field(None, description="That certificate's private key, as PEM.")
+    private_health: bool = Field(False, description="Ask gRPC health checks for the token too.")
     insecure: bool = Field(False, description="Listen beyond loopback without a token or TLS, as behind a mesh.")
 
     max_streams: int = Field(256, ge=1, le=100_000, description="Streams open at once.")
