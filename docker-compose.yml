@@ -22,6 +22,7 @@ x-replica: &replica
 x-settings: &settings
   MOTSERVE_INSECURE: "true" # TLS ends at the proxy. The token is still enforced.
   MOTSERVE_TOKEN_FILE: /run/secrets/token
+  MOTSERVE_PRIVATE_HEALTH: "true"
   MOTSERVE_SHED_QUEUE_SECONDS: "0.1"
 
 services:

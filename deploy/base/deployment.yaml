@@ -37,6 +37,7 @@ spec:
             - {name: MOTSERVE_MODEL, value: psmot-balance}
             - {name: MOTSERVE_SHED_QUEUE_SECONDS, value: "0.1"}
             - {name: MOTSERVE_TOKEN_FILE, value: /etc/motserve/token}
+            - {name: MOTSERVE_PRIVATE_HEALTH, value: "true"}
             - {name: MOTSERVE_TLS_CERTIFICATE, value: /etc/motserve/tls.crt}
             - {name: MOTSERVE_TLS_KEY, value: /etc/motserve/tls.key}
           ports:

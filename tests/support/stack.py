@@ -69,7 +69,7 @@ class Stack(ExitStack):
         (alias,) = service["networks"]["inside"]["aliases"]
         self._start_proxy(folder, self.enter_context(name_server(alias, hosts)), settings)
         self._start_prometheus(folder, [f"{host}:{settings['metrics_port']}" for host in hosts])
-        wait_until(lambda: "Layer7 wrong status, code: 503" in self.proxy_log.read_text())
+        wait_until(lambda: "Layer7 wrong status, code: 503" in self.proxy_log.read_text(), 30)
         return self
 
     def client(self, **options):
