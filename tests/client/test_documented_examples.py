@@ -7,17 +7,14 @@ import subprocess
 import pytest
 
 from tests.support.footage import blob_image, write_video
+from tests.support.pages import examples
 from tests.support.servers import ROOT
-
-
-def examples(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
 def test_the_python_examples_run(blob_server, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     write_video(tmp_path / "clip.mp4", [blob_image(index) for index in range(5)])
-    for code in examples("python-client.md", "python"):
+    for code in examples("python-client.md"):
         exec(code.replace("localhost:50051", blob_server.address), {})
     printed = capsys.readouterr().out
     assert "tall" in printed

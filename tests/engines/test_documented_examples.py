@@ -1,18 +1,15 @@
 """The Python in the engines' pages runs as written."""
 
-import re
 import runpy
-from pathlib import Path
 
 import cv2
 
 from tests.support.models import copy_preset
-
-DOCS = Path(__file__).parents[2] / "docs"
+from tests.support.pages import examples
 
 
 def run_example(page, folder):
-    (code,) = re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
+    (code,) = examples(page)
     (folder / "example.py").write_text(code)
     return runpy.run_path(str(folder / "example.py"))
 

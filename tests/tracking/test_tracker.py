@@ -5,6 +5,7 @@ import pytest
 
 from motserve import Tracker, TrackerSettings
 from motserve.tracking import MAX_DETECTIONS, MAX_TRACKS
+from tests.support.pages import examples
 from tests.support.scenes import FPS, box, id_by_row, ids_in, play
 
 
@@ -151,7 +152,6 @@ def test_a_chain_of_rivals_too_long_for_one_assignment_is_cut_and_still_matched(
 
 
 def test_the_manuals_example_runs(pytestconfig):
-    page = (pytestconfig.rootpath / "docs" / "association.md").read_text(encoding="utf-8")
     names = {}
-    exec(page.split("```python\n")[1].split("```")[0], names)
+    exec(examples("association.md")[0], names)
     assert len(names["tracks"]) == 1
