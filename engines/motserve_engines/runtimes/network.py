@@ -29,14 +29,12 @@ class RuntimeOptions:
 
     workers: int | None = None
     max_batch: int | None = None
-    """On a GPU."""
-    cpu_batch: int = 1
-    """A frame fills a core on its own, and alone its result can't depend on its neighbours. Small crops want more."""
+    """On a GPU. On a CPU a row fills a core on its own, and alone its result can't depend on its neighbours."""
     full_precision: bool = False
     """Run in fp32, whatever the model and the hardware offer."""
 
     def __post_init__(self) -> None:
-        for name in ("workers", "max_batch", "cpu_batch"):
+        for name in ("workers", "max_batch"):
             if (value := getattr(self, name)) is not None and value < 1:
                 raise EngineError(f"{name} must be at least 1, not {value}")
 

@@ -97,7 +97,7 @@ def open_cpu_network(graph: Graph, options: RuntimeOptions) -> Network:
     workers, threads = options.on_cpu()
     model = graph.onnx("fp32")
     lanes = [HostLane(cpu_session(model, threads)) for _ in range(workers)]
-    return Network(lanes, options.cpu_batch, "fp32", f"the {platform.machine()} CPU")
+    return Network(lanes, 1, "fp32", f"the {platform.machine()} CPU")
 
 
 def open_cuda_network(graph: Graph, options: RuntimeOptions) -> Network:

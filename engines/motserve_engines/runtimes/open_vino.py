@@ -39,8 +39,7 @@ def open_network(graph: Graph, options: RuntimeOptions) -> Network:
     )
     precision: Precision = "int8" if quantised else "fp32"
     model = core.read_model(graph.onnx(precision))
-    batch = 1 if options.cpu_batch == 1 else -1  # A fixed shape runs faster.
-    model.reshape({name: [batch, *array.shape[1:]] for name, array in graph.example.items()})
+    model.reshape({name: list(array.shape) for name, array in graph.example.items()})  # A fixed shape runs faster.
     workers, threads = options.on_cpu()
     settings = {
         "INFERENCE_PRECISION_HINT": "bf16" if use_bf16 else "f32",
@@ -52,4 +51,4 @@ def open_network(graph: Graph, options: RuntimeOptions) -> Network:
     compiled = core.compile_model(model, "CPU", settings)
     lanes = [OpenVinoLane(compiled, list(graph.reference)) for _ in range(workers)]
     device = core.get_property("CPU", "FULL_DEVICE_NAME").strip()
-    return Network(lanes, options.cpu_batch, "bf16" if use_bf16 else precision, device)
+    return Network(lanes, 1, "bf16" if use_bf16 else precision, device)
