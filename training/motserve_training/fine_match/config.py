@@ -12,14 +12,14 @@ class MatcherConfig(Section):
     """The architecture."""
 
     backbone: str = "resnet18.a1_in1k"
-    channels: int = Field(64, gt=0, le=256)
+    channels: int = Field(default=64, gt=0, le=256)
     """Of an appearance map. A track stores 36 bytes for each."""
 
 
 class EpisodeConfig(Section):
     """How episodes are composed. The schedule's batch size counts episodes."""
 
-    ways: int = Field(8, ge=2)
+    ways: int = Field(default=8, ge=2)
     """Objects in an episode."""
     same_camera_share: Share = 0.55
     """The share of episodes whose views are close in time, with one look and one scene. The others cross cameras."""

@@ -137,7 +137,7 @@ class EpisodeMaker(Dataset[Episodes]):
         if random.random() < self._config.occluded_share:
             self._occlude(crop, random)
         if random.random() < DISTANT_SHARE:
-            width = random.integers(14, 42)
+            width = int(random.integers(14, 42))
             crop = resize(cv2.resize(crop, (width, 2 * width), interpolation=cv2.INTER_AREA), CROP_SIDE, CROP_SIDE)
         crop = cv2.convertScaleAbs(crop, alpha=np.exp(random.normal(0, GAIN_DEVIATION)))
         return cv2.flip(crop, 1) if random.random() < MIRRORED_SHARE else crop
