@@ -11,7 +11,7 @@ FROM ${PYTHON_IMAGE} AS cpu-build
 ENV PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_NO_CACHE_DIR=1
 WORKDIR /src
 COPY constraints.txt ./
-# The plain onnxruntime stands in for onnxruntime-gpu, which is ten times its size.
+# The plain onnxruntime stands in for onnxruntime-gpu, which is far larger.
 RUN python3.12 -m venv /opt/motserve \
     && sed -e '/^# The gpu extra/,$d' -e '/^onnxruntime-gpu==/d' constraints.txt > requirements.txt \
     && /opt/motserve/bin/pip install --no-deps --only-binary :all: --requirement requirements.txt
@@ -39,7 +39,7 @@ RUN /opt/motserve/bin/pip install --constraint constraints.txt ".[gpu]" \
 FROM ${PYTHON_IMAGE} AS cpu
 ENV MOTSERVE_RUNTIME=cpu
 COPY --from=cpu-build /opt/motserve /opt/motserve
-# The server writes only to the cache, so the root file system can be read-only.
+# Everything that the server keeps goes to the cache, so the root file system can be read-only.
 ENV PATH=/opt/motserve/bin:$PATH HOME=/nonexistent MOTSERVE_HOST=0.0.0.0 \
     MOTSERVE_CACHE_DIR=/var/cache/motserve NUMBA_CACHE_DIR=/var/cache/motserve/numba
 RUN install --directory --owner 65532 --group 65532 /var/cache/motserve

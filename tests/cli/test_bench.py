@@ -11,7 +11,7 @@ from motserve.load.trial import Load, Trial, run_trial
 from motserve_client import AsyncClient, Frame
 from tests.support.commands import motserve
 from tests.support.footage import SLOW, SLOW_SECONDS, blob_image, encoded, walkers
-from tests.support.servers import ServerProcess
+from tests.support.servers import ServerProcess, run_motserve
 
 GENEROUS = ("--p99-ms", 30_000, "--fps", 10, "--seconds", 0.3)
 
@@ -55,7 +55,8 @@ def test_an_overloaded_trial_ends_and_its_untracked_frames_count_as_late(blob_se
 
 def test_it_finds_the_limit_of_a_full_server_and_says_why():
     with ServerProcess(max_streams=3) as server:
-        done = motserve("bench", "--server", server.address, "--json", *GENEROUS)
+        done = run_motserve("bench", "--server", server.address, "--json", *GENEROUS)
+    assert (done.returncode, done.stderr) == (0, "")
     report = json.loads(done.stdout)
     assert (report["streams_held"], report["model"]) == (3, None)
     assert [(trial["streams"], trial["frames_tracked"]) for trial in report["trials"]] == [

@@ -69,7 +69,8 @@ def bench(
     access = {"token": token, "tls": tls, "ca_certificate": ca_certificate, "insecure": insecure}
     with failing_on(ClientError, ServerError, OSError):
         footage = open_source(source) if source else None
-        with options.connect(server, model, runtime, **access) as client:
+        # One event loop for all the trials: gRPC still calls back into a loop after its calls have ended.
+        with options.connect(server, model, runtime, **access) as client, asyncio.Runner() as runner:
             with client.stream("bench") as first:
                 detector = first.model
             if footage and not detector:
@@ -79,7 +80,7 @@ def bench(
 
             def try_streams(count: int) -> Trial:
                 with Console(stderr=True).status(f"Trying {count} streams for {seconds:g} s"):
-                    return asyncio.run(run_trial(AsyncClient(**asdict(client)), load, count))
+                    return runner.run(run_trial(AsyncClient(**asdict(client)), load, count))
 
             trials = [try_streams(streams)] if streams else list(search(try_streams, max_streams))
     jpeg_bytes = [len(frame.image) for frame in clip if isinstance(frame.image, bytes)]
