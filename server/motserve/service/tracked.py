@@ -141,4 +141,5 @@ class TrackedState:
 def _of_classes(found: FrameResult, class_ids: list[int]) -> FrameResult:
     kept = np.isin(found.class_ids, class_ids)
     columns: dict[str, Any] = {field.name: getattr(found, field.name) for field in fields(found)}
-    return FrameResult(**columns | {name: rows[kept] for name, rows in columns.items() if isinstance(rows, np.ndarray)})
+    columns.update((name, rows[kept]) for name, rows in columns.items() if isinstance(rows, np.ndarray))
+    return FrameResult(**columns)

@@ -181,7 +181,7 @@ def warm_up() -> None:
                 embeddings=np.ones((count, 1)),
                 camera_motion=np.eye(2, 3),
                 score_boxes=lambda boxes, _: np.ones(len(boxes)),
-                compare_pairs=lambda ids, _: np.ones(len(ids)),
             )
-        tracker.update(twins, np.ones(len(twins)))
+        # With no embeddings to decide it, the tie goes to Fine-Match.
+        tracker.update(twins, np.ones(len(twins)), compare_pairs=lambda ids, _: np.ones(len(ids)))
         tracker.propagate(frame_size=(2, 2))
