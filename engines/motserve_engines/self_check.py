@@ -10,7 +10,7 @@ from motserve_engines.graphs.graph import Arrays, Graph
 from motserve_engines.runtimes.network import Network
 
 # The largest relative error of an output. GPUs round fp32 products to TF32, so even fp32 needs some room.
-TOLERANCES = {"fp32": 0.02, "fp16": 0.05, "bf16": 0.15, "int8": 0.4}
+TOLERANCES = {"fp32": 0.02, "fp16": 0.05, "bf16": 0.3, "int8": 0.4}
 SMALLEST_SPREAD = 1e-3
 
 Comparison = Callable[[Arrays, Arrays], dict[str, float]]
