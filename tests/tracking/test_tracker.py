@@ -151,7 +151,7 @@ def test_a_chain_of_rivals_too_long_for_one_assignment_is_cut_and_still_matched(
     assert 1980 < len(tracks) <= 2000 and len(set(tracks.detection_indices)) == len(tracks)
 
 
-def test_the_manuals_example_runs(pytestconfig):
+def test_the_manuals_example_runs():
     names = {}
     exec(examples("association.md")[0], names)
     assert len(names["tracks"]) == 1

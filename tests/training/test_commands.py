@@ -79,6 +79,7 @@ def test_a_run_on_new_classes_exports_to_a_model_that_finds_them(folder):
         (["train", "{}/data", "--classes", "walker", "--output", "{}/run"], "another network or other classes"),
         (["train", "{}/data", "--device", "abacus"], "cannot train on the device 'abacus'"),
         (["export", "{}/recipe.toml", "--output", "{}/none"], "is not a checkpoint"),
+        (["export", "{}/data", "--output", "{}/none"], "a folder with no checkpoint.pt. Supported are"),
         (["export", "{}/run", "--output", "{}/data"], "is not empty"),
         (["export", "{}/run", "--output", "{}/none", "--preset", "large"], "choose from small, all"),
     ],
@@ -96,7 +97,7 @@ def test_a_checkpoint_cannot_run_code(tmp_path):
             return Path.touch, (tmp_path / "sprung",)
 
     torch.save({"format": Trap()}, tmp_path / CHECKPOINT_FILE)
-    assert "is not a checkpoint" in motserve("export", tmp_path, "--output", tmp_path / "model").stderr
+    assert "a pickle that would run pathlib" in motserve("export", tmp_path, "--output", tmp_path / "model").stderr
     assert not (tmp_path / "sprung").exists()
 
 

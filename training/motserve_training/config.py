@@ -21,14 +21,14 @@ class Section(BaseModel):
 class NetworkConfig(Section):
     """The architecture."""
 
-    classes: tuple[str, ...] = Field(("person",), min_length=1)
+    classes: tuple[str, ...] = Field(default=("person",), min_length=1)
     backbone: str = "resnet18.a1_in1k"
     stride: Literal[4, 8] = 8
     neck_width: PositiveInt = 128
     proposal_width: PositiveInt = 96
     branch_width: PositiveInt = 64
     embedding_size: PositiveInt = 64
-    grids: tuple[Annotated[int, Field(gt=0, le=MAX_GRID)], ...] = Field((3, 5, 7), min_length=1)
+    grids: tuple[Annotated[int, Field(gt=0, le=MAX_GRID)], ...] = Field(default=(3, 5, 7), min_length=1)
     anchors: Literal["edges", "centred"] = "edges"
     """Whether a cell predicts its distance to each edge, or the paper's width and height about its own centre."""
     deformable: bool = False
@@ -56,7 +56,7 @@ class CropConfig(Section):
     """How training crops are composed."""
 
     size: Side = 320
-    heights: tuple[PositiveFloat, ...] = Field((20, 38, 52, 70, 92, 120, 160, 220, 330), min_length=2)
+    heights: tuple[PositiveFloat, ...] = Field(default=(20, 38, 52, 70, 92, 120, 160, 220, 330), min_length=2)
     """Evenly spaced quantiles of the height in pixels to which a photo's chosen object is scaled."""
     empty_share: Share = 0.12
     """The share of photos drawn from those with no object."""
@@ -101,11 +101,11 @@ class Preset(Section):
     grid: PositiveInt
     proposals: int = Field(gt=0, le=MAX_PROPOSALS)
     input_size: tuple[Side, Side]
-    max_stretch: float = Field(1.34, ge=1)
+    max_stretch: float = Field(default=1.34, ge=1)
     cpu_precision: Literal["int8", "float"] = "float"
     visibility_rule: Literal["threshold", "band", "none"] = "threshold"
     association: Literal["adaptive", "motdt"] = "adaptive"
-    thresholds: PsmotThresholds = PsmotThresholds(nms=0.55, low_score=0.2, high_score=0.55, birth_score=0.65)
+    thresholds: PsmotThresholds = PsmotThresholds(nms=0.55, low_score=0.2, high_score=0.55, birth_score=0.68)
 
 
 PRESETS = (
@@ -130,11 +130,11 @@ class TrainingConfig(RunConfig):
     network: NetworkConfig = NetworkConfig()
     schedule: ScheduleConfig = ScheduleConfig()
     crops: CropConfig = CropConfig()
-    photos: tuple[PhotoSet, ...] = Field((PhotoSet(path=Path()),), min_length=1)
+    photos: tuple[PhotoSet, ...] = Field(default=(PhotoSet(path=Path()),), min_length=1)
     cutouts: tuple[CutoutSet, ...] = ()
     """Objects of the first class, with identities."""
     occluders: tuple[CutoutSet, ...] = ()
-    presets: tuple[Preset, ...] = Field(PRESETS, min_length=1)
+    presets: tuple[Preset, ...] = Field(default=PRESETS, min_length=1)
 
     @model_validator(mode="after")
     def _presets_fit_the_network(self) -> Self:

@@ -66,8 +66,11 @@ def _export(source: str, folder: Path, preset: str | None, input_size: tuple[int
 
 def _export_run(source: Path, folder: Path, preset: str | None) -> None:
     with needing_extra("train"):
-        from motserve_training.errors import TrainingError
+        from motserve_training.errors import NotACheckpointError, TrainingError
         from motserve_training.export import export_run
 
     with failing_on(TrainingError):
-        export_run(source, folder, preset)
+        try:
+            export_run(source, folder, preset)
+        except NotACheckpointError as error:
+            fail(f"{error}. Supported are {SOURCES}")

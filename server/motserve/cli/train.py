@@ -45,7 +45,7 @@ def train(
         columns = *Progress.get_default_columns(), MofNCompleteColumn(), TextColumn("{task.fields[losses]}")
         with Progress(*columns) as progress:
             task = progress.add_task("Training", total=total, completed=trainer.step, losses="")
-            recent = []
+            recent: list[dict[str, float]] = []
             for losses in trainer.run(workers):
                 recent = [*recent[1 - STEPS_PER_LINE :], losses]
                 means = " ".join(f"{name} {sum(step[name] for step in recent) / len(recent):.3f}" for name in losses)

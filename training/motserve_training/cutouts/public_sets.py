@@ -118,7 +118,7 @@ def cut_out_all(data: Path) -> None:
     _cut_masked(out / "voc_objects", _voc_objects(data))
     people = [_cut_masked(out / "ccp", _clothing_parsing(data)), _cut_masked(out / "pennfudan", _penn_fudan(data))]
     torch.manual_seed(0)
-    network = SilhouetteNet(BACKBONE).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network = SilhouetteNet(BACKBONE).to(memory_format=torch.channels_last)
     train_silhouettes(network, people, SILHOUETTE_STEPS)
     for name in ("market_train", "market_query", "cuhk03", "cuhk01"):
         _cut_crops(out / name, data / "identities" / name, network)

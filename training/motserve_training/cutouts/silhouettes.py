@@ -64,7 +64,7 @@ def train_silhouettes(network: SilhouetteNet, groups: Sequence[Sequence[np.ndarr
     network.train()
     for _ in range(steps):
         drawn = (groups[slot % len(groups)] for slot in range(BATCH_SIZE))
-        crops = [_as_identity_crop(group[random.integers(len(group))], random) for group in drawn]
+        crops = [_as_identity_crop(group[int(random.integers(len(group)))], random) for group in drawn]
         batch = torch.from_numpy(np.stack(crops))
         loss = functional.binary_cross_entropy_with_logits(network(batch[..., :3]), batch[..., 3] / 255)
         optimiser.zero_grad()

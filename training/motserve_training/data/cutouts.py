@@ -81,4 +81,4 @@ def box_around(sprite: np.ndarray, left: int, top: int) -> np.ndarray:
 def pick(groups: Sequence[Sequence[Cutout]], weights: np.ndarray, random: np.random.Generator) -> Cutout:
     """A cutout from a group drawn by weight."""
     group = groups[random.choice(len(groups), p=weights / weights.sum())]
-    return group[random.integers(len(group))]
+    return group[int(random.integers(len(group)))]

@@ -66,8 +66,10 @@ def sample_regions(logits: Tensor, anchors: Tensor, batch: Batch, grid: int) -> 
     frames, boxes = regions[:, 0].long(), regions[:, 1:]
     x, y = centres_and_sizes(boxes)[0].long().clamp(0, batch.certainty.shape[1] - 1).unbind(dim=1)
     taught = (overlaps > BACKGROUND_IOU) | (batch.certainty[frames, y, x] == BACKGROUND)
-    targets = (values[frames, objects] for values in (batch.boxes, batch.class_ids, batch.identities))
-    return Regions(regions, overlaps, *targets, batch.bin_visibility(boxes, frames, objects, grid))[taught]
+    matched, visibility = (frames, objects), batch.bin_visibility(boxes, frames, objects, grid)
+    return Regions(
+        regions, overlaps, batch.boxes[matched], batch.class_ids[matched], batch.identities[matched], visibility
+    )[taught]
 
 
 def class_loss(bins: Tensor, regions: Regions) -> Tensor:
