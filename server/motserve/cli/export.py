@@ -11,7 +11,7 @@ from motserve.cli.errors import fail, failing_on, needing_extra
 from motserve_engines import EngineError
 
 SOURCES = (
-    "A run of `motserve train` or its checkpoint, an Ultralytics .onnx file,"
+    "a run of `motserve train` or its checkpoint, an Ultralytics .onnx file,"
     " or a DETR: its folder, or its OWNER/NAME on the Hugging Face hub."
 )
 HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
