@@ -97,7 +97,10 @@ def test_a_checkpoint_cannot_run_code(tmp_path):
             return Path.touch, (tmp_path / "sprung",)
 
     torch.save({"format": Trap()}, tmp_path / CHECKPOINT_FILE)
-    assert "a pickle that would run builtins.getattr, pathlib" in motserve("export", tmp_path, "--output", tmp_path / "model").stderr
+    assert (
+        "a pickle that would run builtins.getattr, pathlib"
+        in motserve("export", tmp_path, "--output", tmp_path / "model").stderr
+    )
     assert not (tmp_path / "sprung").exists()
 
 
