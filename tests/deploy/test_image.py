@@ -68,17 +68,24 @@ def test_the_cpu_targets_steps_serve_a_frame_with_no_privileges_and_no_home(publ
     user, group = map(int, image["USER"].split(":"))
     port = free_port()
     loopback = {"MOTSERVE_HOST": "127.0.0.1", "MOTSERVE_PORT": str(port), "MOTSERVE_METRICS_PORT": str(free_port())}
-    container = {"env": image["ENV"] | loopback, "user": user, "group": group, "extra_groups": [], "cwd": "/"}
+    container = {"env": image["ENV"] | loopback, "cwd": "/"}
+    # Popen's own `user` would fork this process, which gRPC's threads don't always survive.
+    as_user = [shutil.which("setpriv"), f"--reuid={user}", f"--regid={group}", "--clear-groups"]
     assert user != 0
     assert not Path(image["ENV"]["HOME"]).exists()
-    assert "torch" not in run("pip", "list", **container)
-    complaints = subprocess.run(["pip", "check"], capture_output=True, text=True, **container).stdout.splitlines()
+    assert "torch" not in run(*as_user, "pip", "list", **container)
+    complaints = subprocess.run(
+        [*as_user, "pip", "check"], capture_output=True, text=True, **container
+    ).stdout.splitlines()
     assert all("requires onnxruntime-gpu," in line or "No broken" in line for line in complaints)
 
     def is_healthy():
-        return subprocess.run(command_of(image["HEALTHCHECK"]), capture_output=True, **container).returncode == 0
+        return (
+            subprocess.run([*as_user, *command_of(image["HEALTHCHECK"])], capture_output=True, **container).returncode
+            == 0
+        )
 
-    with running(*command_of(image["ENTRYPOINT"]), *command_of(image["CMD"]), **container) as server:
+    with running(*as_user, *command_of(image["ENTRYPOINT"]), *command_of(image["CMD"]), **container) as server:
         assert not is_healthy()
         with Client(f"127.0.0.1:{port}", connect_timeout=FIRST_START_SECONDS) as client:
             stream = client.stream()
