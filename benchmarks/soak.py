@@ -1,9 +1,10 @@
 """Many streams that come and go, for a long time: do the server's memory and latency stay flat?
 
-    python -m benchmarks.soak [--frames 1000000] [--streams 50] [--image-share 0.005]
+    python -m benchmarks.soak [--frames 1000000] [--streams 50] [--image-streams 1]
 
 Each stream sends its next frame when the last is answered. It ends cleanly, or is cut off with a frame in flight,
 and half the time the next one resumes it. Most frames carry detections, so that a million fit in minutes.
+The number of streams that send images is constant, or the p99 would follow their comings and goings.
 """
 
 import argparse
@@ -37,7 +38,7 @@ class Soak:
 
     server: ServerProcess
     frame_count: int
-    image_share: float
+    image_streams: int
     longest_stream: int = STREAM_FRAMES[1]
     periods: list[tuple[float, float]] = field(default_factory=list)
     streams_opened: int = 0
@@ -46,13 +47,13 @@ class Soak:
     async def run(self, stream_count: int) -> None:
         self._images = [frame_request(Frame(encoded(frame.image))) for frame in panning_demo(10)]
         self._detections = [frame_request(Frame(detections=coming_and_going(index))) for index in range(LOOP_FRAMES)]
-        await asyncio.gather(*(self._keep_a_stream_open(random.Random(seed)) for seed in range(stream_count)))
+        await asyncio.gather(*(self._keep_a_stream_open(seed) for seed in range(stream_count)))
 
-    async def _keep_a_stream_open(self, chance: random.Random) -> None:
-        checkpoint = b""
+    async def _keep_a_stream_open(self, seed: int) -> None:
+        chance, checkpoint = random.Random(seed), b""
+        requests = self._images if seed < self.image_streams else self._detections
         while len(self.periods) < PERIODS:
             self.streams_opened += 1
-            requests = self._images if chance.random() < self.image_share else self._detections
             async with Connection(self.server.address).dial(grpc.aio) as channel:
                 call = channel.stream_stream(TRACK_METHOD, None, pb.TrackResponse.FromString)()
                 await call.write(open_request(name=f"camera {self.streams_opened}", checkpoint=checkpoint))
@@ -99,11 +100,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--frames", type=int, default=1_000_000)
     parser.add_argument("--streams", type=int, default=50)
-    parser.add_argument("--image-share", type=float, default=0.005, help="the share of streams that send JPEGs")
+    parser.add_argument("--image-streams", type=int, default=1, help="how many of them send JPEGs")
     parser.add_argument("--model", default="psmot-fast")
     arguments = parser.parse_args()
     with ServerProcess(arguments.model) as server:
-        soak = Soak(server, arguments.frames, arguments.image_share)
+        soak = Soak(server, arguments.frames, arguments.image_streams)
         asyncio.run(soak.run(arguments.streams))
         images = server.metric("motserve_detect_seconds_count")
     for number, (megabytes, p99) in enumerate(soak.periods, start=1):

@@ -104,7 +104,7 @@ def test_malformed_messages_harm_nothing(blob_server):
 
 def test_memory_stays_flat_under_churn():
     with ServerProcess() as server:
-        run = soak.Soak(server, 5000, image_share=0, longest_stream=60)
+        run = soak.Soak(server, 5000, image_streams=0, longest_stream=60)
         asyncio.run(run.run(stream_count=10))
         assert run.growth < soak.MAX_GROWTH
         assert wait_until(lambda: server.metric("motserve_streams") == 0)
