@@ -1,6 +1,5 @@
 """What the streams of one server share."""
 
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,6 +8,7 @@ from motserve.service.metrics import Metrics
 from motserve.service.settings import Settings
 from motserve_client.v1 import tracker_pb2 as pb
 from motserve_engines import Detector, Matcher
+from motserve_engines.runtimes.network import usable_cores
 
 MIN_THREADS = 2  # Even on one core, a small frame should not have to wait for a huge one.
 MAX_DEFAULT_THREADS = 32
@@ -31,8 +31,7 @@ class Resources:
         self.matcher = matcher
         self.on_fatal = on_fatal
         self.batcher = Batcher(detector, metrics, on_fatal) if detector else None
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        threads = settings.threads or min(max(cores, MIN_THREADS), MAX_DEFAULT_THREADS)
+        threads = settings.threads or min(max(usable_cores(), MIN_THREADS), MAX_DEFAULT_THREADS)
         self.decode_pool = ThreadPoolExecutor(threads, "decode")
         # A pool of its own, because a frame holds a buffer of the detector until it is associated.
         self.associate_pool = ThreadPoolExecutor(threads, "associate")

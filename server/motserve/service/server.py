@@ -7,6 +7,7 @@ import logging
 import os
 import signal
 import socket
+import sys
 from collections.abc import Callable
 
 import cv2
@@ -27,6 +28,11 @@ from motserve.service.settings import MEBIBYTE, NO_MODEL, Settings
 from motserve.service.shedding import shed_load
 from motserve_client.connection import SERVICE
 from motserve_client.v1 import tracker_pb2 as pb
+
+if sys.platform == "win32":
+    from asyncio import new_event_loop
+else:
+    from uvloop import new_event_loop
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +58,8 @@ class Server:
         configure_logging(self._settings.log_level)
         cv2.setNumThreads(1)  # Frames already run side by side.
         cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # A bad image is told to its client.
-        asyncio.run(self._run(on_ready))
+        with asyncio.Runner(loop_factory=new_event_loop) as runner:
+            runner.run(self._run(on_ready))
         if self._fatal_error:
             raise ServerError(f"the detector failed: {self._fatal_error}")
 

@@ -23,6 +23,8 @@ LIVE_BACKLOG = 64
 # A few detections with no image take less time than a hop to a thread and back, so the event loop answers them.
 QUICK_FRAME_BYTES = 4096
 QUICK_ASSOCIATION_SECONDS = 0.001
+# Those that arrive during a write are answered in one go: between gRPC's calls, each would find the caches cold.
+QUICK_BACKLOG = 8
 
 
 class Stream:
@@ -35,6 +37,7 @@ class Stream:
         self._unanswered: deque[Job] = deque()
         self._in_pipeline = 0
         self._newest: Job | None = None  # A live stream's frame that waits for room in the pipeline.
+        self._light: deque[Job] = deque()  # Frames that wait for the event loop to answer them.
         self._is_quick = False
         self._is_reading = True
         self._abandoned = False
@@ -82,6 +85,7 @@ class Stream:
         finally:
             self._pipeline.close()
             self._unanswered.clear()
+            self._light.clear()
             self._newest = None
             for task in (reader, writer):
                 task.cancel()
@@ -103,7 +107,8 @@ class Stream:
                 while is_light and self._in_pipeline and not self._is_live:
                     await self._reader_woken()
                 self._admit(job, is_light)
-                while len(self._unanswered) >= backlog:
+                room = QUICK_BACKLOG if self._light else backlog
+                while len(self._unanswered) >= room:
                     await self._reader_woken()
         finally:
             self._is_reading = False
@@ -129,8 +134,11 @@ class Stream:
     def _admit(self, job: Job, is_light: bool) -> None:
         self._unanswered.append(job)
         if is_light and not self._in_pipeline:
-            self._settle(job, self._pipeline.answer_now(job))
-        elif self._in_pipeline < self._depth:
+            self._light.append(job)
+            self._wake_writer.set()
+            return
+        self._answer_light_frames()
+        if self._in_pipeline < self._depth:
             self._start(job)
         else:
             overtaken, self._newest = self._newest, job
@@ -138,6 +146,11 @@ class Stream:
                 overtaken.let_go()
                 overtaken.response = dropped_answer(overtaken.sequence)
                 self._resources.metrics.frames["dropped"].inc()
+
+    def _answer_light_frames(self) -> None:
+        while self._light:
+            job = self._light.popleft()
+            self._settle(job, self._pipeline.answer_now(job))
 
     def _start(self, job: Job) -> None:
         self._in_pipeline += 1
@@ -169,6 +182,8 @@ class Stream:
                 unanswered.popleft()
                 self._progress_at = perf_counter()
                 self._wake_reader.set()
+            elif self._light:
+                self._answer_light_frames()
             else:
                 self._wake_writer.clear()
                 await self._wake_writer.wait()
