@@ -10,12 +10,13 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
 import cv2
 import grpc
+import numpy as np
 
 from motserve_client import Frame
 from motserve_client.connection import SERVICE, TRACK_METHOD, Connection
@@ -80,16 +81,32 @@ def detection_requests(frame_count: int, objects: int) -> list[bytes]:
     return [frame_request(frame) for frame in walker_frames(frame_count, objects)]
 
 
+@contextmanager
+def on_core(rank: int) -> Iterator[None]:
+    """Holds this thread, and the threads and processes that it starts, to one of its cores."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [sorted(cores)[rank]])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
 def against_echo() -> None:
-    with ServerProcess() as server, echo_server() as echo:
+    """Both servers have the last core, and their client the first."""
+    with ExitStack() as stack:
+        with on_core(-1):
+            server, echo = stack.enter_context(ServerProcess(matcher="fine-match")), stack.enter_context(echo_server())
+        stack.enter_context(on_core(0))
         for streams in (1, 8):
             requests = detection_requests(8000 // streams, 20)
             targets = (echo, (server.address, server.process.pid))
             runs = [[cost(*target, requests, streams) for target in targets] for _ in range(REPEATS)]
-            (bare, bare_elapsed), (ours, elapsed) = (min(costs) for costs in zip(*runs, strict=True))
+            (bare, bare_elapsed), (ours, elapsed) = np.median(runs, axis=0)
             print(
-                f"20 detections, {streams} streams: echo {bare * 1e6:.0f} us, motserve {ours * 1e6:.0f} us a frame;"
-                f" frames a core-second {bare / ours:.2f} of the echo's, frames a second {bare_elapsed / elapsed:.2f}"
+                f"20 detections, {streams} streams: echo {1 / bare_elapsed:.0f}, motserve {1 / elapsed:.0f} frames a second,"
+                f" ratio {bare_elapsed / elapsed:.2f}; processor time {bare * 1e6:.0f} and {ours * 1e6:.0f} us a frame,"
+                f" ratio {bare / ours:.2f}"
             )
 
 
