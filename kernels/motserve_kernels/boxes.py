@@ -75,16 +75,16 @@ def iou_matrix(first: ArrayLike, second: ArrayLike) -> Floats:
     return _fill_iou_matrix(_as_boxes(first), _as_boxes(second))
 
 
-def nms(boxes: ArrayLike, scores: ArrayLike, groups: ArrayLike | None, iou_threshold: float) -> Indices:
+def nms(boxes: ArrayLike, scores: ArrayLike, groups: ArrayLike, iou_threshold: float) -> Indices:
     """Return the indices that greedy non-maximum suppression keeps, best first.
 
-    A box is dropped when a kept box of the same group overlaps it by more than `iou_threshold`. With `groups` of
-    None, all boxes are one group. Of equal scores, the earlier row wins.
+    A box is dropped when a kept box of the same group overlaps it by more than `iou_threshold`. Of equal scores,
+    the earlier row wins.
     """
     checked_boxes = _as_boxes(boxes)
     count = len(checked_boxes)
     checked_scores = np.asarray(scores, dtype=np.float64)
-    checked_groups = np.zeros(count, np.int64) if groups is None else np.asarray(groups, dtype=np.int64)
+    checked_groups = np.asarray(groups, dtype=np.int64)
     if checked_scores.shape != (count,) or checked_groups.shape != (count,):
         raise ValueError(
             f"{count} boxes need as many scores and groups, got shapes {checked_scores.shape}"

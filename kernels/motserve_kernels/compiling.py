@@ -1,7 +1,11 @@
 """How our loops are compiled."""
 
+import hashlib
+import inspect
 from collections.abc import Callable
-from typing import TypeVar, cast
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
 
 from numba import njit
 
@@ -11,6 +15,18 @@ Function = TypeVar("Function", bound=Callable)
 def compiled(function: Function, nogil: bool = True) -> Function:
     """Compile on first use, dividing as NumPy does. The machine code is cached on disk where some folder allows it."""
     try:
-        return cast(Function, njit(cache=True, nogil=nogil, error_model="numpy")(function))
+        dispatcher: Any = njit(cache=True, nogil=nogil, error_model="numpy")(function)
     except RuntimeError:  # Numba found no folder that it can write, as in a read-only container.
-        return cast(Function, njit(nogil=nogil, error_model="numpy")(function))
+        return njit(nogil=nogil, error_model="numpy")(function)
+    # Numba checks a cached function against its own file only, so after a change to a function or a constant that it
+    # takes from another file it would run the old code. It has no public way to name more.
+    if index := getattr(getattr(dispatcher, "_cache", None), "_cache_file", None):
+        index._source_stamp = _source_digest(Path(inspect.getfile(function)).parent)
+    return dispatcher
+
+
+@cache
+def _source_digest(folder: Path) -> bytes:
+    """Of all that a loop in this folder may call: its neighbours, and the kernels."""
+    sources = [*sorted(folder.glob("*.py")), *sorted(Path(__file__).parent.rglob("*.py"))]
+    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).digest()

@@ -12,7 +12,7 @@ def test_known_overlaps():
 
 def test_nms_keeps_the_best_of_each_group():
     scores = [0.5, 0.9, 0.7, 0.1]
-    assert nms(BOXES, scores, None, 0.5).tolist() == [1, 2, 3]
+    assert nms(BOXES, scores, [0] * 4, 0.5).tolist() == [1, 2, 3]
     assert nms(BOXES, scores, [0, 1, 0, 0], 0.5).tolist() == [1, 2, 0, 3]
 
 
@@ -23,7 +23,7 @@ def test_no_boxes():
 
 def test_scores_must_fit_the_boxes():
     with pytest.raises(ValueError, match="4 boxes need as many"):
-        nms(BOXES, [0.5], None, 0.5)
+        nms(BOXES, [0.5], [0] * 4, 0.5)
 
 
 @pytest.mark.parametrize("threshold", [0.2, 0.6])

@@ -13,6 +13,20 @@ THREADS = 256
 
 
 @compiled
+def _top_down(rows: np.ndarray, height: int) -> np.ndarray:
+    """The order that sorts these map rows, by counting. RoIs taken in it read a large map page after page."""
+    starts, order = np.zeros(height + 1, np.uint32), np.empty(len(rows), np.uint32)
+    for row in rows:
+        starts[row + 1] += 1
+    for row in range(height):
+        starts[row + 1] += starts[row]
+    for roi, row in enumerate(rows):
+        order[starts[row]] = roi
+        starts[row] += 1
+    return order
+
+
+@compiled
 def ps_roi_align(maps: np.ndarray, rois: np.ndarray, grid: int, scale: float) -> np.ndarray:
     """Pool B×H×W×(K²·C) maps into R×K²×C values."""
     _, height, width, depth = maps.shape
@@ -23,7 +37,9 @@ def ps_roi_align(maps: np.ndarray, rois: np.ndarray, grid: int, scale: float) ->
     # Bin by bin: one bin's channels over the whole map fit in the cache, where all of them don't.
     for index in range(grid * grid):
         i, j = divmod(index, grid)
-        for roi in range(len(rois)):
+        if j == 0:
+            order = _top_down(rows[i, :, 0], height)
+        for roi in order:
             frame = np.uint32(rois[roi, 0])
             for channel in range(channels):
                 plane = np.uint32(index * channels + channel)

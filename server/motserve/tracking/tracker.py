@@ -87,6 +87,7 @@ class Tracker:
 
         Raises:
             ValueError: An argument has the wrong shape or is out of range. The tracker is then unchanged.
+                What one of the two functions raises passes through, and leaves the tracks predicted but unmatched.
         """
         table, stream, rules = self._table, self._stream, self._rules
         given = check_input(boxes, scores, class_ids, visible_shares, embeddings)
