@@ -5,7 +5,7 @@ N is a frame's number of detections, K the side of the visibility grid and E the
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -68,6 +68,7 @@ class Detector(ABC):
         """How many frames the network takes in one pass. `detect` splits longer lists."""
         self.workers = len(network.lanes)
         """How many `detect` calls can run at once. Further ones wait."""
+        self.has_wide_lane = network.wide_lane is not None
         self.capacity = max(SMALLEST_CAPACITY, BATCHES_HELD * self.workers * self.max_batch)
         """How many results may be unreleased at once. Past that, `detect` may raise EngineError."""
         self._network = network
@@ -75,16 +76,24 @@ class Detector(ABC):
         for group in manifest.class_group_ids:
             self._nms_groups[list(group)] = min(group, default=0)
 
-    def prepare(self, image: NDArray[np.uint8], source_size: tuple[int, int] | None = None) -> Prepared:
-        """Fit a BGR image to the network's input. If it is a shrunk copy, `source_size` is the original's size."""
-        return place_for(self.manifest, image, source_size)
+    def prepare(
+        self, image: NDArray[np.uint8], source_size: tuple[int, int] | None = None, low_score: float | None = None
+    ) -> Prepared:
+        """Fit a BGR image to the network's input. If it is a shrunk copy, `source_size` is the original's size.
 
-    def detect(self, frames: Sequence[Prepared]) -> list[FrameResult]:
-        """Run the network, blocking but without the GIL. A DeviceError means that the detector is lost."""
+        `low_score` replaces the manifest's for this frame.
+        """
+        return replace(place_for(self.manifest, image, source_size), low_score=low_score)
+
+    def detect(self, frames: Sequence[Prepared], wide: bool = False) -> list[FrameResult]:
+        """Run the network, blocking but without the GIL. A DeviceError means that the detector is lost.
+
+        Pass `wide` when no other frame needs the cores: if `has_wide_lane`, all workers' cores then share the work.
+        """
         results: list[FrameResult] = []
         try:
             for start in range(0, len(frames), self.max_batch):
-                results += self._detect_batch(frames[start : start + self.max_batch])
+                results += self._detect_batch(frames[start : start + self.max_batch], wide)
         except BaseException:
             for result in results:
                 result.release()
@@ -92,13 +101,14 @@ class Detector(ABC):
         return results
 
     @abstractmethod
-    def _detect_batch(self, frames: Sequence[Prepared]) -> list[FrameResult]:
+    def _detect_batch(self, frames: Sequence[Prepared], wide: bool) -> list[FrameResult]:
         """Detect in 1 to `max_batch` frames."""
 
-    def _select(self, boxes: np.ndarray, scores: np.ndarray, class_ids: np.ndarray) -> np.ndarray:
+    def _select(self, frame: Prepared, boxes: np.ndarray, scores: np.ndarray, class_ids: np.ndarray) -> np.ndarray:
         """The rows of one frame to report, best first. A class of -1 is the background."""
         thresholds = self.manifest.thresholds
-        rows = np.flatnonzero((scores >= thresholds.low_score) & (class_ids >= 0) & (class_ids < len(self._nms_groups)))
+        low_score = thresholds.low_score if frame.low_score is None else frame.low_score
+        rows = np.flatnonzero((scores >= low_score) & (class_ids >= 0) & (class_ids < len(self._nms_groups)))
         return rows[nms(boxes[rows], scores[rows], self._nms_groups[class_ids[rows]], thresholds.nms)]
 
     def close(self) -> None:

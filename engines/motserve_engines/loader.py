@@ -38,7 +38,7 @@ def load_detector(
     manifest = read_manifest(folder)
     if isinstance(manifest, BoxDetectorManifest) and not manifest.batched:
         max_batch = 1
-    options = RuntimeOptions(workers=workers, max_batch=max_batch, full_precision=full_precision)
+    options = RuntimeOptions(workers=workers, max_batch=max_batch, full_precision=full_precision, wide_lane=True)
     graph = detector_graph(folder, manifest, Cache(cache_dir))
 
     def start(network: Network) -> Detector:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, model_validator
 
-from motserve_engines.errors import ModelError
+from motserve_engines.errors import ModelError, first_problem
 
 MANIFEST_FILE = "manifest.json"
 MAX_INPUT_SIDE = 4096
@@ -152,6 +152,5 @@ def read_any_manifest(folder: Path) -> AnyManifest:
     except UnicodeDecodeError as error:
         raise ModelError(f"{path} is not UTF-8 text") from error
     except ValidationError as error:
-        first = error.errors()[0]
-        field = ".".join(str(part) for part in first["loc"][1:])  # The first part is the kind.
-        raise ModelError(f"{path} is not a valid manifest: {field + ': ' if field else ''}{first['msg']}") from error
+        problem = first_problem(error, skipped=1)  # The first part is the kind.
+        raise ModelError(f"{path} is not a valid manifest: {problem}") from error

@@ -19,6 +19,8 @@ class Prepared:
     source_size: tuple[int, int]
     scale: NDArray[np.float32]
     offset: NDArray[np.float32]
+    low_score: float | None = None
+    """The weakest detection to report, if not the manifest's."""
 
     def to_source(self, boxes: np.ndarray) -> NDArray[np.float32]:
         """Map boxes from the input's pixels to the source's."""

@@ -39,6 +39,22 @@ def test_s8_s9_a_result_is_identical_in_any_company_and_on_any_worker(detector, 
             assert_same_detections(result, alone[number])
 
 
+def test_a_result_is_identical_on_the_wide_lane(detector, images):
+    if not detector.has_wide_lane:
+        pytest.skip("needs OpenVINO and two cores")
+    for image in images[:2]:
+        (wide,) = detector.detect([detector.prepare(image)], wide=True)
+        wide.release()
+        assert_same_detections(wide, detect(detector, [image])[0])
+
+
+def test_a_frame_may_ask_for_weaker_detections_than_the_manifest(load, images, tmp_path):
+    detector = load(copy_preset(tmp_path / "model", thresholds={"low_score": 0.999}))
+    usual, more = detector.detect([detector.prepare(images[0]), detector.prepare(images[0], low_score=0.3)])
+    assert len(usual.scores) == 0 < len(more.scores)
+    assert more.scores.min() >= 0.3
+
+
 def test_boxes_come_back_in_the_sources_pixels(exact_cpu, images):
     (own,) = detect(exact_cpu, images[:1])
     (larger,) = exact_cpu.detect([exact_cpu.prepare(images[0], source_size=(3840, 2160))])

@@ -16,12 +16,13 @@ from tests.support.servers import PATIENCE_SECONDS, wait_until
 def test_a_newcomer_goes_before_a_backlog_and_a_closed_stream_is_skipped():
     batches, gate, done = [], threading.Event(), SimpleQueue()
 
-    def detect(frames):
+    def detect(frames, _wide):
         batches.append(frames)
         gate.wait(PATIENCE_SECONDS)
         return [FrameResult([], [], []) for _ in frames]
 
-    batcher = Batcher(SimpleNamespace(detect=detect, workers=1, max_batch=2, capacity=10), Metrics(), print)
+    detector = SimpleNamespace(detect=detect, workers=1, max_batch=2, capacity=10, has_wide_lane=False)
+    batcher = Batcher(detector, Metrics(), print)
     greedy, gone, polite = Seat(done.put), Seat(done.put, is_closed=True), Seat(done.put)
     batcher.add(greedy, Job(0, 0, prepared="greedy 1"))
     wait_until(lambda: batches)
@@ -31,6 +32,23 @@ def test_a_newcomer_goes_before_a_backlog_and_a_closed_stream_is_skipped():
     wait_until(lambda: done.qsize() == 5)
     batcher.close()
     assert batches == [["greedy 1"], ["polite", "greedy 2"], ["greedy 3"]]
+
+
+def test_only_a_frame_that_is_alone_in_the_server_takes_every_core():
+    widths, done = [], SimpleQueue()
+
+    def detect(frames, wide):
+        widths.append(wide)
+        return [FrameResult([], [], []) for _ in frames]
+
+    detector = SimpleNamespace(detect=detect, workers=2, max_batch=1, capacity=10, has_wide_lane=True)
+    batcher = Batcher(detector, Metrics(), print)
+    for job in (Job(0, 0, prepared="first"), Job(1, 0, prepared="second")):
+        batcher.under_way.add(job)
+        batcher.add(Seat(done.put), job)
+        done.get(timeout=PATIENCE_SECONDS)
+    batcher.close()
+    assert widths == [True, False]
 
 
 def test_lanes_take_turns_on_a_pool():

@@ -24,7 +24,7 @@ class BlobDetector(Detector):
 
     manifest = DetectorManifest(name="blobs", input_size=(320, 320), classes=("tall", "wide"))
     runtime_name = runtime_reason = precision = "test"
-    max_batch, workers, capacity = 3, 2, 5
+    max_batch, workers, capacity, has_wide_lane = 3, 2, 5, False
 
     def __init__(self, *_arguments, **_options):
         self.fingerprint = os.environ.get("MOTSERVE_BLOB_WEIGHTS", "first")
@@ -32,7 +32,7 @@ class BlobDetector(Detector):
         while (gate := os.environ.get("MOTSERVE_BLOB_GATE")) and not Path(gate).exists():
             time.sleep(0.02)
 
-    def _detect_batch(self, frames):
+    def _detect_batch(self, frames, wide):
         orders = [tuple(frame.pixels[0, 0]) for frame in frames]
         if DEVICE_LOST in orders:
             raise DeviceError("the device fell off the bus")

@@ -45,20 +45,20 @@ class PsmotDetector(Detector):
         self._store.close()
         super().close()
 
-    def _detect_batch(self, frames: Sequence[Prepared]) -> list[FrameResult]:
+    def _detect_batch(self, frames: Sequence[Prepared], wide: bool) -> list[FrameResult]:
         slots = self._slots.take_now(len(frames))
         if slots is None:
             raise EngineError(f"at most {self.capacity} results can hold their maps at once: release the earlier ones")
         try:
-            return self._detect_into(frames, slots)
+            return self._detect_into(frames, slots, wide)
         except BaseException:
             for slot in slots:
                 self._slots.give_back(slot)
             raise
 
-    def _detect_into(self, frames: Sequence[Prepared], slots: list[int]) -> list[FrameResult]:
+    def _detect_into(self, frames: Sequence[Prepared], slots: list[int], wide: bool) -> list[FrameResult]:
         layout = self._layout
-        with self._network.lane() as lane:
+        with self._network.lane(wide) as lane:
             outputs = lane.run({FRAMES: [frame.pixels for frame in frames]})
             operators = self._store.operators(lane)
             anchors = (outputs["anchor_logits"], outputs["anchor_cells"], outputs["anchor_edges"])
@@ -72,8 +72,8 @@ class PsmotDetector(Detector):
 
             starts = np.searchsorted(rois[:, 0], np.arange(len(frames) + 1))
             kept_by_frame = [
-                start + self._select(boxes[start:end], scores[start:end], class_ids[start:end])
-                for start, end in pairwise(starts)
+                start + self._select(frame, boxes[start:end], scores[start:end], class_ids[start:end])
+                for frame, (start, end) in zip(frames, pairwise(starts), strict=True)
             ]
             kept = np.concatenate(kept_by_frame)
             masks = verdicts["mask"][kept]

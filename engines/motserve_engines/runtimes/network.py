@@ -1,6 +1,7 @@
 """A graph that is loaded in some runtime, as a set of lanes that each run one batch at a time."""
 
 import os
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -32,6 +33,8 @@ class RuntimeOptions:
     """On a GPU. On a CPU a row fills a core on its own, and alone its result can't depend on its neighbours."""
     full_precision: bool = False
     """Run in fp32, whatever the model and the hardware offer."""
+    wide_lane: bool = False
+    """Whether to offer `Network.wide_lane`, where the runtime can."""
 
     def __post_init__(self) -> None:
         for name in ("workers", "max_batch"):
@@ -90,7 +93,9 @@ class Network:
         self.description = f"{precision} on {device}"
         self.gpu = gpu
         """The GPU on which our kernels can reach the outputs, if there is one."""
-        self._pool = Pool(self.lanes)
+        self.wide_lane: Lane | None = None
+        """Works with all the other lanes' cores, and gives their results to the bit."""
+        self._pool, self._wide_turn = Pool(self.lanes), threading.Lock()
 
     @contextmanager
     def on_device(self) -> Iterator[None]:
@@ -103,13 +108,16 @@ class Network:
             raise DeviceError(f"the GPU failed: {one_line(error)}") from error
 
     @contextmanager
-    def lane(self) -> Iterator[Lane]:
-        """Borrow a lane, waiting for one if all are busy."""
+    def lane(self, wide: bool = False) -> Iterator[Lane]:
+        """Borrow a lane, waiting for one if all are busy. With `wide`, the wide one if there is one and it is free."""
         lane = self._pool.take()
+        wide_lane = self.wide_lane if wide and self.wide_lane and self._wide_turn.acquire(blocking=False) else None
         try:
             with self.on_device():
-                yield lane
+                yield wide_lane or lane
         finally:
+            if wide_lane:
+                self._wide_turn.release()
             self._pool.give_back(lane)
 
     def run(self, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -130,5 +138,6 @@ class Network:
         self._pool.close()
         with suppress(DeviceError), self.on_device():  # After a device error, freeing fails as well.
             self.lanes.clear()
+            self.wide_lane = None
             if self.gpu:
                 self.gpu.close()

@@ -10,6 +10,8 @@ from motserve_engines.errors import DeviceError, one_line
 from motserve_engines.graphs.graph import Graph, Precision
 from motserve_engines.runtimes.network import Lane, Network, Rows, RuntimeOptions, stacked
 
+MAX_WIDE_THREADS = 8  # The maps are too small to keep more busy.
+
 
 class OpenVinoLane(Lane):
     """One inference request, which reads its inputs in place."""
@@ -28,7 +30,7 @@ class OpenVinoLane(Lane):
 
 
 def open_network(graph: Graph, options: RuntimeOptions) -> Network:
-    """Compile once. The lanes share the weights."""
+    """The lanes share one copy of the weights, and the wide lane has another."""
     os.environ.setdefault("OPENVINO_TELEMETRY_OPTOUT", "1")
     import openvino
 
@@ -41,14 +43,24 @@ def open_network(graph: Graph, options: RuntimeOptions) -> Network:
     model = core.read_model(graph.onnx(precision))
     model.reshape({name: list(array.shape) for name, array in graph.example.items()})  # A fixed shape runs faster.
     workers, threads = options.on_cpu()
-    settings = {
-        "INFERENCE_PRECISION_HINT": "bf16" if use_bf16 else "f32",
-        "NUM_STREAMS": workers,
-        "INFERENCE_NUM_THREADS": workers * threads,
-        "ENABLE_HYPER_THREADING": True,
-        "ENABLE_CPU_PINNING": False,  # The same cores decode and associate, so the scheduler must be free to move us.
-    }
-    compiled = core.compile_model(model, "CPU", settings)
-    lanes = [OpenVinoLane(compiled, list(graph.reference)) for _ in range(workers)]
-    device = core.get_property("CPU", "FULL_DEVICE_NAME").strip()
-    return Network(lanes, 1, "bf16" if use_bf16 else precision, device)
+
+    def open_lanes(count: int, threads_each: int) -> list[OpenVinoLane]:
+        settings = {
+            "INFERENCE_PRECISION_HINT": "bf16" if use_bf16 else "f32",
+            "NUM_STREAMS": count,
+            "INFERENCE_NUM_THREADS": count * threads_each,
+            "ENABLE_HYPER_THREADING": True,
+            "ENABLE_CPU_PINNING": False,  # The same cores decode and associate, so we must be free to move.
+        }
+        compiled = core.compile_model(model, "CPU", settings)
+        return [OpenVinoLane(compiled, list(graph.reference)) for _ in range(count)]
+
+    lanes, device = open_lanes(workers, threads), core.get_property("CPU", "FULL_DEVICE_NAME").strip()
+    network = Network(lanes, 1, "bf16" if use_bf16 else precision, device)
+    if options.wide_lane and (wide_threads := min(workers * threads, MAX_WIDE_THREADS)) > threads:
+        (wide,) = open_lanes(1, wide_threads)
+        # More threads may split a sum another way, and a frame's result must not depend on the load.
+        usual, found = lanes[0].run(graph.example), wide.run(graph.example)
+        if all(np.array_equal(usual[name], found[name]) for name in usual):
+            network.wide_lane = wide
+    return network

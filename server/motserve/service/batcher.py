@@ -47,6 +47,8 @@ class Batcher:
         self._round = 0
         self._free_buffers = detector.capacity
         self._is_closed = False
+        self.under_way: set[Job] = set()
+        """Every frame between its arrival and its answer. One that is alone there may have all the cores."""
         metrics.queue_depth.set_function(lambda: len(self._waiting))
         metrics.detector_workers.set(detector.workers)
         self._workers = [threading.Thread(target=self._work, name="detect") for _ in range(detector.workers)]
@@ -106,11 +108,11 @@ class Batcher:
         return batch
 
     def _detect(self, jobs: list[Job]) -> None:
-        started = time.perf_counter()
-        results = self._detector.detect([job.prepared for job in jobs if job.prepared])
+        started, wide = time.perf_counter(), self._detector.has_wide_lane and len(self.under_way) == 1
+        results = self._detector.detect([job.prepared for job in jobs if job.prepared], wide)
         seconds = time.perf_counter() - started
         self._metrics.batch_size.observe(len(jobs))
-        self._metrics.detector_busy.inc(seconds)
+        self._metrics.detector_busy.inc(seconds * (self._detector.workers if wide else 1))
         for job, result in zip(jobs, results, strict=True):
             job.detections, job.detect_seconds, job.release = result, seconds, partial(self._free_buffer, result)
 

@@ -20,10 +20,11 @@ UNDETECTED_SIZE = (640, 360)
 class FrameDecoder:
     """Takes one stream's frames, in order, and decides which of them the detector sees."""
 
-    def __init__(self, settings: Settings, detector: Detector | None, interval: int, frames_to_skip: int) -> None:
+    def __init__(self, settings: Settings, detector: Detector | None, request: pb.Open, frames_to_skip: int) -> None:
         self._settings = settings
         self._detector = detector
-        self._interval = max(interval, 1)
+        self._interval = max(request.detection_interval_frames, 1)
+        self._low_score = request.thresholds.low_score if request.thresholds.HasField("low_score") else None
         self._frames_to_skip = min(frames_to_skip, self._interval - 1)
 
     def decode(self, frame: pb.Frame, job: Job) -> None:
@@ -42,7 +43,7 @@ class FrameDecoder:
         job.image, job.source_size = self.read_image(frame)
         if self._detector and job.image is not None and not job.brought_detections:
             if not self._frames_to_skip:
-                job.prepared = self._detector.prepare(job.image, job.source_size)
+                job.prepared = self._detector.prepare(job.image, job.source_size, self._low_score)
             self._frames_to_skip = (self._frames_to_skip - 1) % self._interval
         job.frames_to_skip = self._frames_to_skip
 

@@ -74,6 +74,12 @@ def _check_size(width: int, height: int, max_pixels: int) -> None:
         raise FrameError(f"the image is empty: {width}x{height}")
 
 
+def _count_scans(data: np.ndarray) -> int:
+    """`bytes.count` takes several times as long, and holds the GIL."""
+    first, second, third = START_OF_SCAN
+    return np.count_nonzero((data[:-2] == first) & (data[1:-1] == second) & (data[2:] == third))
+
+
 def _jpeg_size(data: bytes) -> Size:
     """The size in the header, which OpenCV tells only after it has allocated the picture.
 
@@ -86,7 +92,7 @@ def _jpeg_size(data: bytes) -> Size:
             break
         marker, length, _precision, height, width = struct.unpack_from(">BHBHH", data, position + 1)
         if marker in START_OF_FRAME_MARKERS:
-            if data.count(START_OF_SCAN, position) > MAX_SCANS:
+            if _count_scans(np.frombuffer(data, np.uint8, offset=position)) > MAX_SCANS:
                 raise FrameError(f"the JPEG image has over {MAX_SCANS} scans")
             return width, height
         if marker == 0xFF:  # Padding.

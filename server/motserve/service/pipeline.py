@@ -34,12 +34,12 @@ class Pipeline:
         self._extras = request.include_visibility, request.include_embeddings
         settings, detector = resources.settings, resources.detector
         self.state = TrackedState(request, detector, resources.matcher, settings.max_checkpoint_bytes)
-        interval = request.detection_interval_frames
-        self._decoder = FrameDecoder(settings, detector, interval, self.state.header.frames_to_skip)
+        self._decoder = FrameDecoder(settings, detector, request, self.state.header.frames_to_skip)
         if request.checkpoint:
             self._prime_camera(request.previous_frame)
         self._decoding = Lane(resources.decode_pool, self._decode_step)
         self._seat = Seat(self._pass_on)
+        self._under_way = resources.batcher.under_way if resources.batcher else set()
         self._associating = Lane(resources.associate_pool, self._associate_step)
         # Workers finish in any order, so frames wait here for those before them.
         self._in_order: deque[Job] = deque()
@@ -48,13 +48,16 @@ class Pipeline:
 
     def add(self, job: Job) -> None:
         """Start a frame on its way. `on_answered` gets it with its answer, on another thread."""
+        self._under_way.add(job)
         self._in_order.append(job)
         self._decoding.add(job)
 
     def answer_now(self, job: Job) -> bytes:
         """Answer a frame that has no image on the calling thread. No other frame may be on its way."""
         self._decode(job)
-        return self._answer(job)
+        response = self._answer(job)
+        job.let_go()
+        return response
 
     def close(self) -> None:
         """Let the frames on their way run out, with no more work done on them."""
@@ -93,10 +96,9 @@ class Pipeline:
                 self._associating.add(self._in_order.popleft())
 
     def _associate_step(self, job: Job) -> None:
-        if self._seat.is_closed:
-            job.let_go()
-            return
-        response = self._answer(job)
+        response = b"" if self._seat.is_closed else self._answer(job)
+        job.let_go()
+        self._under_way.discard(job)
         if not self._seat.is_closed:
             self._on_answered(job, response)
 
@@ -105,8 +107,6 @@ class Pipeline:
             return self._refuse(job, job.error) if job.error else self._associate(job)
         except Exception as error:
             return self._refuse(job, error)
-        finally:
-            job.let_go()
 
     def _associate(self, job: Job) -> bytes:
         started = perf_counter()
