@@ -35,6 +35,8 @@ class NetworkConfig(Section):
     """Whether the anchors' shapes steer a deformable convolution on the other branches."""
     reid_detail: bool = True
     """Whether the ReID branch also reads the trunk's level above the neck's finest, or is like the other branches."""
+    reid_trunk: bool = False
+    """Whether the ReID branch instead leaves a ResNet after its first stage, and has two blocks like its next ones."""
 
 
 class ScheduleConfig(Section):
@@ -66,6 +68,9 @@ class CropConfig(Section):
     synthetic_share: Share = 0.0
     line_up_share: Share = 0.0
     """The share of crops that are rows of cutouts: five times the identities of any other, for the embedding."""
+    line_up_heights: tuple[PositiveFloat, PositiveFloat] = (72, 128)
+    varied_share: Share = 1.0
+    """The share of photos whose colours, sharpness and compression are changed."""
     cache_gigabytes: PositiveFloat = 1
     """How much memory each loader may fill with decoded pictures."""
 
@@ -110,7 +115,7 @@ class Preset(Section):
 
 PRESETS = (
     Preset(name="psmot-balance", grid=5, proposals=500, input_size=(640, 384)),
-    Preset(name="psmot-fast", grid=3, proposals=300, input_size=(512, 288), cpu_precision="int8"),
+    Preset(name="psmot-fast", grid=3, proposals=300, input_size=(352, 192), cpu_precision="int8"),
     Preset(name="psmot-pro", grid=7, proposals=1000, input_size=(1088, 608)),
 )
 
@@ -135,6 +140,14 @@ class TrainingConfig(RunConfig):
     """Objects of the first class, with identities."""
     occluders: tuple[CutoutSet, ...] = ()
     presets: tuple[Preset, ...] = Field(default=PRESETS, min_length=1)
+    embedding_only: bool = False
+    """Whether only the ReID branch learns, which leaves the detections as they were. It needs `network.reid_trunk`."""
+
+    @model_validator(mode="after")
+    def _reid_branch_fits(self) -> Self:
+        if self.network.reid_trunk and self.network.stride != 8:
+            raise ValueError("network.reid_trunk gives a map at stride 8")
+        return self
 
     @model_validator(mode="after")
     def _presets_fit_the_network(self) -> Self:

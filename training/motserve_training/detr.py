@@ -1,18 +1,15 @@
 """A model folder from a DETR-family detector, on the Hugging Face hub or in a folder."""
 
-import io
 import os
-import warnings
 from pathlib import Path
 from typing import Any
 
-import onnx
 import torch
 from torch import Tensor, nn
 
 from motserve_engines.errors import ModelError, one_line
 from motserve_engines.third_party.wrapping import write_folder
-from motserve_training.graph import OPSET
+from motserve_training.graph import to_onnx
 
 # The first kinds take a softmax whose last class is "nothing"; the others, a sigmoid for each class.
 SOFTMAX_KINDS = ("detr",)
@@ -46,25 +43,13 @@ def convert_detr(source: str, folder: Path, input_size: tuple[int, int] | None =
     fixed_size = (processor.size.get("width"), processor.size.get("height"))
     stretched = all(fixed_size)  # These were trained on images squeezed to one size.
     width, height = size = input_size or (fixed_size if stretched else DEFAULT_SIZE)
-    file = io.BytesIO()
-    with warnings.catch_warnings(), torch.no_grad():
-        warnings.simplefilter("ignore")  # The tracer warns of sizes that become constants, which is what we want.
-        try:
-            torch.onnx.export(
-                RawHead(model, processor, size).eval(),
-                (torch.zeros(1, 3, height, width),),
-                file,  # type: ignore[arg-type]
-                input_names=["images"],
-                output_names=["raw"],
-                dynamic_axes={"images": {0: "batch"}, "raw": {0: "batch"}},
-                opset_version=OPSET,
-                dynamo=False,
-            )
-        except RuntimeError as error:
-            raise ModelError(f"{source} cannot be exported at {width}×{height}: {one_line(error)}") from error
+    try:
+        graph = to_onnx(RawHead(model, processor, size), {"images": torch.zeros(1, 3, height, width)}, ["raw"])
+    except RuntimeError as error:
+        raise ModelError(f"{source} cannot be exported at {width}×{height}: {one_line(error)}") from error
     labels = model.config.id2label
     write_folder(
-        onnx.load_from_string(file.getvalue()),
+        graph,
         folder,
         size,
         [labels[number] for number in sorted(labels)],

@@ -3,6 +3,7 @@
 import io
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import onnx
 import torch
@@ -44,13 +45,8 @@ def export_graph(network: Psmot, preset: Preset) -> onnx.ModelProto:
     return trace(served, frames, OUTPUTS, lambda name: name.removeprefix("network."))
 
 
-def trace(
-    module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[str], rename: Callable[[str], str] = str
-) -> onnx.ModelProto:
-    """The module's graph, holding no weights, so that graphs share one file.
-
-    Each weight is an input. `rename` turns its name in the module's state into its name in that file.
-    """
+def to_onnx(module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[str], **options: Any) -> onnx.ModelProto:
+    """The module's graph for these inputs' sizes and any batch. `options` go to PyTorch's exporter."""
     file = io.BytesIO()
     with warnings.catch_warnings(), torch.no_grad():
         # The tracer warns of sizes that become constants, which a fixed input size is meant to give.
@@ -64,10 +60,19 @@ def trace(
             dynamic_axes={name: {0: "batch"} for name in (*inputs, *outputs)},
             opset_version=OPSET,
             dynamo=False,
-            do_constant_folding=False,
-            keep_initializers_as_inputs=True,
+            **options,
         )
-    model = onnx.load_from_string(file.getvalue())
+    return onnx.load_from_string(file.getvalue())
+
+
+def trace(
+    module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[str], rename: Callable[[str], str] = str
+) -> onnx.ModelProto:
+    """The module's graph, holding no weights, so that graphs share one file.
+
+    Each weight is an input. `rename` turns its name in the module's state into its name in that file.
+    """
+    model = to_onnx(module, inputs, outputs, do_constant_folding=False, keep_initializers_as_inputs=True)
     names = {tensor.name: rename(tensor.name) for tensor in model.graph.initializer}
     del model.graph.initializer[:]
     for value in model.graph.input:

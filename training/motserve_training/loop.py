@@ -34,12 +34,9 @@ def choose_device(name: str) -> torch.device:
         raise TrainingError(f"cannot train on the device {name!r}: {str(error).splitlines()[0]}") from error
 
 
-def find_checkpoint(run: Path, config: AnyConfig) -> Checkpoint | None:
+def find_checkpoint(run: Path) -> Checkpoint | None:
     """The checkpoint to resume from, if the run's folder has one."""
-    resumed = Checkpoint.read(run) if (run / CHECKPOINT_FILE).exists() else None
-    if resumed and resumed.config.network != config.network:
-        raise TrainingError(f"{run} holds a run of another network or other classes: choose another folder")
-    return resumed
+    return Checkpoint.read(run) if (run / CHECKPOINT_FILE).exists() else None
 
 
 def write_calibration_pictures(run: Path, make_picture: Callable[[int], np.ndarray]) -> None:
@@ -93,6 +90,8 @@ class TrainingLoop(ABC):
         return {"network": self._network, "loss": self._loss, "optimiser": self._optimiser}
 
     def _resume(self, checkpoint: Checkpoint) -> None:
+        if checkpoint.config.network != self._config.network:
+            raise TrainingError(f"{self._run} holds a run of another network or other classes: choose another folder")
         try:
             for name, part in self._parts().items():
                 part.load_state_dict(checkpoint.states[name])

@@ -58,8 +58,12 @@ def _read(
 
 @torch.no_grad()
 def transfer(source: Psmot, target: Psmot) -> None:
-    """Starts a network from another that differs at most in its classes. Classes that both know keep their heads."""
-    differing = [name for name, value in target.config if value != getattr(source.config, name) and name != "classes"]
+    """Starts a network from another that differs at most in its classes and its kind of ReID branch.
+
+    Classes that both know keep their heads.
+    """
+    free = ("classes", "reid_trunk")
+    differing = [name for name, value in target.config if value != getattr(source.config, name) and name not in free]
     if differing:
         raise TrainingError(f"the model to start from has another network.{differing[0]} than the configuration")
     known = (None, *source.config.classes)
@@ -69,4 +73,6 @@ def transfer(source: Psmot, target: Psmot) -> None:
     for name, value in state.items():
         if name.startswith("class_heads."):
             state[name] = value.unflatten(0, (-1, len(known)))[:, rows].flatten(0, 1)
+    if target.config.reid_trunk != source.config.reid_trunk:
+        state = {name: (own if name.startswith("reid_") else state[name]) for name, own in target.state_dict().items()}
     target.load_state_dict(state)

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from pydantic import BaseModel, FiniteFloat, ValidationError
 
+from motserve_engines.errors import first_problem
 from motserve_training.data.labels import IGNORED, Label, Photo
-from motserve_training.errors import TrainingError, first_problem
+from motserve_training.errors import TrainingError
 
 # Where COCO itself and the labelling tools put the labels, most specific first.
 LABEL_FILES = ("labels.json", "annotations/instances_train*.json", "annotations/*.json", "*.json", "train/*.json")

@@ -21,7 +21,6 @@ STRETCHES = (0.78, 1.38)
 FULL_HEIGHT_FROM, FULL_WIDTH_FROM = 0.36, 0.72
 # Identity crops are about this tall; larger objects come from every set of cutouts alike, the sharp ones included.
 IDENTITY_CROP_HEIGHT = 170
-LINE_UP_HEIGHTS = (72, 128)
 
 
 class CropMaker:
@@ -63,7 +62,7 @@ class CropMaker:
         size, quantiles = self._config.size, self._config.heights
         crop = Canvas(size, size)
         if self._cutouts and random.random() < self._config.line_up_share:
-            self._fill(crop, random.uniform(*LINE_UP_HEIGHTS), random, line_up=True)
+            self._fill(crop, random.uniform(*self._config.line_up_heights), random, line_up=True)
             return crop
         height = float(np.interp(random.random(), np.linspace(0, 1, len(quantiles)), quantiles))
         columns, rows = (
@@ -107,7 +106,8 @@ class CropMaker:
             paste_crowd(tile, make_member, max(height, self._config.heights[0]), random)
         if random.random() < self._config.occluder_share:
             paste_occluder(tile, make_occluder, random)
-        tile.image = vary_look(tile.image, random)
+        if random.random() < self._config.varied_share:
+            tile.image = vary_look(tile.image, random)
 
     def _pick_photo(self, random: np.random.Generator) -> tuple[PhotoSet, Photo]:
         if self._empty and random.random() < self._config.empty_share:

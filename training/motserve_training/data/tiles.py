@@ -85,7 +85,7 @@ def paste_crowd(tile: Canvas, make_sprite: SpriteMaker, height: float, random: n
         else:
             nearer = random.uniform(0.92, 1.15) if random.random() < 0.75 else random.uniform(1.15, 1.6)
             tall = max(behind[3] - behind[1], 0.6 * height) * nearer
-            middle = (behind[0] + behind[2]) / 2 + random.choice((-1, 1)) * random.uniform(0.07, 0.4) * tall
+            middle = (behind[0] + behind[2]) / 2 + random.choice((-1, 1)) * random.uniform(0.01, 0.38) * tall
             feet = behind[3] + tall * (0.5 * (nearer - 0.92) + abs(random.normal(0, 0.16)))
         _paste_member(tile, make_sprite(tall), middle, feet)
 

@@ -38,9 +38,8 @@ class FineMatchTrainer(TrainingLoop):
     _network: FineMatch
 
     def __init__(self, config: FineMatchConfig, data: Path, run: Path, device: torch.device) -> None:
-        resumed = find_checkpoint(run, config)
+        resumed = find_checkpoint(run)
         maker = EpisodeMaker(config, data, scratch=run / "frames")
-        write_calibration_pictures(run, lambda number: maker[number].crops[0, 0, 0].numpy())
         torch.manual_seed(config.schedule.seed)
         network = FineMatch(config.network, pretrained=not resumed and config.start_from == "imagenet")
         if not resumed and config.start_from not in ("imagenet", "scratch"):
@@ -48,6 +47,7 @@ class FineMatchTrainer(TrainingLoop):
             if network.config != config.network:
                 raise TrainingError("the model to start from has another [network] than the configuration")
         super().__init__(config, run, device, maker, network, nn.Module(), resumed)
+        write_calibration_pictures(run, lambda number: maker[number].crops[0, 0, 0].numpy())
 
     def _measure(self, batch: Episodes) -> tuple[Tensor, dict[str, float]]:
         episodes, views, ways = batch.crops.shape[:3]

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from motserve_training.config import NetworkConfig
 from motserve_training.data.batches import Batch
 from motserve_training.losses.anchors import edge_anchor_loss, guided_anchor_loss
-from motserve_training.losses.regions import IdentityLoss, box_loss, class_loss, sample_regions
+from motserve_training.losses.regions import IdentityLoss, best_proposals, box_loss, class_loss, sample_regions
 from motserve_training.network.psmot import DenseMaps
 from motserve_training.network.regions import anchor_boxes, cell_centres, pool_plain, pool_position_sensitive
 
@@ -31,7 +31,7 @@ class JointLoss(nn.Module):
         stride = self._stride
         maps = DenseMaps(*(item.float() for item in maps))
         logits, anchors = maps.locations.flatten(1), anchor_boxes(maps.edges, stride)
-        regions = sample_regions(logits, anchors, batch, grid)
+        regions = sample_regions(batch, grid, best_proposals(logits, anchors))
         regressed, embedded = regions.regressed(), regions.embedded()
         losses = torch.stack(
             [

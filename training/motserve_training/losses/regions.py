@@ -1,5 +1,6 @@
 """The second stage's losses (equations 5 to 7), with each bin's visibility supervised. R counts the regions."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -15,7 +16,7 @@ PROPOSALS_CONSIDERED, PROPOSALS_PER_CROP, PROPOSAL_NMS = 200, 36, 0.7
 # The spread of each shaken copy of a labelled box, as a share of its size. They stand in for MOTDT's predicted boxes.
 SHAKES = (0.05, 0.18)
 # A region turns from background into its object as their IoU rises over this range.
-BACKGROUND_IOU, OBJECT_IOU = 0.35, 0.65
+BACKGROUND_IOU, OBJECT_IOU = 0.42, 0.75
 REGRESSED_IOU, EMBEDDED_IOU = 0.5, 0.65
 SMALLEST_EMBEDDED_HEIGHT = 36
 HARD_SHARE = 0.6
@@ -49,16 +50,25 @@ class Regions:
 
 
 @torch.no_grad()
-def sample_regions(logits: Tensor, anchors: Tensor, batch: Batch, grid: int) -> Regions:
-    """The first stage's best proposals and shaken copies of the labels, less those on regions that teach nothing."""
+def best_proposals(logits: Tensor, anchors: Tensor) -> list[Tensor]:
+    """The first stage's best boxes in each crop."""
+    scores, cells = logits.topk(min(PROPOSALS_CONSIDERED, logits.shape[1]))
+    candidates = anchors.take_along_dim(cells[..., None], dim=1)
+    return [
+        boxes[nms(boxes, beliefs, PROPOSAL_NMS)[:PROPOSALS_PER_CROP]]
+        for boxes, beliefs in zip(candidates, scores, strict=True)
+    ]
+
+
+@torch.no_grad()
+def sample_regions(batch: Batch, grid: int, proposals: Sequence[Tensor], shakes: Sequence[float] = SHAKES) -> Regions:
+    """Each crop's proposals and shaken copies of its labels, less those on regions that teach nothing."""
     rows, matches = [], []
     for frame, present in enumerate(batch.present):
-        scores, cells = logits[frame].topk(min(PROPOSALS_CONSIDERED, logits.shape[1]))
-        proposals = anchors[frame, cells]
         labels = batch.boxes[frame, present]
         sizes = centres_and_sizes(labels)[1].repeat(1, 2)
-        shaken = (labels + sizes * shake * torch.randn_like(labels).clamp(-2, 2) for shake in SHAKES)
-        boxes = torch.cat([proposals[nms(proposals, scores, PROPOSAL_NMS)[:PROPOSALS_PER_CROP]], *shaken])
+        shaken = (labels + sizes * shake * torch.randn_like(labels).clamp(-2, 2) for shake in shakes)
+        boxes = torch.cat([proposals[frame], *shaken])
         rows.append(functional.pad(boxes, (1, 0), value=frame))
         matches.append(box_iou(boxes, batch.boxes[frame]).max(dim=1))
     regions = torch.cat(rows)
@@ -101,8 +111,9 @@ class IdentityLoss(nn.Module):
 
     prototypes: Tensor
 
-    def __init__(self, identity_count: int, embedding_size: int) -> None:
+    def __init__(self, identity_count: int, embedding_size: int, new_view_weight: float = NEW_VIEW_WEIGHT) -> None:
         super().__init__()
+        self._new_view_weight = new_view_weight
         self.register_buffer("prototypes", torch.zeros(max(identity_count, 1), embedding_size))
 
     def forward(self, bins: Tensor, regions: Regions) -> Tensor:
@@ -113,5 +124,5 @@ class IdentityLoss(nn.Module):
         loss = functional.cross_entropy(COSINE_SCALE * (cosines - margins), regions.identities, reduction="sum")
         clear = regions.visibility.mean(dim=1) > CLEAR_SHARE
         views = torch.zeros_like(self.prototypes).index_add_(0, regions.identities[clear], embeddings.detach()[clear])
-        self.prototypes = functional.normalize(self.prototypes + NEW_VIEW_WEIGHT * functional.normalize(views))
+        self.prototypes = functional.normalize(self.prototypes + self._new_view_weight * functional.normalize(views))
         return loss / max(len(bins), 1)

@@ -34,3 +34,8 @@ def conv_block(inputs: int, outputs: int, dilation: int = 1, kernel: int = 3) ->
     """A convolution, batch normalisation and activation: the paper's CBL block."""
     convolution = nn.Conv2d(inputs, outputs, kernel, padding=dilation * (kernel // 2), dilation=dilation, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+def projection(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
+    """A linear map of each cell, or of each square of `stride` cells, with batch normalisation."""
+    return nn.Sequential(nn.Conv2d(inputs, outputs, stride, stride, bias=False), nn.BatchNorm2d(outputs))

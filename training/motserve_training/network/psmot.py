@@ -11,13 +11,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from motserve_training.config import NetworkConfig
-from motserve_training.network.blocks import bgr_trunk, conv_block, standardise
+from motserve_training.network.blocks import bgr_trunk, conv_block, projection, standardise
 from motserve_training.network.deformable import TAPS, DeformableConvolution
+from motserve_training.network.reid import DetailBranch, TrunkBranch
 
 # Few cells hold an object; starting there keeps the focal loss's first steps small.
 LOCATION_PRIOR = 0.01
 FIRST_DISTANCE_IN_CELLS = 3.0
-DETAIL_WIDTH, DETAIL_OUTPUT_WIDTH = 96, 256
 
 
 class DenseMaps(NamedTuple):
@@ -35,7 +35,7 @@ class Neck(nn.Module):
 
     def __init__(self, level_widths: list[int], width: int) -> None:
         super().__init__()
-        self.laterals = nn.ModuleList(_projection(count, width) for count in level_widths)
+        self.laterals = nn.ModuleList(projection(count, width) for count in level_widths)
         # The finest level has no block of its own: there it would cost the most, and each branch starts with one.
         self.blocks = nn.ModuleList(conv_block(width, width) for _ in level_widths[1:])
 
@@ -52,27 +52,13 @@ class Branch(nn.Module):
 
     def __init__(self, inputs: int, width: int, deformable: bool = False, dilation: int = 1) -> None:
         super().__init__()
+        self.width = width
         self.blocks = nn.Sequential(conv_block(inputs, width), conv_block(width, width, dilation=dilation))
         self.adaptation = DeformableConvolution(width) if deformable else None
 
     def forward(self, shared: Tensor, offsets: Tensor | None = None) -> Tensor:
         features = self.blocks(shared)
         return features if self.adaptation is None else self.adaptation(features, offsets).relu()
-
-
-class DetailBranch(nn.Module):
-    """Our ReID branch. The shared map learns to overlook colour and cloth, so they come from a finer trunk level."""
-
-    def __init__(self, inputs: int, detail_inputs: int) -> None:
-        super().__init__()
-        self.shared = _projection(inputs, DETAIL_WIDTH)
-        self.detail = _projection(detail_inputs, DETAIL_WIDTH, stride=2)
-        self.blocks = nn.Sequential(
-            conv_block(DETAIL_WIDTH, DETAIL_WIDTH), conv_block(DETAIL_WIDTH, DETAIL_OUTPUT_WIDTH, kernel=1)
-        )
-
-    def forward(self, shared: Tensor, detail: Tensor) -> Tensor:
-        return self.blocks((self.shared(shared) + self.detail(detail)).relu())
 
 
 class Psmot(nn.Module):
@@ -82,7 +68,7 @@ class Psmot(nn.Module):
         super().__init__()
         self.config = config
         self._fused_levels = 4 if config.stride == 4 else 3
-        levels = tuple(range(-self._fused_levels - config.reid_detail, 0))
+        levels = tuple(range(-self._fused_levels - (config.reid_detail or config.reid_trunk), 0))
         self.trunk, level_widths = bgr_trunk(config.backbone, levels, pretrained)
         self.neck = Neck(level_widths[-self._fused_levels :], config.neck_width)
 
@@ -95,15 +81,17 @@ class Psmot(nn.Module):
         width = config.branch_width
         self.class_branch = Branch(config.neck_width, width, config.deformable, dilation=2)
         self.box_branch = Branch(config.neck_width, width, config.deformable, dilation=2)
-        self.reid_branch = (
-            DetailBranch(config.neck_width, level_widths[0])
-            if config.reid_detail
-            else Branch(config.neck_width, width, config.deformable)
-        )
+        self.reid_branch: TrunkBranch | DetailBranch | Branch
+        if config.reid_trunk:
+            self.reid_branch = TrunkBranch(config.backbone, pretrained)
+        elif config.reid_detail:
+            self.reid_branch = DetailBranch(config.neck_width, level_widths[0])
+        else:
+            self.reid_branch = Branch(config.neck_width, width, config.deformable)
         class_count = len(config.classes) + 1
         self.class_heads = nn.ModuleDict({f"k{k}": _head(width, class_count * k * k) for k in config.grids})
         self.box_heads = nn.ModuleDict({f"k{k}": _head(width, 4 * k * k) for k in config.grids})
-        self.reid_head = _projection(DETAIL_OUTPUT_WIDTH if config.reid_detail else width, config.embedding_size)
+        self.reid_head = projection(self.reid_branch.width, config.embedding_size)
 
     def forward(self, frames: Tensor, grid: int) -> DenseMaps:
         """Takes uint8 BGR frames (B, height, width, 3), and the K whose heads to run."""
@@ -112,17 +100,23 @@ class Psmot(nn.Module):
         proposal_features = self.proposal_branch(shared)
         shapes = self.shape_head(proposal_features)
         offsets = None if self.offset_head is None else self.offset_head(shapes.detach())
+        reid_inputs = (shared, levels[0] if self.config.reid_detail else offsets)
         return DenseMaps(
             locations=self.location_head(proposal_features),
             edges=shapes if self.config.anchors == "edges" else torch.cat([shapes, shapes], dim=1),
             classes=self.class_heads[f"k{grid}"](self.class_branch(shared, offsets)),
             boxes=self.box_heads[f"k{grid}"](self.box_branch(shared, offsets)),
-            reid=self.reid_head(self.reid_branch(shared, levels[0] if self.config.reid_detail else offsets)),
+            reid=self.reid_head(self.reid_branch(*(levels[:1] if self.config.reid_trunk else reid_inputs))),
         )
 
-
-def _projection(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
-    return nn.Sequential(nn.Conv2d(inputs, outputs, stride, stride, bias=False), nn.BatchNorm2d(outputs))
+    def embed(self, frames: Tensor) -> Tensor:
+        """The ReID map alone, of a network with `reid_trunk`, for a fraction of the work."""
+        features = standardise(frames)
+        for name, module in self.trunk.named_children():
+            features = module(features)
+            if name == "layer1":
+                break
+        return self.reid_head(self.reid_branch(features))
 
 
 def _head(inputs: int, outputs: int, bias: float = 0.0) -> nn.Conv2d:

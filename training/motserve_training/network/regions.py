@@ -5,8 +5,7 @@ from torch import Tensor
 from torchvision.ops import ps_roi_align, roi_align
 
 from motserve_kernels.anchors import DELTA_SCALES, MAX_LOG_EDGE
-
-SAMPLES_PER_BIN_SIDE = 2
+from motserve_kernels.roi.sampling import SAMPLES
 
 
 def cell_centres(maps: Tensor, stride: int) -> Tensor:
@@ -37,12 +36,12 @@ def box_deltas(proposals: Tensor, boxes: Tensor) -> Tensor:
 def pool_position_sensitive(maps: Tensor, regions: Tensor, grid: int, stride: int) -> Tensor:
     """Equation 1. Regions are rows of (frame, box); bins come out row by row: (R, channels, K·K)."""
     channel_by_channel = maps.unflatten(1, (grid * grid, -1)).transpose(1, 2).flatten(1, 2)
-    return ps_roi_align(channel_by_channel, regions, grid, 1 / stride, SAMPLES_PER_BIN_SIDE).flatten(2)
+    return ps_roi_align(channel_by_channel, regions, grid, 1 / stride, SAMPLES).flatten(2)
 
 
 def pool_plain(maps: Tensor, regions: Tensor, grid: int, stride: int) -> Tensor:
     """The same for the ReID map, whose every bin reads every channel."""
-    return roi_align(maps, regions, grid, 1 / stride, SAMPLES_PER_BIN_SIDE, aligned=True).flatten(2)
+    return roi_align(maps, regions, grid, 1 / stride, SAMPLES, aligned=True).flatten(2)
 
 
 def masked_mean(bins: Tensor, mask: Tensor) -> Tensor:

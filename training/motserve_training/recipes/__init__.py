@@ -6,10 +6,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from motserve_engines.errors import first_problem
 from motserve_training.checkpoints import AnyConfig, parse_config
 from motserve_training.config import TrainingConfig
 from motserve_training.data.folders import read_classes
-from motserve_training.errors import TrainingError, first_problem
+from motserve_training.errors import TrainingError
 
 RECIPES = Path(__file__).parent
 
@@ -28,7 +29,8 @@ def read_recipe(
         config = parse_config(tomllib.loads(path.read_text(encoding="utf-8-sig")))
         table: dict[str, Any] = config.model_dump()
         if isinstance(config, TrainingConfig):
-            table["network"]["classes"] = classes or _default_classes(config, data)
+            stated = config.network.model_dump(exclude_unset=True)
+            table["network"] = stated | {"classes": classes or _default_classes(config, data)}
         elif classes:
             raise TrainingError("Fine-Match has no classes: episodes.left_out_classes keeps some out of its training")
         table["schedule"]["steps"] = steps or config.schedule.steps
