@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import starmap
 
 import numpy as np
 from numpy.typing import NDArray
@@ -102,24 +103,24 @@ class Result:
         count = len(columns.ids)
         if not count:
             return []
-        names: Sequence[str] = self._opened.model.class_names if self.frame.detections is None else ()
+        names: Sequence[str] = self._opened.model.class_names[:] if self.frame.detections is None else ()
         side = math.isqrt(len(columns.visibility) // count)
-        grids = np.array(columns.visibility, bool).reshape(count, side, side)
-        embeddings = np.array(columns.embeddings, np.float32).reshape(count, -1)
-        return [
-            Track(
-                id=columns.ids[row],
-                box=(left, top, right, bottom),
-                score=columns.scores[row],
-                class_id=class_id,
-                class_name=names[class_id] if 0 <= class_id < len(names) else None,
-                predicted=columns.predicted[row],
-                detection_index=None if columns.predicted[row] else columns.detection_indices[row],
-                visible_share=columns.visible_shares[row],
-                visibility=grids[row] if side else None,
-                embedding=embeddings[row] if embeddings.size else None,
-            )
-            for row, ((left, top, right, bottom), class_id) in enumerate(
-                zip(self.boxes.tolist(), columns.class_ids, strict=True)
-            )
-        ]
+        absent = [None] * count
+        grids = np.array(columns.visibility, bool).reshape(count, side, side) if side else absent
+        embeddings = np.array(columns.embeddings, np.float32).reshape(count, -1) if columns.embeddings else absent
+        # Column by column, as lists: indexing a message's field costs several times as much.
+        edges, class_ids, predicted = columns.boxes_pixels[:], columns.class_ids[:], columns.predicted[:]
+        fields = zip(
+            columns.ids[:],
+            zip(edges[0::4], edges[1::4], edges[2::4], edges[3::4], strict=True),
+            columns.scores[:],
+            class_ids,
+            [names[class_id] if 0 <= class_id < len(names) else None for class_id in class_ids],
+            predicted,
+            [None if unseen else row for unseen, row in zip(predicted, columns.detection_indices[:], strict=True)],
+            columns.visible_shares[:],
+            grids,
+            embeddings,
+            strict=True,
+        )
+        return list(starmap(Track, fields))

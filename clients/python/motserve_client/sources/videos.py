@@ -61,6 +61,7 @@ def _read(path: Path, frame_count: int | None) -> Iterator[Frame]:
 
 def _decode(container: av.container.InputContainer, path: Path) -> Iterator[av.VideoFrame]:
     video = container.streams.video[0]
+    video.thread_type = "AUTO"  # Several frames at once. A file, unlike a camera, can be read ahead.
     damaged = 0
     try:
         for packet in container.demux(video):
