@@ -104,9 +104,9 @@ def against_echo() -> None:
             runs = [[cost(*target, requests, streams) for target in targets] for _ in range(REPEATS)]
             (bare, bare_elapsed), (ours, elapsed) = np.median(runs, axis=0)
             print(
-                f"20 detections, {streams} streams: echo {1 / bare_elapsed:.0f}, motserve {1 / elapsed:.0f} frames a second,"
-                f" ratio {bare_elapsed / elapsed:.2f}; processor time {bare * 1e6:.0f} and {ours * 1e6:.0f} us a frame,"
-                f" ratio {bare / ours:.2f}"
+                f"20 detections, {streams} streams: echo {1 / bare_elapsed:.0f}, motserve {1 / elapsed:.0f} frames"
+                f" a second, ratio {bare_elapsed / elapsed:.2f}; processor time {bare * 1e6:.0f} and"
+                f" {ours * 1e6:.0f} us a frame, ratio {bare / ours:.2f}"
             )
 
 

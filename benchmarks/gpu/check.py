@@ -53,7 +53,8 @@ def main() -> None:
     verdicts += [
         run_step("The RoI stage against torchvision's", python("benchmarks.roi_stage", "cuda"), no_torch),
         run_step("Each runtime's self-check", python("motserve.cli", "doctor")),
-        run_step("Load", python("benchmarks.gpu.load")),
+        run_step("The detector under load", python("benchmarks.gpu.load")),
+        run_step("100 cameras through the service", python("benchmarks.gpu.node")),
     ]
     print(f"{sum(verdicts)} of {len(verdicts)} steps passed.")
     sys.exit(0 if all(verdicts) else 1)

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from benchmarks.gpu import check, load, parity
+from benchmarks.gpu import check, load, node, parity, stand_in
 from tests.support.gpu.pretend import no_gpu
+from tests.support.servers import ServerProcess
 
 
 def test_without_a_gpu_it_ends_with_one_line(monkeypatch):
@@ -33,3 +34,13 @@ def test_the_load_step_times_each_frame_from_when_it_was_due(exact_cpu):
     milliseconds = load.latencies(exact_cpu, cameras=2, seconds=0.1)
     assert len(milliseconds) == 6
     assert np.all(milliseconds > 0)
+
+
+def test_the_node_step_shares_the_cameras_among_replicas_and_can_fail(capsys):
+    with ServerProcess("psmot-fast", command=stand_in.command("replay"), runtime="cpu", matcher="none") as server:
+        assert node.holds([server, server], 3, "320x180", seconds=0.2, p99_ms=60_000)
+        assert [line.split(",")[0] for line in capsys.readouterr().out.splitlines()] == [
+            "2 cameras: 12 of 12 frames",
+            "1 cameras: 6 of 6 frames",
+        ]
+        assert not node.holds([server], 1, "1920x1080", seconds=0.2, p99_ms=1)

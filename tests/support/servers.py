@@ -46,7 +46,8 @@ def run_motserve(*arguments, **options):
 class ServerProcess:
     """`motserve serve` on free ports, which it keeps when it is started again. Keywords are its settings."""
 
-    def __init__(self, model="none", wait=True, **settings):
+    def __init__(self, model="none", wait=True, command=MOTSERVE, **settings):
+        self._command = [sys.executable, "-m", "tests.support.blob_server"] if model == BLOBS else command
         matcher = "none" if model in ("none", BLOBS) else "fine-match"  # Those that need no network start sooner.
         self.settings = {"model": model, "matcher": matcher, "port": 0, "metrics_port": 0} | settings
         self.host = settings.get("host", "127.0.0.1")
@@ -57,9 +58,8 @@ class ServerProcess:
     def start(self, wait=True):
         """Start the process, and wait until it is ready."""
         variables = {f"MOTSERVE_{name.upper()}": str(value) for name, value in self.settings.items()}
-        command = [sys.executable, "-m", "tests.support.blob_server"] if self.settings["model"] == BLOBS else MOTSERVE
         with self._log.open("w") as log:
-            self.process = subprocess.Popen([*command, "serve"], env=os.environ | variables, stderr=log, cwd=ROOT)
+            self.process = subprocess.Popen([*self._command, "serve"], env=os.environ | variables, stderr=log, cwd=ROOT)
         if wait:
             ready = wait_until(lambda: self.events("ready") or self.process.poll() is not None)
             assert self.process.poll() is None, self.log
