@@ -22,7 +22,20 @@ def read_picture(path: Path, alpha: bool = False) -> np.ndarray:
 
 def caching_reader(gigabytes: float) -> Callable[..., np.ndarray]:
     """A `read_picture` that keeps the last pictures. Decoding them again would take a sixth of each step."""
-    return cached(LRUCache(gigabytes * 1e9, getsizeof=lambda picture: picture.nbytes))(read_picture)
+    return _CachingReader(gigabytes)
+
+
+class _CachingReader:
+    def __init__(self, gigabytes: float) -> None:
+        self._gigabytes = gigabytes
+        self._read = cached(LRUCache(gigabytes * 1e9, getsizeof=lambda picture: picture.nbytes))(read_picture)
+
+    def __call__(self, path: Path, alpha: bool = False) -> np.ndarray:
+        return self._read(path, alpha)
+
+    def __reduce__(self) -> tuple[type, tuple[float]]:
+        """A loader's process that is not forked gets its copy by pickle, and starts with an empty cache."""
+        return type(self), (self._gigabytes,)
 
 
 def vary_look(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
