@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import threading
+import time
 from contextlib import suppress
 from unittest import mock
 
@@ -139,3 +140,13 @@ def test_an_attached_camera_is_opened_again_when_it_fails(monkeypatch):
     assert source.is_live
     assert first.time < second.time
     assert cameras.cv2.VideoCapture.call_args_list == [mock.call(7)] * 2
+
+
+@pytest.mark.parametrize("camera_times", [(None, None), (5.0, 5.04)])
+def test_camera_times_start_at_the_wall_clock_and_ignore_its_being_set_back(monkeypatch, camera_times):
+    monkeypatch.setattr(cameras, "_attached_pictures", lambda _: ((blob_image(0), at) for at in camera_times))
+    before, frames = time.time(), iter(open_source(0))
+    first = next(frames)
+    assert first.time == pytest.approx(before, abs=PATIENCE_SECONDS)
+    with mock.patch.object(time, "time", return_value=before - 3600):
+        assert first.time <= next(frames).time < first.time + PATIENCE_SECONDS

@@ -9,8 +9,8 @@ from motserve_client import ClientError, Frame, Result
 from motserve_client.drawing import colour_of, draw_tracks
 from motserve_client.sources import open_source
 from motserve_client.v1 import tracker_pb2 as pb
-from motserve_client.writers import open_writer
-from tests.support.footage import encoded
+from motserve_client.writers import json_line, open_writer
+from tests.support.footage import blob_image, encoded
 
 BLACK = np.zeros((201, 301, 3), np.uint8)
 OPENED = pb.Opened(epoch="e", model=pb.Model(class_names=['a "person"']))
@@ -65,3 +65,13 @@ def test_the_video_keeps_the_times_through_odd_sizes_and_any_kind_of_frame(tmp_p
     assert [frame.time for frame in frames] == pytest.approx([0, 0.1, 1, 1], abs=0.002)
     assert {frame.image.shape for frame in frames} == {(202, 302, 3)}
     assert frames[1].image[120, 100].max() > 150
+
+
+def test_unix_times_give_a_video_that_starts_at_zero_and_rows_that_keep_them(blob_server, tmp_path):
+    times = [1_800_000_000 + offset for offset in (0, 0.04, 0.5)]
+    with blob_server.client() as client, open_writer(tmp_path / "a.mp4") as video:
+        results = list(client.stream().track_all(Frame(blob_image(0), time) for time in times))
+        for result in results:
+            video.write(result)
+    assert [frame.time for frame in open_source(tmp_path / "a.mp4")] == pytest.approx([0, 0.04, 0.5], abs=1e-3)
+    assert [json.loads(json_line(result))["time"] for result in results] == times

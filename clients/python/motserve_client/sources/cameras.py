@@ -53,11 +53,14 @@ def open_attached_camera(index: int) -> Source:
 def _keep_reading(name: str, connect: Callable[[], Pictures], stopped: Event) -> Iterator[Frame]:
     """A camera that never gives a frame is an error. One that has given any is waited for without end."""
     started, last_time, has_worked = time.monotonic(), 0.0, False
+    # Unix time, so that a stream resumed by another process sees how long it was away. It is read once, because
+    # the wall clock can be set back.
+    origin = time.time() - started
     while not stopped.is_set():
         cause, offset, gave_frames = "the stream ended", None, False
         try:
             for image, camera_time in connect():
-                now = max(time.monotonic() - started, last_time)
+                now = max(origin + time.monotonic(), last_time)
                 if camera_time is not None and offset is None:
                     offset = now - camera_time  # The camera's clock starts again with each connection.
                 last_time = now if camera_time is None or offset is None else camera_time + offset
