@@ -1,6 +1,5 @@
 """Scores MOTChallenge result files with TrackEval, the benchmark's own code. It needs the `eval` extra."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,8 +10,11 @@ from trackeval.datasets import MotChallenge2DBox
 from trackeval.metrics import CLEAR, HOTA, Identity
 from trackeval.utils import TrackEvalException
 
-RESULT_COLUMNS = ("frame", "id", "left", "top", "width", "height", "score")
-TRUTH_COLUMNS = ("frame", "id", "left", "top", "width", "height", "counted", "class")
+from motserve_client import SourceError
+from motserve_client.motchallenge import BOX_COLUMNS, read_rows
+
+RESULT_COLUMNS = (*BOX_COLUMNS, "score")
+TRUTH_COLUMNS = (*BOX_COLUMNS, "counted", "class")
 #: TrackEval makes lists as long as the last frame number.
 MAX_FRAME = 1_000_000
 
@@ -46,6 +48,8 @@ def score(files: Mapping[str, tuple[Path, Path]], benchmark: str = "MOT17") -> t
     for name, (truth, result) in files.items():
         try:
             data = _load(_read_rows(truth, TRUTH_COLUMNS), _read_rows(result, RESULT_COLUMNS), benchmark)
+        except SourceError as error:
+            raise EvaluationError(str(error)) from None
         except TrackEvalException as error:
             raise EvaluationError(f"cannot score {result} against {truth}: {error}") from None
         for metric, by_sequence in zip(metrics, results, strict=True):
@@ -62,31 +66,15 @@ def _summarise(hota: dict[str, Any], clear: dict[str, Any], identity: dict[str, 
 
 def _read_rows(path: Path, columns: tuple[str, ...]) -> list[list[float]]:
     """Return a file's rows, checked here because TrackEval's own reader can't say which line is at fault."""
-    try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-    except UnicodeDecodeError:
-        raise EvaluationError(f"{path} is not UTF-8 text: save it as UTF-8") from None
     rows = []
     dense_ids: dict[float, int] = {}  # TrackEval makes an array as long as the largest ID.
-    for number, line in enumerate(lines, start=1):
-        cells = [cell.strip(' "') for cell in (line.split(",") if "," in line else line.split())]
-        if not any(cells):
-            continue
-        try:
-            row = [float(cell) for cell in cells[: len(columns)]]
-        except ValueError:
-            row = []
-        if len(row) < len(columns) or not all(map(math.isfinite, row)):
-            raise EvaluationError(
-                f"{path}, line {number}: expected plain numbers between commas ({', '.join(columns)}),"
-                f" got {line[:60]!r}"
-            )
+    for number, row in read_rows(path, columns):
         if not (row[0].is_integer() and 1 <= row[0] <= MAX_FRAME):
             raise EvaluationError(f"{path}, line {number}: frames are whole numbers from 1 to {MAX_FRAME}")
         if row[1] < 0:
             raise EvaluationError(f"{path}, line {number}: the ID is negative, as in a file of untracked detections")
         row[1] = dense_ids.setdefault(row[1], len(dense_ids))
-        rows.append(row)
+        rows.append(row[: len(columns)])
     return rows
 
 

@@ -17,6 +17,9 @@ SAME_FILES = {
     "title and gaps": "Camera 3, 1 May\n\n,,,,,,\n" + CLEAN + "\n# 1,-1,1,1,1,1,1\n",
     "numpy": "1.000e+00 -1 1.05e1 20 30 40 9e-1\n2.0 -1 -1 2 3 4 0.25",
     "header": "frame,id,bb_left,bb_top,bb_width,bb_height,conf,x,y,z\n" + CLEAN.replace("\n", ",-1,-1,-1\n"),
+    "savetxt header": "# frame id x y w h conf\n" + CLEAN.replace(",", " "),
+    "labelled comment": "# Columns: conf x1 y1 x2 y2 frame\n0.25 -1 2 2 6 2\n0.9 10.5 20 40.5 60 1\n",
+    "prose comment": "# the score of each frame, with x and y in pixels\n" + CLEAN,
     "corners": "Score,x1,y1,x2,y2,Frame\n0.25,-1,2,2,6,2\n0.9,10.5,20,40.5,60,1\n",
 }
 BAD_FILES = {

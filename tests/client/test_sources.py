@@ -89,3 +89,37 @@ def test_real_time_holds_frames_back_until_the_source_is_stopped(tmp_path):
     assert time.monotonic() - started > 0.19
     source.stop()
     assert list(frames) == []
+
+
+@pytest.mark.parametrize(
+    ("numbers", "length", "frames"),
+    [
+        ([1, 2, 4, 5], 5, [1, 2, None, 4, 5]),
+        ([1, 2, 4, 5], None, [1, 2, None, 4, 5]),
+        ([2, 3], 4, [None, 2, 3]),
+        ([0, 1, 3], 4, [0, 1, None, 3]),
+        ([0, 1, 2], 3, [0, 1, 2]),
+        ([1, 2, 3], "unknown", [1, 2, 3]),
+        ([1, 6, 11], 3, [1, 6, 11]),
+        ([1, 3, 5], None, [1, 3, 5]),
+        ([1700000000, 1700000040], 5, [1700000000, 1700000040]),
+    ],
+)
+def test_a_missing_image_keeps_its_place_where_the_names_tell_the_frames(tmp_path, numbers, length, frames):
+    (tmp_path / "seqinfo.ini").write_text("[Sequence]\nframeRate=10\n" + (f"seqLength={length}" if length else ""))
+    (tmp_path / "img1").mkdir()
+    files = {number: b"\xff\xd8%d" % number for number in numbers}
+    for number, data in files.items():
+        (tmp_path / f"img1/{number:06}.jpg").write_bytes(data)
+    expected = [(files.get(number, b""), index / 10) for index, number in enumerate(frames)]
+    assert [(frame.image, frame.time) for frame in open_source(tmp_path)] == expected
+
+
+def test_only_a_plain_small_number_is_a_camera(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert [open_source(index).name for index in ("0", "12", 3)] == ["camera-0", "camera-12", "camera-3"]
+    for name in ("0001", "20260101120000", "100"):
+        with pytest.raises(SourceError, match=f"{name}: no such file"):
+            open_source(name)
+    with pytest.raises(SourceError, match="from 0 to 99"):
+        open_source(10**12)

@@ -69,6 +69,15 @@ def test_a_sequence_reads_the_same_from_a_video_and_as_windows_saves_it(tmp_path
         assert cv2.absdiff(cv2.imread(str(picture.path)), cv2.imread(str(frame.path))).mean() < 5
 
 
+def test_a_sequence_is_read_as_tracking_reads_it(tmp_path):
+    write_sequence(tmp_path)
+    (tmp_path / "img1").rename(tmp_path / "pictures")
+    (tmp_path / "seqinfo.ini").write_text("[Sequence]\nimDir=pictures\n")
+    (tmp_path / "gt/gt.txt").write_text("# frame id x y w h\n2 1 10 10 20 50\n")
+    photos = read_photos(tmp_path, ["person"], tmp_path)
+    assert [(photo.path.parent.name, len(photo.labels)) for photo in photos] == [("pictures", 0), ("pictures", 1)]
+
+
 def test_motchallenge_flags_and_classes(tmp_path):
     write_sequence(tmp_path)
     walker, uncounted, reflection, car = "1,1,1", "0,1,1", "0,12,1", "0,3,1"
@@ -80,7 +89,11 @@ def test_motchallenge_flags_and_classes(tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("1;1;10;10;20;50", "not comma-separated"), ("1,1,10", "six finite"), ("9,1,1,1,5,5", "labels frame 9")],
+    [
+        ("1;1;10;10;20;50", "line 1: expected plain"),
+        ("1,1,10", "line 1: expected plain"),
+        ("9,1,1,1,5,5", "labels frame 9"),
+    ],
 )
 def test_damaged_ground_truth_names_the_cause(tmp_path, text, message):
     write_sequence(tmp_path)

@@ -10,6 +10,7 @@ import numpy as np
 
 from motserve_client.errors import SourceError
 from motserve_client.frames import Detections
+from motserve_client.motchallenge import read_lines
 
 MOT_COLUMNS = {"frame": 0, "left": 2, "top": 3, "width": 4, "height": 5, "score": 6}
 HEADER_NAMES = {
@@ -24,31 +25,29 @@ HEADER_NAMES = {
     "class": ("class", "classid", "cls"),
 }
 EXPECTED_ROW = "frame, id, left, top, width, height, score"
+# With the label that may come before the columns' names, as in "# Columns: frame id x y w h conf".
+COMMENT_MARKER = re.compile(r"\s*(?:[#%]+|//)(?:[\w ]+:)?")
 
 
 def read_detections(path: Path) -> dict[int, Detections]:
     """The detections of each frame that has any, by frame number from 1.
 
     Rows may be in any order, split by commas, semicolons, tabs, bars or spaces, below titles or a header. A header
-    may reorder the columns, give right and bottom in place of width and height, and add a class.
+    may reorder the columns, give right and bottom in place of width and height, and add a class. A comment is a
+    header only if it names every column that is needed.
     """
-    try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-    except OSError as error:
-        raise SourceError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise SourceError(f"{path} is not UTF-8 text: save it as UTF-8") from None
     columns, has_text = MOT_COLUMNS, False
     rows: dict[int, list[list[float]]] = defaultdict(list)
-    for number, line in enumerate(lines, start=1):
+    for number, line in enumerate(read_lines(path), start=1):
         try:
-            cells = _split(line)
+            marker = COMMENT_MARKER.match(line)
+            cells = _split(line[marker.end() :] if marker else line)
             if not any(cells):
                 continue
-            if _is_text(cells):
-                columns = _read_header(cells) or columns
-                has_text = has_text or columns is MOT_COLUMNS
-            elif not line.lstrip().startswith("#"):
+            if marker or _is_text(cells):
+                columns = _read_header(cells, is_comment=bool(marker)) or columns
+                has_text = has_text or (columns is MOT_COLUMNS and not marker)
+            else:
                 frame, row = _read_row(cells, columns)
                 rows[frame].append(row)
         except (ValueError, csv.Error) as error:
@@ -78,7 +77,7 @@ def _is_text(cells: list[str]) -> bool:
     return not starts_like_a_row and 2 * sum(numbers) <= len(numbers)
 
 
-def _read_header(cells: list[str]) -> dict[str, int] | None:
+def _read_header(cells: list[str], is_comment: bool) -> dict[str, int] | None:
     names = [re.sub(r"[^a-z0-9]", "", cell.lower()) for cell in cells]
     columns = {}
     for column, spellings in HEADER_NAMES.items():
@@ -88,7 +87,8 @@ def _read_header(cells: list[str]) -> dict[str, int] | None:
     has_extent = columns.keys() >= {"width", "height"} or columns.keys() >= {"right", "bottom"}
     if has_extent and columns.keys() >= {"frame", "left", "top", "score"}:
         return columns
-    if len(cells) >= len(MOT_COLUMNS) and len(columns) > 2 and not columns.items() <= MOT_COLUMNS.items():
+    looks_like_a_header = not is_comment and len(cells) >= len(MOT_COLUMNS) and len(columns) > 2
+    if looks_like_a_header and not columns.items() <= MOT_COLUMNS.items():
         raise ValueError(f"the header does not say which columns are {', '.join(MOT_COLUMNS)}")
     return None
 

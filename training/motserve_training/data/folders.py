@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from motserve_client.motchallenge import find_sequences
 from motserve_training.data import coco, motchallenge
 from motserve_training.data.labels import Photo
 from motserve_training.errors import TrainingError
@@ -14,17 +15,17 @@ MOST_INVENTED_IDENTITIES = 20_000
 
 def read_classes(path: Path) -> tuple[str, ...]:
     """The classes that the data labels."""
-    return ("person",) if motchallenge.find_sequences(path) else coco.read_classes(_label_file(path))
+    return ("person",) if find_sequences(path) else coco.read_classes(_label_file(path))
 
 
 def has_whole_body_boxes(path: Path) -> bool:
     """MOTChallenge's boxes include what is hidden; COCO's don't."""
-    return bool(motchallenge.find_sequences(path))
+    return bool(find_sequences(path))
 
 
 def read_photos(path: Path, classes: Sequence[str], scratch: Path) -> list[Photo]:
     """The data's photos. MOTChallenge's objects are of the first class."""
-    if sequences := motchallenge.find_sequences(path):
+    if sequences := find_sequences(path):
         photos = [photo for sequence in sequences for photo in motchallenge.read_photos(sequence, scratch)]
     else:
         photos = coco.read_photos(_label_file(path), classes)

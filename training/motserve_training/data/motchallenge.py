@@ -8,48 +8,35 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from motserve_client import SourceError
+from motserve_client.motchallenge import BOX_COLUMNS, TRUTH, SequenceInfo, read_rows
+from motserve_client.sources.images import list_images
+from motserve_client.sources.videos import open_video
 from motserve_training.data.labels import IGNORED, Label, Photo
 from motserve_training.errors import TrainingError
 
-GROUND_TRUTH = "gt/gt.txt"
 PEDESTRIAN, UNCLASSIFIED = 1, -1
 # A person on a vehicle, a static person, a distractor, a reflection and a crowd: neither wanted nor wrong.
 PERSON_LIKE = (2, 7, 8, 12, 13)
-PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png")
-
-
-def find_sequences(path: Path) -> list[Path]:
-    """The sequence that `path` is, or those that it or its `train` folder holds."""
-    for prefix in ("", "*/", "train/*/"):
-        if found := sorted(path.glob(prefix + GROUND_TRUTH)):
-            return [file.parent.parent for file in found]
-    return []
 
 
 def read_photos(sequence: Path, scratch: Path) -> list[Photo]:
     """Every frame up to the last labelled one. A sequence stored as a video is unpacked under `scratch`."""
-    labels = _read_labels(sequence / GROUND_TRUTH)
-    folder = sequence / "img1" if (sequence / "img1").is_dir() else _unpacked(sequence / "video.mp4", scratch)
-    frames = {
-        int(path.stem): path
-        for path in folder.iterdir()
-        if path.stem.isdecimal() and path.suffix.lower() in PICTURE_SUFFIXES
-    }
+    try:
+        labels, info = _read_labels(sequence / TRUTH), SequenceInfo(sequence)
+        paths = list_images(info.images if info.images.is_dir() else _unpacked(info, scratch))
+    except SourceError as error:
+        raise TrainingError(str(error)) from None
+    frames = {int(path.stem): path for path in paths if path.stem.isdecimal()}
     if missing := labels.keys() - frames.keys():
-        raise TrainingError(f"{sequence / GROUND_TRUTH} labels frame {min(missing)}, which the sequence doesn't have")
+        raise TrainingError(f"{sequence / TRUTH} labels frame {min(missing)}, which the sequence doesn't have")
     last = max(labels, default=0)
     return [Photo(path, tuple(labels.get(number, ()))) for number, path in sorted(frames.items()) if number <= last]
 
 
 def _read_labels(file: Path) -> dict[int, list[Label]]:
-    try:
-        rows = np.loadtxt(filter(str.strip, file.read_text("utf-8-sig").splitlines()), delimiter=",", ndmin=2)
-    except ValueError as error:
-        raise TrainingError(f"{file} is not comma-separated MOTChallenge rows: {error}") from error
-    if rows.shape[1] < 6 or not np.isfinite(rows).all():
-        raise TrainingError(f"{file} must have six finite numbers a row: frame, id, left, top, width, height")
     labels = defaultdict(list)
-    for frame, identity, x, y, width, height, *rest in rows.tolist():
+    for _, (frame, identity, x, y, width, height, *rest) in read_rows(file, BOX_COLUMNS):
         # Nine columns end in a flag, a class and the visibility. MOT15's ten end in a flag and a world position.
         counted, kind, visibility = rest if len(rest) == 3 else (rest[0] if rest else 1, PEDESTRIAN, 1.0)
         if kind in (PEDESTRIAN, UNCLASSIFIED, *PERSON_LIKE) and width > 0 and height > 0:
@@ -59,20 +46,17 @@ def _read_labels(file: Path) -> dict[int, list[Label]]:
     return dict(labels)
 
 
-def _unpacked(video: Path, scratch: Path) -> Path:
+def _unpacked(info: SequenceInfo, scratch: Path) -> Path:
     """The video's frames as files, since training reads them in any order."""
-    folder = scratch / hashlib.sha256(bytes(video.resolve())).hexdigest()[:16]
+    folder = scratch / hashlib.sha256(bytes(info.video.resolve())).hexdigest()[:16]
     if folder.is_dir():
         return folder
-    if not video.is_file():
-        raise TrainingError(f"{video.parent} has neither img1/ nor video.mp4")
+    if not info.video.is_file():
+        raise TrainingError(f"{info.path.parent} has neither {info.images.name}/ nor {info.video.name}")
     partial = folder.with_suffix(".part")
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)
-    capture, number = cv2.VideoCapture(str(video)), 0
-    while (frame := capture.read()[1]) is not None:
-        number += 1
-        cv2.imwrite(str(partial / f"{number:06}.jpg"), frame)
-    if not number:
-        raise TrainingError(f"{video} can't be read as a video")
+    for number, frame in enumerate(open_video(info.video), start=1):
+        if isinstance(frame.image, np.ndarray):
+            cv2.imwrite(str(partial / f"{number:06}.jpg"), frame.image)
     return partial.rename(folder)

@@ -1,15 +1,20 @@
 """Where frames come from: video files, image folders, MOTChallenge sequences, RTSP cameras and attached ones."""
 
+import re
 from pathlib import Path
 
 from motserve_client.errors import SourceError
+from motserve_client.motchallenge import SEQUENCE_FILE
 from motserve_client.sources.cameras import open_attached_camera, open_network_camera
-from motserve_client.sources.images import open_image_folder
-from motserve_client.sources.sequences import SEQUENCE_FILE, open_sequence, with_detections
+from motserve_client.sources.images import list_images, open_images
+from motserve_client.sources.sequences import open_sequence, with_detections
 from motserve_client.sources.source import DEFAULT_FPS, Source
 from motserve_client.sources.videos import open_video
 
 __all__ = ["Source", "open_source"]
+
+# OpenCV reads the hundreds as a backend, and 0001 is how folders are named.
+CAMERA_INDEX = re.compile(r"[1-9]?[0-9]")
 
 
 def open_source(location: str | Path | int, detections: str | Path | None = None, fps: float | None = None) -> Source:
@@ -23,8 +28,10 @@ def open_source(location: str | Path | int, detections: str | Path | None = None
     text = str(location)
     if "://" in text:
         source = open_network_camera(text)
-    elif isinstance(location, int) or (text.isdecimal() and not Path(text).exists()):
+    elif CAMERA_INDEX.fullmatch(text) and (isinstance(location, int) or not Path(text).exists()):
         source = open_attached_camera(int(text))
+    elif isinstance(location, int):
+        raise SourceError(f"a camera's index is from 0 to 99, not {location}")
     else:
         source = _open_path(Path(text), fps, needs_images=detections is None)
     if detections is None:
@@ -39,4 +46,6 @@ def _open_path(path: Path, fps: float | None, needs_images: bool) -> Source:
         raise SourceError(f"{path}: no such file or folder")
     if (path / SEQUENCE_FILE).is_file():
         return open_sequence(path, fps, needs_images)
-    return open_image_folder(path, fps or DEFAULT_FPS) if path.is_dir() else open_video(path)
+    if path.is_dir():
+        return open_images(path.resolve().name, list_images(path), fps or DEFAULT_FPS)
+    return open_video(path)

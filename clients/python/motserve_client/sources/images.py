@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import cv2
@@ -18,7 +18,7 @@ IMAGE_SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".pgm", ".ppm", ".ti
 SERVER_SIGNATURES = (b"\xff\xd8", b"\x89PNG")
 
 
-def open_image_folder(folder: Path, fps: float) -> Source:
+def list_images(folder: Path) -> list[Path]:
     """The folder's images in natural order, so that 2.jpg comes before 10.jpg. Other files are passed over."""
     try:
         paths = sorted((path for path in folder.iterdir() if _is_image(path)), key=_natural_order)
@@ -26,11 +26,16 @@ def open_image_folder(folder: Path, fps: float) -> Source:
         raise SourceError(f"cannot read {folder}: {error.strerror}") from None
     if not paths:
         raise SourceError(f"{folder} has no images, and no seqinfo.ini")
+    return paths
+
+
+def open_images(name: str, paths: Sequence[Path | None], fps: float) -> Source:
+    """A frame for each image. None stands for a missing one, which keeps its place as a damaged one does."""
 
     def read(_stopped: object) -> Iterator[Frame]:
-        return (Frame(_read_image(path), index / fps) for index, path in enumerate(paths))
+        return (Frame(_read_image(path) if path else b"", index / fps) for index, path in enumerate(paths))
 
-    return Source(folder.resolve().name, read, len(paths), inputs=tuple(paths))
+    return Source(name, read, len(paths), inputs=tuple(filter(None, paths)))
 
 
 def _is_image(path: Path) -> bool:

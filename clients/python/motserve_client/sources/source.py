@@ -24,6 +24,8 @@ class Source:
     inputs: tuple[Path, ...] = field(default=(), repr=False)
     """The files that it reads, which no output may overwrite."""
     stopped: Event = field(default_factory=Event, repr=False)
+    has_detections: bool = False
+    """Whether its frames bring detections, and so need no detector."""
 
     def __iter__(self) -> Iterator[Frame]:
         for frame in self.read(self.stopped):
