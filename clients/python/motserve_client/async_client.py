@@ -87,7 +87,7 @@ class AsyncStream(Session):
         # Earlier answers come first if the caller was cancelled, or left `track_all` midway.
         patience = self._patience()
         while (result := await self._next_event(patience)) is None or result.sequence != pending.sequence:
-            pass
+            patience.end_outage()
         return result
 
     async def _next_event(self, patience: Patience) -> Result | None:

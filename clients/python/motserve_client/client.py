@@ -93,7 +93,7 @@ class Stream(Session):
         # Earlier answers come first if the caller left `track_all` midway.
         patience = self._patience()
         while (result := self._next_event(patience)) is None or result.sequence != pending.sequence:
-            pass
+            patience.end_outage()
         return result
 
     def _next_event(self, patience: Patience) -> Result | None:

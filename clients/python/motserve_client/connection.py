@@ -16,6 +16,9 @@ TOKEN_PATTERN = r"[!-~]+"
 NETWORK_JPEG_QUALITY = 90
 MAX_ANSWER_BYTES = 256 * 2**20
 KEEPALIVE_MILLISECONDS = 10_000
+DEFAULT_TIMEOUT_SECONDS = 60.0
+# A name, or an IPv4 or IPv6 address, with no port. gRPC's own forms, such as unix:PATH and dns:///NAME, don't match.
+BARE_HOST = re.compile(r"[^:]*:?|\[.*\]:?|[0-9a-f]*:[0-9a-f]*:[0-9a-f:]*", re.IGNORECASE)
 
 
 def is_loopback(host: str) -> bool:
@@ -40,8 +43,10 @@ class Connection:
     """Allow a token to go to another machine without TLS, as behind a mesh."""
     connect_timeout: float = 5.0
     """Seconds to keep trying when a stream first opens."""
-    reconnect_timeout: float = 60.0
-    """Seconds to wait for an answer, through any number of reconnections."""
+    reconnect_timeout: float = DEFAULT_TIMEOUT_SECONDS
+    """Seconds to keep calling a server that was lost. At 0 it is called once."""
+    answer_timeout: float | None = None
+    """Seconds to wait for an answer, through any reconnections. By default `reconnect_timeout`, or 60 if that is 0."""
     shrink: bool = True
     """Halve arrays while they still cover the model's input. Boxes come back in the source's pixels."""
     jpeg_quality: int | Literal["auto"] | None = "auto"
@@ -56,6 +61,8 @@ class Connection:
         if self.tls or self.ca_certificate:
             trusted = Path(self.ca_certificate).read_bytes() if self.ca_certificate else None
             self._credentials = grpc.ssl_channel_credentials(trusted)
+        elif BARE_HOST.fullmatch(self.address):  # gRPC would dial 443, which is right only for TLS.
+            raise ClientError(f"the address {self.address!r} has no port: give HOST:PORT, such as localhost:50051")
         self.token = self.token.strip() if self.token else None
         if self.token and not re.fullmatch(TOKEN_PATTERN, self.token):
             raise ClientError("a token must be printable ASCII with no spaces")

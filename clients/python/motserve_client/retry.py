@@ -6,6 +6,7 @@ import time
 
 import grpc
 
+from motserve_client.connection import DEFAULT_TIMEOUT_SECONDS, Connection
 from motserve_client.errors import RefusedError, UnreachableError
 
 log = logging.getLogger(__name__)
@@ -35,30 +36,52 @@ class CallEndedError(Exception):
         return cls(error.details() or error.code().name, error.code())
 
 
+def not_resumable(address: str, cause: str) -> UnreachableError:
+    """The error of a stream that has lost its call, and has no checkpoint to carry on from."""
+    return UnreachableError(f"lost {address}, and the stream is not resumable: {cause}")
+
+
 class Patience:
     """The wait for one answer, through any number of calls."""
 
-    def __init__(self, address: str, seconds: float, may_retry: bool) -> None:
-        self._address = address
-        self._seconds = seconds
-        self._may_retry = may_retry
+    def __init__(self, connection: Connection, is_open: bool, is_resumable: bool) -> None:
+        self._connection = connection
+        self._may_retry = is_resumable or not is_open
+        self._answer_seconds = self._outage_seconds = connection.connect_timeout
+        if is_open:
+            self._outage_seconds = connection.reconnect_timeout
+            self._answer_seconds = connection.answer_timeout or self._outage_seconds or DEFAULT_TIMEOUT_SECONDS
         self._pause = 0.0
         self._cause = "it sent nothing"
-        self.deadline = time.monotonic() + seconds
+        self._lost_at: float | None = None
+        self.deadline = self._answer_by = time.monotonic() + self._answer_seconds
+
+    def end_outage(self) -> None:
+        """The server was heard from, so only the limit on the answer holds."""
+        self._lost_at, self.deadline = None, self._answer_by
 
     def pause_after(self, ending: CallEndedError) -> float:
         """How long to wait before the next call. Raises if there should be none."""
+        address, now = self._connection.address, time.monotonic()
         if ending.status in FINAL_STATUSES:
-            raise RefusedError(f"{self._address} refused the stream: {ending}") from None
-        remaining = self.deadline - time.monotonic()
-        if remaining > 0:  # Past the deadline the call was cut by us, which says nothing about the server.
+            raise RefusedError(f"{address} refused the stream: {ending}") from None
+        if now < self.deadline:  # Past the deadline the call was cut by us, which says nothing about the server.
             self._cause = str(ending)
         if not self._may_retry:
-            raise UnreachableError(f"lost {self._address}, and the stream is not resumable: {self._cause}") from None
-        if remaining <= self._pause:
-            raise UnreachableError(f"no answer from {self._address} in {self._seconds:g} s: {self._cause}") from None
-        log.info("calling %s again: %s", self._address, ending)
+            raise not_resumable(address, self._cause) from None
+        if now + self._pause >= self._answer_by:
+            raise self._no_answer(self._answer_seconds) from None
+        if self._lost_at is None:
+            # One call is always made, with time to connect: a server that asks a stream to move is not lost.
+            self._lost_at = now
+            self.deadline = min(self._answer_by, now + max(self._outage_seconds, self._connection.connect_timeout))
+        elif now + self._pause >= self._lost_at + self._outage_seconds:
+            raise self._no_answer(self._outage_seconds) from None
+        log.info("calling %s again: %s", address, ending)
         # The jitter keeps the cameras of a failed replica from all coming back at the same instant.
         pause = self._pause * random.uniform(0.5, 1)
         self._pause = min(max(2 * self._pause, FIRST_PAUSE_SECONDS), LONGEST_PAUSE_SECONDS)
         return pause
+
+    def _no_answer(self, seconds: float) -> UnreachableError:
+        return UnreachableError(f"no answer from {self._connection.address} in {seconds:g} s: {self._cause}")

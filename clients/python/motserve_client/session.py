@@ -15,7 +15,7 @@ from motserve_client.errors import ClientError
 from motserve_client.frames import Detections, Frame, Image, to_message
 from motserve_client.options import StreamOptions, open_message
 from motserve_client.results import Result
-from motserve_client.retry import CallEndedError, Patience
+from motserve_client.retry import CallEndedError, Patience, not_resumable
 from motserve_client.v1 import tracker_pb2 as pb
 
 log = logging.getLogger(__name__)
@@ -103,6 +103,9 @@ class Session:
     def _first_requests(self) -> list[bytes]:
         """What a new call starts with."""
         self._check_open()
+        if self.epoch and self._open.omit_checkpoints:
+            self._unanswered.clear()
+            raise not_resumable(self._connection.address, "an earlier error or interruption ended its call")
         request = pb.TrackRequest(open=self._open)
         # The call's first tracks bring every appearance that the server has kept, and replace this whole.
         self._checkpoint, self._appearances = self.checkpoint, {}
@@ -112,9 +115,7 @@ class Session:
         return [request.SerializeToString(), *(pending.request for pending in self._unanswered)]
 
     def _patience(self) -> Patience:
-        connection, is_new = self._connection, not self.epoch
-        seconds = connection.connect_timeout if is_new else connection.reconnect_timeout
-        return Patience(connection.address, seconds, may_retry=is_new or not self._open.omit_checkpoints)
+        return Patience(self._connection, is_open=bool(self.epoch), is_resumable=not self._open.omit_checkpoints)
 
     def _receive(self, data: bytes) -> Result | None:
         """Take in a message of the server: the result of the oldest unanswered frame, or None for `opened`."""
