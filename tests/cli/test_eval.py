@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from tests.support.commands import motserve
+from tests.support.footage import blob_boxes, blob_image, write_video
 from tests.support.servers import run_motserve
 
 pytest.importorskip("trackeval", reason="TrackEval is in the eval extra")
@@ -92,3 +94,28 @@ def test_a_folder_without_truth_gets_one_line(tmp_path):
     finished = run_motserve("eval", tmp_path)
     assert (finished.returncode, finished.stderr.count("\n")) == (1, 1)
     assert "gt.txt" in finished.stderr
+
+
+def test_a_benchmarks_root_is_scored_by_its_train_folder(tmp_path):
+    write_sequence(tmp_path / "train" / "walk")
+    (tmp_path / "walk.txt").write_text(PERFECT)
+    result = motserve("eval", tmp_path, "--results", tmp_path, "--json")
+    assert json.loads(result.stdout)["sequences"]["walk"]["hota"] == pytest.approx(100)
+
+
+def test_only_people_are_scored_unless_tracks_flags_say_otherwise(blob_server, tmp_path, monkeypatch):
+    write_sequence(tmp_path)
+    write_video(tmp_path / "video.mp4", [blob_image(0) for _ in FRAMES])
+    left, top, right, bottom = blob_boxes(0)[0]
+    truth = "".join(f"{frame},1,{left},{top},{right - left},{bottom - top},1,1,1\n" for frame in FRAMES)
+    (tmp_path / "gt/gt.txt").write_text(truth)
+
+    def mota(*flags):
+        result = motserve("eval", tmp_path, "--server", blob_server.address, "--json", *flags)
+        return json.loads(result.stdout)["combined"]["mota"]
+
+    assert mota() < 10  # With no class of people, the wide blob is tracked too.
+    monkeypatch.setattr("motserve.cli.eval.PEDESTRIAN_CLASS", "tall")
+    assert mota() > 90
+    assert mota("--classes", "wide") < -90
+    assert mota("--high-score", 0.99, "--birth-score", 0.99) == 0

@@ -4,11 +4,13 @@ import json
 import signal
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 
 from motserve_client.sources import open_source
-from tests.support.footage import blob_image, encoded, write_video
+from tests.support.commands import motserve
+from tests.support.footage import SLOW, blob_image, encoded, write_video
 from tests.support.servers import MOTSERVE, ServerProcess, free_port, run_motserve, wait_until
 
 
@@ -65,6 +67,21 @@ def test_ctrl_c_leaves_whole_rows_and_a_playable_video(blob_server, tmp_path):
     assert process.returncode == 130
     assert json.loads(rows.read_text().splitlines()[-1])["tracks"][0]["visibility"] == [[1, 0], [1, 1]]
     assert len(list(open_source(rendered))) == 5
+
+
+def test_a_reconnect_timeout_of_zero_leaves_a_healthy_run_alone(blob_server, tmp_path):
+    for index in range(3):
+        (tmp_path / f"{index}.png").write_bytes(encoded(blob_image(index, corner=SLOW), ".png"))
+    for seconds in (0, 0.001):
+        with mock.patch("motserve_client.call.WATCH_SECONDS", 0.001):
+            result = motserve("track", tmp_path, "--server", blob_server.address, "--reconnect-timeout", seconds)
+        assert result.exit_code == 0, result.stderr
+        assert "reconnections" not in result.stdout
+
+
+def test_images_for_a_server_with_no_model_get_one_line(video):
+    with ServerProcess() as server:
+        assert_one_line(run_motserve("track", video, "--server", server.address), "the server has no model")
 
 
 def test_an_output_never_overwrites_an_input(video, tmp_path):

@@ -14,6 +14,8 @@ from rich.text import Text
 
 from motserve.cli import options
 from motserve.cli.errors import fail, failing_on
+from motserve.cli.groups import with_flag_groups
+from motserve.cli.server_flags import ServerFlags
 from motserve.load.footage import detections_clip, jpeg_clip
 from motserve.load.search import search
 from motserve.load.trial import Load, Trial, run_trial
@@ -35,7 +37,9 @@ COLUMNS = {
 }
 
 
+@with_flag_groups
 def bench(
+    *,
     fps: Annotated[float, typer.Option(min=0.1, max=1000, help="Each camera's frames a second.")] = 30,
     size: Annotated[str, typer.Option(metavar="WIDTHxHEIGHT", help="The size of the JPEG frames.")] = "1280x720",
     p99_ms: Annotated[float, typer.Option(min=1, max=60_000, help="The bound on the 99th percentile.")] = 100,
@@ -49,13 +53,7 @@ def bench(
     detect_every: options.DetectEvery = 1,
     fixed_camera: options.FixedCamera = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of the table.")] = False,
-    server: options.Server = None,
-    model: options.Model = None,
-    runtime: options.Runtime = None,
-    token: options.Token = None,
-    tls: options.Tls = False,
-    ca_certificate: options.CaCertificate = None,
-    insecure: options.Insecure = False,
+    server: ServerFlags,
 ) -> None:
     """Find how many cameras a server holds at a latency bound. Latency counts from when each frame was due."""
     frame_size = _parse_size(size)
@@ -66,11 +64,10 @@ def bench(
     stream_options = StreamOptions(
         association=association, fine_match=fine_match, detect_every=detect_every, fixed_camera=fixed_camera, live=live
     )
-    access = {"token": token, "tls": tls, "ca_certificate": ca_certificate, "insecure": insecure}
     with failing_on(ClientError, ServerError, OSError):
         footage = open_source(source) if source else None
         # One event loop for all the trials: gRPC still calls back into a loop after its calls have ended.
-        with options.connect(server, model, runtime, **access) as client, asyncio.Runner() as runner:
+        with server.connect() as client, asyncio.Runner() as runner:
             with client.stream("bench") as first:
                 detector = first.model
             if footage and not detector:

@@ -8,8 +8,10 @@ import typer
 
 from motserve.cli import options
 from motserve.cli.errors import failing_on
+from motserve.cli.groups import with_flag_groups
 from motserve.cli.outputs import plan_outputs
 from motserve.cli.runs import Run, track_together
+from motserve.cli.server_flags import ServerFlags
 from motserve.service.errors import ServerError
 from motserve_client import ClientError, Frame, StreamOptions
 from motserve_client.sources import Source
@@ -18,18 +20,14 @@ from motserve_engines.synthetic import DemoScene
 DEMO_VIDEO = Path("demo.mp4")
 
 
+@with_flag_groups
 def demo(
+    *,
     render: Annotated[Path, typer.Option(help="The annotated video.")] = DEMO_VIDEO,
     output: Annotated[Path | None, typer.Option(help="Also write the tracks (.txt or .jsonl).")] = None,
     association: options.Association = None,
     visibility: options.Visibility = False,
-    server: options.Server = None,
-    model: options.Model = None,
-    runtime: options.Runtime = None,
-    token: options.Token = None,
-    tls: options.Tls = False,
-    ca_certificate: options.CaCertificate = None,
-    insecure: options.Insecure = False,
+    server: ServerFlags,
 ) -> None:
     """Track a synthetic scene of walking figures with the real service, and write an annotated video."""
     scene = DemoScene()
@@ -42,7 +40,5 @@ def demo(
     stream_options = StreamOptions(association=association, include_visibility=visibility, window=1)
     with failing_on(ClientError, ServerError, OSError):
         run = Run(source, plan_outputs([source], output, render)[0], stream_options)
-        with options.connect(
-            server, model, runtime, token=token, tls=tls, ca_certificate=ca_certificate, insecure=insecure
-        ) as client:
+        with server.connect() as client:
             track_together(client, [run])

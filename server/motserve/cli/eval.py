@@ -15,40 +15,40 @@ from rich.text import Text
 
 from motserve.cli import options
 from motserve.cli.errors import fail, failing_on, needing_extra
+from motserve.cli.groups import with_flag_groups
 from motserve.cli.runs import Run, track_together
+from motserve.cli.server_flags import ServerFlags
 from motserve.service.errors import ServerError
 from motserve_client import Client, ClientError, StreamOptions
+from motserve_client.motchallenge import DETECTIONS, TRUTH, find_sequences
 from motserve_client.sources import Source, open_source
 
 if TYPE_CHECKING:
     from motserve.evaluation import Scores
 
-TRUTH = Path("gt", "gt.txt")
-DETECTIONS = Path("det", "det.txt")
+PEDESTRIAN_CLASS = "person"
 HEADINGS = ("HOTA", "DetA", "AssA", "MOTA", "IDF1", "ID switches")
 
 
+@with_flag_groups
 def eval(
+    *,
     folder: Annotated[Path, typer.Argument(help="A MOTChallenge sequence with gt/gt.txt, or a folder of them.")],
     results: Annotated[
         Path | None, typer.Option(help="A folder of SEQUENCE.txt files: those there are scored, the rest are made.")
     ] = None,
-    association: options.Association = None,
-    fine_match: options.FineMatch = True,
+    tracking: options.TrackingFlags,
     detections: Annotated[
         bool, typer.Option("--detections", help="Track each det/det.txt. Implied where there are no frames.")
     ] = False,
     benchmark: Annotated[Literal["MOT15", "MOT16", "MOT17", "MOT20"], typer.Option(help="Whose rules.")] = "MOT17",
     as_json: Annotated[bool, typer.Option("--json", help="Print the scores as JSON.")] = False,
-    server: options.Server = None,
-    model: options.Model = None,
-    runtime: options.Runtime = None,
-    token: options.Token = None,
-    tls: options.Tls = False,
-    ca_certificate: options.CaCertificate = None,
-    insecure: options.Insecure = False,
+    server: ServerFlags,
 ) -> None:
-    """Track MOTChallenge sequences, and score them with TrackEval: HOTA, MOTA, IDF1 and ID switches."""
+    """Track MOTChallenge sequences, and score them with TrackEval: HOTA, MOTA, IDF1 and ID switches.
+
+    Every track is scored as a pedestrian, so a model's 'person' class alone is tracked unless --classes is given.
+    """
     with needing_extra("eval"):
         from motserve.evaluation import EvaluationError, score
 
@@ -58,16 +58,8 @@ def eval(
         if len(missing) < len(outputs):
             typer.echo(f"Scoring {len(outputs) - len(missing)} result files that {results} already holds.", err=True)
         if missing:
-            opened = {sequence: _open(sequence, detections) for sequence in missing}
-            if not server and all(brings_detections for _, brings_detections in opened.values()):
-                model = model or "none"
-            with options.connect(
-                server, model, runtime, token=token, tls=tls, ca_certificate=ca_certificate, insecure=insecure
-            ) as client:
-                for sequence, (source, _) in opened.items():
-                    _track(
-                        client, source, outputs[sequence], StreamOptions(association=association, fine_match=fine_match)
-                    )
+            sources = {outputs[sequence]: _open(sequence, detections) for sequence in missing}
+            _track_all(server, sources, tracking)
         files = {sequence.name: (sequence / TRUTH, output) for sequence, output in outputs.items()}
         by_sequence, combined = score(files, benchmark)
     if as_json:
@@ -78,24 +70,40 @@ def eval(
 
 
 def _find_sequences(folder: Path) -> list[Path]:
-    if (folder / TRUTH).is_file():
-        return [folder.resolve()]
-    sequences = [child for child in sorted(folder.iterdir()) if (child / TRUTH).is_file()]
+    if not folder.exists():
+        fail(f"{folder}: no such folder")
+    sequences = find_sequences(folder)
     if not sequences:
         fail(f"neither {folder} nor any folder in it has {TRUTH}")
-    return sequences
+    return [folder.resolve()] if sequences == [folder] else sequences  # "." has no name.
 
 
-def _open(sequence: Path, use_detections: bool) -> tuple[Source, bool]:
-    """Return the sequence's frames, and whether they carry detections."""
+def _open(sequence: Path, use_detections: bool) -> Source:
     if not use_detections:
         try:
-            return open_source(sequence), False
+            return open_source(sequence)
         except ClientError:
             if not (sequence / DETECTIONS).is_file():
                 raise
             typer.echo(f"{sequence.name} has no frames to read, so its {DETECTIONS} is tracked.", err=True)
-    return open_source(sequence, sequence / DETECTIONS), True
+    return open_source(sequence, sequence / DETECTIONS)
+
+
+def _track_all(server: ServerFlags, sources: dict[Path, Source], tracking: options.TrackingFlags) -> None:
+    """Track each source into its file."""
+    chosen = {output: tracking.stream_options(source.has_detections) for output, source in sources.items()}
+    with server.connect(needs_model=not all(source.has_detections for source in sources.values())) as client:
+        for output, source in sources.items():
+            if not (source.has_detections or tracking.classes):
+                chosen[output]["classes"] = _pedestrian_classes(client)
+            _track(client, source, output, chosen[output])
+
+
+def _pedestrian_classes(client: Client) -> list[str]:
+    """The model's class of people, if it has others too. Empty means all of its classes."""
+    with client.stream("eval") as stream:
+        names = stream.model.class_names if stream.model else ()
+    return [name for name in names if name.casefold() == PEDESTRIAN_CLASS] if len(names) > 1 else []
 
 
 def _track(client: Client, source: Source, output: Path, stream_options: StreamOptions) -> None:

@@ -1,42 +1,13 @@
-"""The options that several commands share, and the client that they describe."""
+"""The flags that say how streams are tracked, which several commands share."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
-from typing import Annotated, Any, Literal
+from dataclasses import dataclass
+from typing import Annotated, Literal
 
 import typer
-from rich.console import Console
 
 from motserve.cli.errors import fail
-from motserve_client import Client
+from motserve_client import StreamOptions
 
-SERVER_PANEL = "Server"
-
-Server = Annotated[
-    str | None,
-    typer.Option(
-        metavar="HOST:PORT", help="A running server. By default one is started.", rich_help_panel=SERVER_PANEL
-    ),
-]
-Model = Annotated[
-    str | None,
-    typer.Option(help="The embedded server's model: a preset, a folder or 'none'.", rich_help_panel=SERVER_PANEL),
-]
-Runtime = Annotated[str | None, typer.Option(help="The embedded server's runtime.", rich_help_panel=SERVER_PANEL)]
-Token = Annotated[
-    str | None, typer.Option(envvar="MOTSERVE_TOKEN", help="The server's bearer token.", rich_help_panel=SERVER_PANEL)
-]
-Tls = Annotated[bool, typer.Option("--tls", help="Connect with TLS.", rich_help_panel=SERVER_PANEL)]
-CaCertificate = Annotated[
-    Path | None, typer.Option(help="Connect with TLS, trusting this PEM file.", rich_help_panel=SERVER_PANEL)
-]
-Insecure = Annotated[
-    bool, typer.Option("--insecure", help="Send the token to another host without TLS.", rich_help_panel=SERVER_PANEL)
-]
-ReconnectTimeout = Annotated[
-    float, typer.Option(min=0, help="Seconds to wait for a server that was lost.", rich_help_panel=SERVER_PANEL)
-]
 Association = Annotated[
     Literal["adaptive", "motdt"] | None, typer.Option(help="How detections become tracks. By default the model's own.")
 ]
@@ -46,19 +17,33 @@ FixedCamera = Annotated[bool, typer.Option("--fixed-camera", help="Skip camera-m
 Visibility = Annotated[
     bool, typer.Option("--visibility", help="Draw and record which parts of each track are in sight.")
 ]
+Score = Annotated[float | None, typer.Option(min=0, max=1, help="Overrides the model's.", rich_help_panel="Thresholds")]
 
 
-@contextmanager
-def connect(server: str | None, model: str | None, runtime: str | None, **access: Any) -> Iterator[Client]:
-    """A client of `server`, made with the `access` options, or else of an embedded server."""
-    with ExitStack() as stack:
-        if server is None:
-            from motserve.service.embedded import embedded_server  # Not needed with --server.
+@dataclass(frozen=True)
+class TrackingFlags:
+    """All that decides the tracks, so that `eval` can score whatever `track` can run."""
 
-            with Console(stderr=True).status("Starting the server. The first start compiles, and takes a while."):
-                client = stack.enter_context(embedded_server(model=model, runtime=runtime))
-        elif model or runtime:
-            fail("--model and --runtime set up the embedded server; a server given by --server has its own")
-        else:
-            client = stack.enter_context(Client(server, **access))
-        yield client
+    association: Association = None
+    fine_match: FineMatch = True
+    classes: Annotated[str | None, typer.Option(help="Track only these classes, such as 'person,car'.")] = None
+    detect_every: DetectEvery = 1
+    fixed_camera: FixedCamera = False
+    low_score: Score = None
+    high_score: Score = None
+    birth_score: Score = None
+
+    def stream_options(self, has_detections: bool) -> StreamOptions:
+        """The options of a stream whose frames bring their detections, or don't."""
+        if has_detections and (self.classes or self.detect_every > 1):
+            fail("--detections goes with neither --classes nor --detect-every")
+        return StreamOptions(
+            association=self.association,
+            fine_match=self.fine_match,
+            classes=[name.strip() for name in self.classes.split(",")] if self.classes else [],
+            low_score=self.low_score,
+            high_score=self.high_score,
+            birth_score=self.birth_score,
+            detect_every=self.detect_every,
+            fixed_camera=self.fixed_camera,
+        )

@@ -47,6 +47,8 @@ class Run:
         try:
             with ExitStack() as stack:
                 stream = stack.enter_context(client.stream(self.source.name[:MAX_NAME_CHARACTERS], **self._options))
+                if stream.model is None and not self.source.has_detections:
+                    raise ClientError(f"the server has no model, so {self.source.name} needs detections of its own")
                 writers = [stack.enter_context(open_writer(path)) for path in self._paths]
                 started = time.monotonic()
                 for result in stream.track_all(self.source):

@@ -1,0 +1,58 @@
+"""The flags that say which server a command uses, and the client that they describe."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+from motserve.cli.errors import fail
+from motserve_client import Client
+
+server_option = partial(typer.Option, rich_help_panel="Server")
+
+
+@dataclass(frozen=True)
+class ServerFlags:
+    """A running server and the access to it, or else the settings of an embedded one."""
+
+    server: Annotated[
+        str | None, server_option(metavar="HOST:PORT", help="A running server. By default one is started.")
+    ] = None
+    model: Annotated[str | None, server_option(help="The embedded server's model: a preset, a folder or 'none'.")] = (
+        None
+    )
+    runtime: Annotated[str | None, server_option(help="The embedded server's runtime.")] = None
+    token: Annotated[str | None, server_option(envvar="MOTSERVE_TOKEN", help="The server's bearer token.")] = None
+    tls: Annotated[bool, server_option("--tls", help="Connect with TLS.")] = False
+    ca_certificate: Annotated[Path | None, server_option(help="Connect with TLS, trusting this PEM file.")] = None
+    insecure: Annotated[bool, server_option("--insecure", help="Send the token to another host without TLS.")] = False
+
+    @contextmanager
+    def connect(self, needs_model: bool = True) -> Iterator[Client]:
+        """A client of the server. An embedded one loads a detector only if it is needed or named."""
+        with ExitStack() as stack:
+            if self.server is None:
+                # Slow to import, and not needed with --server.
+                from motserve.service.embedded import embedded_server
+                from motserve.service.settings import NO_MODEL
+
+                model = self.model if needs_model else self.model or NO_MODEL
+                with Console(stderr=True).status("Starting the server. The first start compiles, and takes a while."):
+                    client = stack.enter_context(embedded_server(model=model, runtime=self.runtime))
+            elif self.model or self.runtime:
+                fail("--model and --runtime set up the embedded server; a server given by --server has its own")
+            else:
+                client = Client(
+                    self.server,
+                    token=self.token,
+                    tls=self.tls,
+                    ca_certificate=self.ca_certificate,
+                    insecure=self.insecure,
+                )
+                stack.enter_context(client)
+            yield client
