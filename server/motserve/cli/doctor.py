@@ -1,42 +1,75 @@
-"""`motserve doctor`: which runtime would serve a model here, and why."""
+"""`motserve doctor`: which runtime would serve each network here, and why."""
 
+from collections.abc import Callable
+from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import motserve_engines
 from motserve.cli.errors import fail, failing_on
+from motserve.service.errors import ServerError
+from motserve.service.settings import NO_MODEL, read_settings
 from motserve_engines import RUNTIME_CHOICES, EngineError, ModelError
+
+if TYPE_CHECKING:
+    from motserve_engines import Detector, Matcher
+
+Loader = Callable[[Path, str], "Detector | Matcher"]
 
 PACKAGES = ("motserve", "tensorrt", "pycuda", "onnxruntime-gpu", "onnxruntime", "openvino", "numba")
 
 
 def doctor(
-    model: Annotated[str, typer.Option(envvar="MOTSERVE_MODEL", help="A preset or a model folder.")] = "psmot-balance",
-    runtime: Annotated[
-        str, typer.Option(envvar="MOTSERVE_RUNTIME", help=f"Which to try: {', '.join(RUNTIME_CHOICES)}.")
-    ] = "auto",
+    model: Annotated[str | None, typer.Option(help="A preset, a model folder or 'none'.")] = None,
+    matcher: Annotated[str | None, typer.Option(help="Fine-Match's weights: the preset, a folder or 'none'.")] = None,
+    runtime: Annotated[str | None, typer.Option(help=f"Which to try: {', '.join(RUNTIME_CHOICES)}.")] = None,
     cache_dir: Annotated[Path | None, typer.Option(help="Where derived graphs and engines are kept.")] = None,
 ) -> None:
-    """Try each runtime, check its results against the CPU's in fp32, and say which one would be used."""
-    from motserve_engines.cache import Cache
-    from motserve_engines.folders import find_folder
-    from motserve_engines.runtimes.network import usable_cores
-    from motserve_engines.runtimes.selection import candidates
+    """Try each runtime, check its results against the CPU's in fp32, and say which one would be used.
 
-    with failing_on(EngineError):
-        names, folder = list(candidates(runtime)), find_folder(model)
+    The defaults and the MOTSERVE_* variables are those of `motserve serve`, whose cache this fills.
+    """
+    from motserve import tracking
+    from motserve_engines.cache import Cache
+    from motserve_engines.runtimes.network import usable_cores
+
+    with failing_on(ServerError):
+        # Nothing listens here, so a server's public address must not call for its secrets.
+        settings = read_settings(model=model, matcher=matcher, runtime=runtime, cache_dir=cache_dir, host="localhost")
     typer.echo(f"Packages: {', '.join(_installed())}")
     typer.echo(f"GPU:      {_describe_gpu()}")
     typer.echo(f"Cores:    {usable_cores()}")
-    typer.echo(f"Cache:    {Cache(cache_dir).folder}")
-    typer.echo(f"Model:    {folder}\n")
-    with failing_on(ModelError):
-        usable = [name for name in names if _report(folder, name, cache_dir)]
+    typer.echo(f"Cache:    {Cache(settings.cache_dir).folder}")
+    load_detector = partial(
+        motserve_engines.load_detector,
+        workers=settings.detector_workers,
+        max_batch=settings.max_batch,
+        cache_dir=settings.cache_dir,
+    )
+    load_matcher = partial(motserve_engines.load_matcher, cache_dir=settings.cache_dir)
+    with failing_on(EngineError):
+        _check("Model:   ", settings.model, settings.runtime, load_detector)
+        _check("Matcher: ", settings.matcher, settings.runtime, load_matcher)
+    tracking.warm_up()
+
+
+def _check(heading: str, model: str, choice: str, load: Loader) -> None:
+    """Try a model in each runtime that the choice allows, and fail if none can serve it."""
+    from motserve_engines.folders import find_folder
+    from motserve_engines.runtimes.selection import candidates
+
+    if model == NO_MODEL:
+        typer.echo(f"\n{heading} {NO_MODEL}")
+        return
+    folder = find_folder(model)
+    typer.echo(f"\n{heading} {folder}\n")
+    usable = [runtime for runtime in candidates(choice) if _report(folder, runtime, load)]
     if not usable:
-        fail(f"--runtime {runtime} cannot serve {model} here")
-    typer.echo(f"\n--runtime {runtime} would use {usable[0]}.")
+        fail(f"--runtime {choice} cannot serve {model} here")
+    typer.echo(f"\n--runtime {choice} would use {usable[0]}.")
 
 
 def _installed() -> list[str]:
@@ -60,19 +93,18 @@ def _describe_gpu() -> str:
     return "{}, compute capability {}.{}".format(gpu.name, *gpu.compute_capability)
 
 
-def _report(folder: Path, runtime: str, cache_dir: Path | None) -> bool:
+def _report(folder: Path, runtime: str, load: Loader) -> bool:
     """Print one runtime's self-check, and return whether it passed."""
-    from motserve_engines import load_detector
-
     try:
-        detector = load_detector(folder, runtime, cache_dir=cache_dir)
+        loaded = load(folder, runtime)
     except ModelError:
         raise
     except EngineError as error:
         typer.echo(f"no   {error}")
         return False
-    with detector:
-        typer.echo(f"yes  {runtime}: {detector.description}")
-        for finding in detector.findings:
+    with loaded:
+        description, _, _why_chosen = loaded.runtime_reason.rpartition("; ")
+        typer.echo(f"yes  {runtime}: {description}")
+        for finding in loaded.findings:
             typer.echo(f"       {finding.subject:<32} error {finding.error:<9.2g} limit {finding.tolerance:g}")
     return True
