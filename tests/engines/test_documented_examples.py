@@ -19,6 +19,12 @@ def test_detecting(tmp_path, engine_cache, monkeypatch):
     assert len(run_example("runtimes.md", tmp_path)["result"].boxes) > 0
 
 
+def test_matching(tmp_path, engine_cache, monkeypatch):
+    monkeypatch.setenv("MOTSERVE_CACHE_DIR", str(engine_cache))
+    similarities = run_example("fine-match.md", tmp_path)["similarities"]
+    assert similarities.mean() > 0.5
+
+
 def test_calibrating(tmp_path, images, monkeypatch):
     monkeypatch.chdir(tmp_path)
     ranges = copy_preset(tmp_path / "my-yolo") / "ranges.json"
