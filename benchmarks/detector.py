@@ -31,18 +31,20 @@ def main(model: str = "psmot-fast", runtime: str = "auto") -> None:
     image = cv2.resize(DemoScene().frame(70)[0], FULL_HD).astype("uint8")
     frame = detector.prepare(image)
 
-    def detect(count: int = 1) -> None:
-        for result in detector.detect([frame] * count):
+    def detect(count: int = 1, wide: bool = False) -> None:
+        for result in detector.detect([frame] * count, wide):
             result.release()
 
     prepare_time = statistics.median(timeit.repeat(lambda: detector.prepare(image), number=1, repeat=FRAMES))
     detect_time = statistics.median(timeit.repeat(detect, number=1, repeat=FRAMES))
+    wide_time = statistics.median(timeit.repeat(lambda: detect(wide=True), number=1, repeat=FRAMES))
     batches = [detector.max_batch] * FRAMES * detector.workers
     with ThreadPoolExecutor(detector.workers) as threads:
         seconds = timeit.timeit(lambda: list(threads.map(detect, batches)), number=1)
     print(f"{model} with {detector.runtime_name}: {detector.description}")
     print(f"  ready in {ready:.1f} s, with a peak of {megabytes:.0f} MB")
     print(f"  one 1080p frame: {1000 * prepare_time:.1f} ms to resize and {1000 * detect_time:.1f} ms to detect")
+    print(f"  {1000 * wide_time:.1f} ms to detect with every core")
     print(f"  {sum(batches) / seconds:.1f} frames a second on {detector.workers} workers")
 
 

@@ -1,6 +1,5 @@
 """Labelled sequences with their detections, the ways we make them harder, and how a tracker is scored on them."""
 
-import configparser
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -12,6 +11,7 @@ import numpy as np
 from motserve import Tracker, TrackerSettings
 from motserve.evaluation import Scores, score
 from motserve_client.detection_files import read_detections
+from motserve_client.motchallenge import DETECTIONS, TRUTH, SequenceInfo
 
 DEFAULT_DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
 
@@ -33,16 +33,14 @@ class Clip:
 @cache
 def read_clip(folder: Path) -> Clip:
     """Read a MOTChallenge sequence folder."""
-    parser = configparser.ConfigParser()
-    parser.read(folder / "seqinfo.ini")
-    info = parser["Sequence"]
-    fps, found = float(info["frameRate"]), read_detections(folder / "det" / "det.txt")
+    info, found = SequenceInfo(folder), read_detections(folder / DETECTIONS)
+    fps, size = info.number("frameRate"), (int(info.number("imWidth")), int(info.number("imHeight")))
     frames = []
-    for index in range(int(info["seqLength"])):
+    for index in range(int(info.number("seqLength"))):
         boxes, scores = (found[index + 1].boxes, found[index + 1].scores) if index + 1 in found else ([], [])
         frames.append((np.array(boxes).reshape(-1, 4), np.array(scores), index / fps))
-    truth = np.loadtxt(folder / "gt" / "gt.txt", delimiter=",")
-    return Clip(folder, (int(info["imWidth"]), int(info["imHeight"])), fps, frames, truth)
+    truth = np.loadtxt(folder / TRUTH, delimiter=",")
+    return Clip(folder, size, fps, frames, truth)
 
 
 def read_set(folder: Path) -> list[Clip]:

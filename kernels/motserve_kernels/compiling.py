@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from numba import njit
 
@@ -17,7 +17,7 @@ def compiled(function: Function, nogil: bool = True) -> Function:
     try:
         dispatcher: Any = njit(cache=True, nogil=nogil, error_model="numpy")(function)
     except RuntimeError:  # Numba found no folder that it can write, as in a read-only container.
-        return njit(nogil=nogil, error_model="numpy")(function)
+        return cast(Function, njit(nogil=nogil, error_model="numpy")(function))
     # Numba checks a cached function against its own file only, so after a change to a function or a constant that it
     # takes from another file it would run the old code. It has no public way to name more.
     if index := getattr(getattr(dispatcher, "_cache", None), "_cache_file", None):

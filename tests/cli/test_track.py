@@ -41,7 +41,7 @@ def test_many_sources_get_a_file_each_and_a_bad_image_stops_nothing(blob_server,
         assert len(list(open_source(tmp_path / f"{name}.mkv"))) == rendered
 
 
-def test_s12_track_rides_out_a_kill_and_writes_what_the_embedded_server_gives(tmp_path):
+def test_track_rides_out_a_kill_and_writes_what_the_embedded_server_gives(tmp_path):
     (tmp_path / "seqinfo.ini").write_text("[Sequence]\nframeRate=25\nseqLength=3000\n")
     (tmp_path / "det.txt").write_text("".join(f"{n},-1,{n / 7:.1f},5,40,90,0.9\n" for n in range(1, 3001)))
     arguments = ["track", ".", "--detections", "det.txt", "--output"]

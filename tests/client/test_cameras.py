@@ -1,4 +1,4 @@
-"""RTSP cameras against mediamtx on loopback, and attached cameras against a stand-in. Scenario S15."""
+"""RTSP cameras against mediamtx on loopback, and attached cameras against a stand-in."""
 
 import itertools
 import json
@@ -74,7 +74,7 @@ def two_cameras(tmp_path):
         camera.close()
 
 
-def test_s15_a_camera_that_stalls_or_drops_comes_back_and_the_other_goes_on(two_cameras, blob_server, tmp_path):
+def test_a_camera_that_stalls_or_drops_comes_back_and_the_other_goes_on(two_cameras, blob_server, tmp_path):
     flaky, steady = two_cameras
     said = tmp_path / "said"
     command = [*MOTSERVE, "track", flaky.url, steady.url, "--server", blob_server.address, "--output", "{name}.jsonl"]
@@ -110,7 +110,7 @@ def test_s15_a_camera_that_stalls_or_drops_comes_back_and_the_other_goes_on(two_
     assert PASSWORD not in said.read_text() + blob_server.log + str(list(tmp_path.iterdir()))
 
 
-def test_s15_a_camera_that_never_answers_is_an_error_with_no_password(monkeypatch):
+def test_a_camera_that_never_answers_is_an_error_with_no_password(monkeypatch):
     monkeypatch.setattr(cameras, "FIRST_FRAME_SECONDS", 0)
     with pytest.raises(SourceError, match=r"cannot read rtsp://127\.0\.0\.1:\d+/door: Connection refused"):
         list(open_source(f"rtsp://viewer:{PASSWORD}@127.0.0.1:{free_port()}/door"))
@@ -126,7 +126,7 @@ def test_s15_a_camera_that_never_answers_is_an_error_with_no_password(monkeypatc
         "rtsp://camera/1?password=a@secret",
     ],
 )
-def test_s15_no_spelling_of_a_password_is_printed(url):
+def test_no_spelling_of_a_password_is_printed(url):
     assert "secret" not in cameras.without_secrets(url)
 
 

@@ -16,7 +16,7 @@ def test_an_entry_is_built_once(tmp_path):
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[:-1], lambda data: b"", lambda data: data[:-1] + b"?"])
-def test_s10_a_damaged_entry_is_built_again(tmp_path, damage):
+def test_a_damaged_entry_is_built_again(tmp_path, damage):
     cache = Cache(tmp_path)
     cache.store("a", b"one")
     (tmp_path / "a").write_bytes(damage((tmp_path / "a").read_bytes()))
@@ -24,14 +24,14 @@ def test_s10_a_damaged_entry_is_built_again(tmp_path, damage):
     assert cache.fetch("a", never) == b"two"
 
 
-def test_s10_another_entrys_file_is_not_taken(tmp_path):
+def test_another_entrys_file_is_not_taken(tmp_path):
     cache = Cache(tmp_path)
     cache.store("a", b"one")
     (tmp_path / "a").rename(tmp_path / "b")
     assert cache.fetch("b", lambda: b"two") == b"two"
 
 
-def test_s10_a_reader_never_meets_a_half_written_entry(tmp_path):
+def test_a_reader_never_meets_a_half_written_entry(tmp_path):
     versions = [bytes([number]) * 1_000_000 for number in range(2)]
     Cache(tmp_path).store("a", versions[0])
     start = Barrier(2)

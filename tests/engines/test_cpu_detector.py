@@ -28,7 +28,7 @@ def test_it_finds_the_demos_figures(detector):
     np.testing.assert_allclose(result.visible_shares, result.visibility.mean(axis=(1, 2)), atol=1e-6)
 
 
-def test_s8_s9_a_result_is_identical_in_any_company_and_on_any_worker(detector, images):
+def test_a_result_is_identical_in_any_company_and_on_any_worker(detector, images):
     assert detector.detect([]) == []
     alone = [detect(detector, [image])[0] for image in images[:2]]
     orders = [(0, 1), (1, 0), (1, 1, 0)]

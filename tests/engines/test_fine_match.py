@@ -49,7 +49,7 @@ def test_both_graphs_build_into_engines(engine_cache):
         assert_graph_builds(graph, GPU_BATCH)
 
 
-def test_s8_a_crop_has_one_appearance_in_any_company(engine_cache):
+def test_a_crop_has_one_appearance_in_any_company(engine_cache):
     image, boxes, _ = DemoScene().frame(0)
     with load_matcher(runtime="cpu", workers=1, cache_dir=engine_cache) as matcher:
         together, none = matcher.embed(image, boxes), matcher.embed(image, boxes[:0])
@@ -58,7 +58,7 @@ def test_s8_a_crop_has_one_appearance_in_any_company(engine_cache):
 
 
 @pytest.mark.parametrize("output", ["maps", "logits"])
-def test_s11_the_self_check_refuses_a_wrong_engine(gpu, engine_cache, output):
+def test_the_self_check_refuses_a_wrong_engine(gpu, engine_cache, output):
     def shift(outputs):
         if output in outputs:
             outputs[output][-1] += 1

@@ -65,7 +65,7 @@ def test_auto_takes_tensorrt_in_fp16_and_a_frame_allocates_nothing(gpu, load, ex
         result.score_boxes(*question)
 
 
-def test_s8_s9_any_batch_and_any_slot_give_a_frames_own_result(gpu, load, exact_cpu, images):
+def test_any_batch_and_any_slot_give_a_frames_own_result(gpu, load, exact_cpu, images):
     detector = load(runtime="tensorrt", workers=2, max_batch=2, full_precision=True)
     alone = detect(exact_cpu, images[:2])
     orders = [(), (0,), (0, 1), (1, 0, 1)]
@@ -93,7 +93,7 @@ def cache_without_engines(load, engine_cache, tmp_path):
     return tmp_path
 
 
-def test_s10_a_truncated_or_foreign_engine_is_rebuilt(gpu, load, cache_without_engines):
+def test_a_truncated_or_foreign_engine_is_rebuilt(gpu, load, cache_without_engines):
     def builds_to_start():
         gpu.controls.builds = 0
         load(runtime="tensorrt", cache_dir=cache_without_engines).close()
@@ -110,7 +110,7 @@ def test_s10_a_truncated_or_foreign_engine_is_rebuilt(gpu, load, cache_without_e
     assert builds_to_start() == 1
 
 
-def test_s10_two_servers_build_at_once(gpu, load, cache_without_engines):
+def test_two_servers_build_at_once(gpu, load, cache_without_engines):
     gpu.controls.before_build = Barrier(2, timeout=120).wait
     with ThreadPoolExecutor(2) as threads:
         list(threads.map(lambda _: load(runtime="tensorrt", cache_dir=cache_without_engines), range(2)))
@@ -139,14 +139,14 @@ def shifted_anchors(outputs):
         (shifted_anchors, "anchor_edges"),
     ],
 )
-def test_s11_the_self_check_refuses_a_wrong_engine(gpu, load, fault, subject):
+def test_the_self_check_refuses_a_wrong_engine(gpu, load, fault, subject):
     gpu.controls.tamper = fault
     with pytest.raises(SelfCheckError, match=subject):
         load(runtime="tensorrt", max_batch=2)
     assert not gpu.memory
 
 
-def test_s11_auto_moves_on_from_a_wrong_engine(gpu, load, monkeypatch):
+def test_auto_moves_on_from_a_wrong_engine(gpu, load, monkeypatch):
     install_cuda_provider(monkeypatch, gpu)
     gpu.controls.tamper = nan_in_one_cell
     detector = load(runtime="auto")
@@ -154,7 +154,7 @@ def test_s11_auto_moves_on_from_a_wrong_engine(gpu, load, monkeypatch):
     assert "not tensorrt: it failed the self-check" in detector.runtime_reason
 
 
-def test_s11_the_self_check_refuses_a_kernel_that_differs_from_its_twin(gpu, load, monkeypatch):
+def test_the_self_check_refuses_a_kernel_that_differs_from_its_twin(gpu, load, monkeypatch):
     def ignoring_the_mask(maps, rois, masks, grid, scale):
         return embedding.masked_embedding(maps, rois, masks ^ np.uint64(1), grid, scale)
 

@@ -30,7 +30,7 @@ PAIRS = """
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)
-def test_s8_any_graph_takes_any_number_of_rows(runtime, request, monkeypatch, tmp_path):
+def test_any_graph_takes_any_number_of_rows(runtime, request, monkeypatch, tmp_path):
     if runtime not in candidates("cpu"):
         install_cuda_provider(monkeypatch, request.getfixturevalue("gpu"))
     onnx.save(onnx.parser.parse_model(PAIRS), tmp_path / "pairs.onnx")

@@ -60,7 +60,7 @@ def test_the_kernels_equal_torchvision(gpu):
 
 
 @pytest.mark.parametrize("count", [0, 1, CAPACITY + 1])
-def test_s8_any_number_of_rois(gpu, count):
+def test_any_number_of_rois(gpu, count):
     layout = layout_for()
     case = random_case(layout, frames=2, count=count)
     assert_equals_the_twins(run_kernels(gpu, layout, CAPACITY, *case), layout, *case)

@@ -1,4 +1,4 @@
-"""TLS, tokens, safe defaults, and clients' text. Scenario S16."""
+"""TLS, tokens, safe defaults, and clients' text."""
 
 import json
 import shutil
@@ -98,7 +98,7 @@ def test_the_client_keeps_a_token_off_an_open_network():
     assert Client(f"{ELSEWHERE}:50051", token="secret\n", tls=True).metadata == (("authorization", "Bearer secret"),)
 
 
-def test_s16_a_streams_name_stays_text_or_is_refused(blob_server):
+def test_a_streams_name_stays_text_or_is_refused(blob_server):
     name = 'gate "7"\n{"message": "ready"}\x1b[2J %s ü'
     with blob_server.client() as client, RawCall(blob_server.address) as call:
         epoch = client.stream(name).epoch

@@ -1,4 +1,4 @@
-"""What a frame may carry, and what comes back. Scenarios S1, S6 and S7."""
+"""What a frame may carry, and what comes back."""
 
 import io
 import struct
@@ -53,11 +53,11 @@ def turned(picture, kind, orientation, transposition):
 
 @pytest.mark.parametrize("size", [(1920, 1080), (3840, 2160), (1001, 703)])
 @pytest.mark.parametrize("options", [{"shrink": False}, {}, {"jpeg_quality": 90}])
-def test_s1_large_arrays_are_served_with_boxes_in_their_own_pixels(blob_server, size, options):
+def test_large_arrays_are_served_with_boxes_in_their_own_pixels(blob_server, size, options):
     assert_on_the_blobs(boxes_of(blob_server, blob_image(0, size), **options), size)
 
 
-def test_s1_frames_past_a_limit_are_refused_by_name_under_a_memory_cap():
+def test_frames_past_a_limit_are_refused_by_name_under_a_memory_cap():
     limits = {"max_frame_bytes": 300_000, "max_checkpoint_bytes": 100_000, "max_detections": 50}
     with (
         ServerProcess(BLOBS, **limits) as server,
@@ -102,11 +102,11 @@ S6_FILES = {
 
 
 @pytest.mark.parametrize("kind", S6_FILES)
-def test_s6_boxes_fit_the_picture_as_a_viewer_shows_it(blob_server, kind):
+def test_boxes_fit_the_picture_as_a_viewer_shows_it(blob_server, kind):
     assert_on_the_blobs(boxes_of(blob_server, S6_FILES[kind](Image.fromarray(blob_image(0, SIZE)))), SIZE)
 
 
-def test_s7_ids_carry_across_a_change_of_size_and_a_black_frame(blob_server):
+def test_ids_carry_across_a_change_of_size_and_a_black_frame(blob_server):
     images = [blob_image(index, (1920, 1080) if index < 5 else SIZE) for index in range(10)]
     with blob_server.client() as client:
         results = list(client.stream().track_all([*images, np.zeros_like(images[-1]), blob_image(11, SIZE)]))

@@ -1,4 +1,4 @@
-"""Greedy, stalled, silent and surplus streams. Scenarios S2 to S5, S13 and S14.
+"""Greedy, stalled, silent and surplus streams.
 
 A frame with a SLOW corner takes a known time, so these count frames and never measure seconds.
 """
@@ -36,7 +36,7 @@ def wait_until_steady(read):
     wait_until(is_steady)
 
 
-def test_s2_a_silent_stream_and_a_truncated_jpeg_touch_no_one_else(blob_server):
+def test_a_silent_stream_and_a_truncated_jpeg_touch_no_one_else(blob_server):
     jpeg = encoded(blob_image(0))
     with blob_server.client() as client:
         alone = [result.tracks for result in client.stream().track_all(blob_frames(10))]
@@ -61,7 +61,7 @@ def test_a_greedy_stream_does_not_hold_up_a_polite_one(blob_server):
         assert tracked(blob_server) - before < 1000
 
 
-def test_s3_a_live_stream_past_capacity_drops_reports_and_stays_fresh(blob_server):
+def test_a_live_stream_past_capacity_drops_reports_and_stays_fresh(blob_server):
     def camera():
         for frame in blob_frames(150, corner=SLOW):
             time.sleep(SLOW_SECONDS / 10)
@@ -76,7 +76,7 @@ def test_s3_a_live_stream_past_capacity_drops_reports_and_stays_fresh(blob_serve
     assert sorted(results[-1].ids) == [1, 2]
 
 
-def test_s3_a_burst_on_a_live_stream_leaves_no_backlog(blob_server):
+def test_a_burst_on_a_live_stream_leaves_no_backlog(blob_server):
     small = frame_request(Frame(encoded(blob_image(0, corner=SLOW), ".png")))
     with RawCall(blob_server.address) as call:
         call.open(mode=pb.MODE_LIVE)
@@ -87,14 +87,14 @@ def test_s3_a_burst_on_a_live_stream_leaves_no_backlog(blob_server):
     assert LIVE_DEPTH[0] <= outcomes.count("tracks") < 30
 
 
-def test_s4_a_lossless_stream_past_capacity_drops_nothing(blob_server):
+def test_a_lossless_stream_past_capacity_drops_nothing(blob_server):
     with blob_server.client() as client:
         results = list(client.stream(window=100).track_all(blob_frames(3 * LOSSLESS_DEPTH[-1], corner=SLOW)))
     assert all(len(result.tracks) == 2 for result in results[1:])
 
 
 @pytest.mark.parametrize("mode", [pb.MODE_LOSSLESS, pb.MODE_LIVE])
-def test_s4_a_client_that_never_reads_is_pushed_back_and_holds_no_detector_buffer(blob_server, mode):
+def test_a_client_that_never_reads_is_pushed_back_and_holds_no_detector_buffer(blob_server, mode):
     request = frame_request(Frame(blob_image(0), detections=walkers(0, 200)))
     small_window = [("grpc.http2.bdp_probe", 0)]
     with RawCall(blob_server.address, options=small_window) as deaf, blob_server.client() as client:
@@ -109,7 +109,7 @@ def test_s4_a_client_that_never_reads_is_pushed_back_and_holds_no_detector_buffe
         assert len(list(client.stream().track_all(blob_frames(20)))[-1].tracks) == 2
 
 
-def test_s5_cancelled_streams_free_their_slots_and_leave_nothing_behind():
+def test_cancelled_streams_free_their_slots_and_leave_nothing_behind():
     with ServerProcess(BLOBS, max_streams=2) as server, server.client() as client:
         churn(server, 100)
         megabytes, series = server.megabytes(), len(server.samples())
@@ -131,7 +131,7 @@ def test_s5_cancelled_streams_free_their_slots_and_leave_nothing_behind():
         assert '"level": "error"' not in server.log
 
 
-def test_s13_probes_answer_while_every_slot_is_busy_with_4k_frames():
+def test_probes_answer_while_every_slot_is_busy_with_4k_frames():
     request = frame_request(Frame(blob_image(0, (3840, 2160), SLOW)))
     with ServerProcess(BLOBS, max_streams=3) as server, ExitStack() as stack:
         for _ in range(3):
@@ -147,7 +147,7 @@ def test_s13_probes_answer_while_every_slot_is_busy_with_4k_frames():
         assert tracked(server) < 500  # They did not wait for the backlog.
 
 
-def test_s14_an_idle_stream_that_pings_stays_open_until_the_idle_limit():
+def test_an_idle_stream_that_pings_stays_open_until_the_idle_limit():
     pings = [("grpc.keepalive_time_ms", 1100), ("grpc.http2.max_pings_without_data", 0)]
     with ServerProcess(max_idle_seconds=5) as server, RawCall(server.address, options=pings) as call:
         with server.client() as client, RawCall(server.address) as mute:

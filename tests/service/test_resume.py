@@ -1,4 +1,4 @@
-"""IDs across crashes, drains and changes of model, and what becomes of a bad checkpoint. Scenario S12."""
+"""IDs across crashes, drains and changes of model, and what becomes of a bad checkpoint."""
 
 import signal
 from pathlib import Path
@@ -19,14 +19,14 @@ FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1.checkpoint"
 
 
 @pytest.mark.parametrize("model", ["none", "psmot-fast"])
-def test_s12_a_killed_server_changes_not_one_byte(model):
+def test_a_killed_server_changes_not_one_byte(model):
     with ServerProcess(model, runtime="cpu") as server:
         calm, killed = kills.lossless_outputs(server, 2)
     assert calm
     assert killed == calm
 
 
-def test_s12_live_ids_carry_on_across_kills():
+def test_live_ids_carry_on_across_kills():
     with ServerProcess() as server:
         ids, _ = kills.live_identities(server, 2)
     assert sorted(map(sorted, ids.values())) == [[number] for number in range(1, 21)]
@@ -47,7 +47,7 @@ def test_resuming_at_every_frame_of_a_moving_camera_changes_nothing(psmot_server
     assert found == expected
 
 
-def test_s12_on_sigterm_it_turns_not_ready_answers_what_it_holds_and_says_move():
+def test_on_sigterm_it_turns_not_ready_answers_what_it_holds_and_says_move():
     with ServerProcess(BLOBS) as server, RawCall(server.address) as busy, RawCall(server.address) as idle:
         busy.open(), idle.open()
         for sequence in range(500):
@@ -61,7 +61,7 @@ def test_s12_on_sigterm_it_turns_not_ready_answers_what_it_holds_and_says_move()
     assert (responses[-1].move.reason, status) == (pb.MOVE_REASON_DRAINING, grpc.StatusCode.UNAVAILABLE)
 
 
-def test_s12_new_weights_keep_the_ids_and_a_lost_device_ends_the_server(blob_server):
+def test_new_weights_keep_the_ids_and_a_lost_device_ends_the_server(blob_server):
     with blob_server.client() as client:
         stream = client.stream(association="motdt")
         before = list(stream.track_all(blob_frames(5)))[-1]

@@ -35,7 +35,7 @@ def test_four_streams_at_once_give_the_tracks_of_each_alone(psmot_server):
     assert together == alone
 
 
-def test_s8_s9_frames_are_batched_across_streams_and_answered_as_if_alone(blob_server):
+def test_frames_are_batched_across_streams_and_answered_as_if_alone(blob_server):
     def counts():
         return [blob_server.metric(f"motserve_batch_size_{name}") for name in ("sum", "count")]
 

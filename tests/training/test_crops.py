@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -13,7 +14,7 @@ from motserve_training.data.batches import Batches, collate
 from motserve_training.data.canvas import Canvas
 from motserve_training.data.crops import CropMaker
 from motserve_training.data.labels import Label
-from motserve_training.data.tiles import place_photo
+from motserve_training.data.tiles import place_clutter, place_photo
 from tests.support.datasets import write_cutouts, write_sequence
 
 
@@ -72,3 +73,25 @@ def test_a_batch_depends_only_on_its_step(tmp_path):
     identities = set(batch.identities[batch.present].tolist())
     assert identities & set(range(6)), "the sequence's people"
     assert identities & set(range(6, 10)), "the pasted ones"
+
+
+def test_line_ups_hold_several_views_of_each_identity(tmp_path):
+    write_sequence(tmp_path)
+    (tmp_path / "people").mkdir()
+    for identity, view in np.ndindex(200, 4):
+        cv2.imwrite(str(tmp_path / f"people/{identity}_{view}.png"), block(4, 12))
+
+    def views_of_each(views):
+        crops = {"line_up_share": 1, "line_up_views": views, "size": 192, "line_up_heights": (90, 90)}
+        config = TrainingConfig(cutouts=[{"path": "people"}], crops=crops)
+        made = CropMaker(config, tmp_path, tmp_path).make(4, np.random.default_rng(0))
+        pasted = [item.identity for crop in made for item in crop.objects if item.identity >= 6]
+        return len(pasted) / len(set(pasted))
+
+    assert views_of_each(1) < 1.5 and views_of_each(3) > 2
+
+
+def test_clutter_fills_the_tile_from_several_photos():
+    tile, shades = Canvas(50, 70), iter(range(1, 100))
+    place_clutter(tile, lambda: np.full((3, 1, 3), next(shades), np.uint8), np.random.default_rng(0))
+    assert len(np.unique(tile.image)) == tile.image.max() >= 4

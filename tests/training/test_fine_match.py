@@ -14,7 +14,8 @@ from motserve_training.errors import TrainingError
 from motserve_training.fine_match.config import FineMatchConfig, IdentitySet
 from motserve_training.fine_match.episodes import VIEWS, EpisodeMaker
 from motserve_training.fine_match.identities import read_identities
-from motserve_training.fine_match.trainer import FineMatchTrainer, contrastive_loss, relation_loss
+from motserve_training.fine_match.trainer import FineMatchTrainer, relation_loss
+from motserve_training.losses.embedding import contrastive_loss
 from motserve_training.recipes import read_recipe
 from motserve_training.weights import read_matcher
 from tests.support.commands import motserve
@@ -97,6 +98,7 @@ def test_the_losses_at_known_values():
     identities = torch.tensor([5, 5, 9, 9])
     assert contrastive_loss(torch.eye(2)[[0, 0, 1, 1]], identities) < 1e-4
     assert contrastive_loss(torch.eye(2)[[0, 0, 0, 0]], identities).item() == pytest.approx(np.log(3))
+    assert contrastive_loss(torch.eye(3), torch.arange(3)) == contrastive_loss(torch.eye(3)[:0], identities[:0]) == 0
     # One missed match costs as much as any number of false ones.
     assert relation_loss(torch.zeros(4), torch.tensor([True, False, False, False])) == 0.5
 

@@ -69,8 +69,12 @@ class CropConfig(Section):
     line_up_share: Share = 0.0
     """The share of crops that are rows of cutouts: five times the identities of any other, for the embedding."""
     line_up_heights: tuple[PositiveFloat, PositiveFloat] = (72, 128)
+    clutter_share: Share = 0.0
+    """The share of line-ups that stand before a mosaic of empty photos, so that the embedding ignores backgrounds."""
+    line_up_views: PositiveInt = 1
+    """How many views of each identity a batch's line-ups aim to hold."""
     varied_share: Share = 1.0
-    """The share of photos whose colours, sharpness and compression are changed."""
+    """The share of photos whose cutouts are lit anew, and whose colours, sharpness and compression are changed."""
     cache_gigabytes: PositiveFloat = 1
     """How much memory each loader may fill with decoded pictures."""
 

@@ -12,14 +12,12 @@ from motserve_training.data.batches import Batch, Batches
 from motserve_training.data.crops import CropMaker
 from motserve_training.errors import TrainingError
 from motserve_training.loop import TrainingLoop, find_checkpoint, write_calibration_pictures
+from motserve_training.losses.embedding import EmbeddingLoss
 from motserve_training.losses.joint import JointLoss
-from motserve_training.losses.regions import SHAKES, IdentityLoss, sample_regions
+from motserve_training.losses.regions import SHAKES, sample_regions
 from motserve_training.network.psmot import Psmot
 from motserve_training.network.regions import pool_plain
 from motserve_training.weights import read_network, transfer
-
-# Line-ups show each identity so often that its prototype can be the mean of more views.
-LINE_UP_VIEW_WEIGHT = 0.25
 
 
 class Trainer(TrainingLoop):
@@ -40,15 +38,11 @@ class Trainer(TrainingLoop):
         network = Psmot(config.network, pretrained=not resumed and (config.start_from == "imagenet" or gains_a_trunk))
         if source:
             transfer(source, network)
-        self._embedding_only, identities = config.embedding_only, len(maker.identities)
-        loss = (
-            IdentityLoss(identities, config.network.embedding_size, LINE_UP_VIEW_WEIGHT)
-            if config.embedding_only
-            else JointLoss(config.network, identities)
-        )
+        self._embedding_only, count, shape = config.embedding_only, len(maker.identities), config.network
+        loss = EmbeddingLoss(count, shape.embedding_size) if config.embedding_only else JointLoss(shape, count)
         super().__init__(config, run, device, Batches(maker, config.schedule), network, loss, resumed)
         # Two crops side by side are about the shape of a camera's frame.
-        write_calibration_pictures(run, lambda _: np.hstack([maker.make(random).image for _ in range(2)]))
+        write_calibration_pictures(run, lambda _: np.hstack([crop.image for crop in maker.make(2, random)]))
 
     def _freeze(self) -> None:
         super()._freeze()
@@ -65,8 +59,7 @@ class Trainer(TrainingLoop):
         if not self._embedding_only:
             return self._loss(maps, batch, grid)
         regions = sample_regions(batch, grid, list(batch.boxes[:, :0]), SHAKES[:1]).embedded()
-        loss = self._loss(pool_plain(maps.float(), regions.rows, grid, network.config.stride), regions)
-        return loss, {"identity": loss.item()}
+        return self._loss(pool_plain(maps.float(), regions.rows, grid, network.config.stride), regions)
 
 
 def _inheriting(config: TrainingConfig, earlier: object) -> TrainingConfig:
@@ -75,6 +68,6 @@ def _inheriting(config: TrainingConfig, earlier: object) -> TrainingConfig:
         return config
     network = earlier.model_dump() | config.network.model_dump(exclude_unset=True)
     try:
-        return TrainingConfig(**dict(config) | {"network": network})
+        return TrainingConfig.model_validate(dict(config) | {"network": network})
     except ValidationError as error:
         raise TrainingError(f"the recipe does not fit its starting network: {first_problem(error)}") from error

@@ -77,7 +77,7 @@ def _check_size(width: int, height: int, max_pixels: int) -> None:
 def _count_scans(data: np.ndarray) -> int:
     """`bytes.count` takes several times as long, and holds the GIL."""
     first, second, third = START_OF_SCAN
-    return np.count_nonzero((data[:-2] == first) & (data[1:-1] == second) & (data[2:] == third))
+    return int(np.count_nonzero((data[:-2] == first) & (data[1:-1] == second) & (data[2:] == third)))
 
 
 def _jpeg_size(data: bytes) -> Size:

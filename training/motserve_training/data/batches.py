@@ -94,4 +94,4 @@ class Batches(Dataset[Batch]):
 
     def __getitem__(self, step: int) -> Batch:
         random = np.random.default_rng((self._schedule.seed, step))
-        return collate([self._maker.make(random) for _ in range(self._schedule.batch_size)])
+        return collate(self._maker.make(self._schedule.batch_size, random))

@@ -1,6 +1,8 @@
 """Composing training crops. Small objects come several photos to a crop, since a crop costs the same however full."""
 
-from itertools import pairwise
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import chain, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -8,11 +10,11 @@ import numpy as np
 from motserve_engines.synthetic.scene import draw_pillar, draw_square
 from motserve_training.config import PhotoSet, TrainingConfig
 from motserve_training.data.canvas import Canvas
-from motserve_training.data.cutouts import fitted, list_cutouts, pick, synthetic_cutouts
+from motserve_training.data.cutouts import Cutout, fitted, list_cutouts, pick, synthetic_cutouts
 from motserve_training.data.folders import has_whole_body_boxes, invent_identities, read_photos
 from motserve_training.data.labels import IGNORED, Photo
 from motserve_training.data.pictures import caching_reader, vary_look
-from motserve_training.data.tiles import paste_crowd, paste_line_up, paste_occluder, place_photo, slab_of
+from motserve_training.data.tiles import paste_crowd, paste_line_up, paste_occluder, place_clutter, place_photo, slab_of
 from motserve_training.errors import TrainingError
 
 # The server stretches a frame toward its input's shape; this is the range of widening that is trained.
@@ -21,6 +23,7 @@ STRETCHES = (0.78, 1.38)
 FULL_HEIGHT_FROM, FULL_WIDTH_FROM = 0.36, 0.72
 # Identity crops are about this tall; larger objects come from every set of cutouts alike, the sharp ones included.
 IDENTITY_CROP_HEIGHT = 170
+LINE_UP_ROOM = 0.35  # The area that each member of a line-up takes, in its height squared.
 
 
 class CropMaker:
@@ -53,16 +56,36 @@ class CropMaker:
         self._occluder_weights = np.array([source.weight for source in config.occluders])
         self._figures = synthetic_cutouts() if self._config.synthetic_share else []
 
+        self._views: dict[str, list[Cutout]] = defaultdict(list)
+        for cutout in chain(*self._cutouts):
+            self._views[cutout.identity].append(cutout)
+
         names = [label.identity for _, photos in self._sets for photo in photos for label in photo.labels]
         names += [cutout.identity for group in (*self._cutouts, self._figures) for cutout in group]
         self.identities: dict[str | None, int] = {name: n for n, name in enumerate(dict.fromkeys(filter(None, names)))}
 
-    def make(self, random: np.random.Generator) -> Canvas:
+    def make(self, count: int, random: np.random.Generator) -> list[Canvas]:
+        """A batch's crops."""
+        cast = self._cast(count, random)
+        return [self._make_one(cast, random) for _ in range(count)]
+
+    def _cast(self, crops: int, random: np.random.Generator) -> Iterator[Cutout]:
+        """The members of that many crops' line-ups, without end. Each identity's views are spread among the crops."""
+        config = self._config
+        places = crops * config.line_up_share * config.size**2 / (LINE_UP_ROOM * np.mean(config.line_up_heights) ** 2)
+        while True:
+            members: list[Cutout] = []
+            while len(members) < places:
+                views = self._views[pick(self._cutouts, self._cutout_weights, random).identity]
+                members += [views[place] for place in random.permutation(len(views))[: config.line_up_views]]
+            yield from (members[place] for place in random.permutation(len(members)))
+
+    def _make_one(self, cast: Iterator[Cutout], random: np.random.Generator) -> Canvas:
         """One crop, of one, two or four tiles."""
         size, quantiles = self._config.size, self._config.heights
         crop = Canvas(size, size)
         if self._cutouts and random.random() < self._config.line_up_share:
-            self._fill(crop, random.uniform(*self._config.line_up_heights), random, line_up=True)
+            self._fill(crop, random.uniform(*self._config.line_up_heights), random, cast)
             return crop
         height = float(np.interp(random.random(), np.linspace(0, 1, len(quantiles)), quantiles))
         columns, rows = (
@@ -76,21 +99,30 @@ class CropMaker:
                 crop.inset(tile, left, top)
         return crop
 
-    def _fill(self, tile: Canvas, height: float, random: np.random.Generator, line_up: bool = False) -> None:
+    def _fill(
+        self, tile: Canvas, height: float, random: np.random.Generator, line_up: Iterator[Cutout] | None = None
+    ) -> None:
         stretch = float(np.exp(random.uniform(*np.log(STRETCHES))))
         synthetic = random.random() < self._config.synthetic_share
         if synthetic:
             tile.image[:] = draw_square((3 * tile.width, tile.height), random)[:, : tile.width]
+        elif line_up and self._empty and random.random() < self._config.clutter_share:
+            place_clutter(tile, lambda: self._read(self._empty[random.integers(len(self._empty))][1].path), random)
         else:
             source, photo = self._pick_photo(random)
             image = self._read(photo.path)
             reached = place_photo(tile, image, photo.labels, source, height, stretch, self.identities, random)
             height = height if line_up else min(reached, 1.5 * height)
-        light = float(tile.image[::8, ::8].mean())
+        varied = random.random() < self._config.varied_share
+        light = float(tile.image[::8, ::8].mean()) if varied else None
 
         def make_member(tall: float) -> tuple[np.ndarray, int]:
-            weights = self._cutout_weights ** (tall < IDENTITY_CROP_HEIGHT)
-            cutout = pick([self._figures], np.ones(1), random) if synthetic else pick(self._cutouts, weights, random)
+            if synthetic:
+                cutout = pick([self._figures], np.ones(1), random)
+            elif line_up:
+                cutout = next(line_up)
+            else:
+                cutout = pick(self._cutouts, self._cutout_weights ** (tall < IDENTITY_CROP_HEIGHT), random)
             return fitted(cutout, tall, stretch, light, random), self.identities[cutout.identity]
 
         def make_occluder(tall: float) -> np.ndarray:
@@ -106,7 +138,7 @@ class CropMaker:
             paste_crowd(tile, make_member, max(height, self._config.heights[0]), random)
         if random.random() < self._config.occluder_share:
             paste_occluder(tile, make_occluder, random)
-        if random.random() < self._config.varied_share:
+        if varied:
             tile.image = vary_look(tile.image, random)
 
     def _pick_photo(self, random: np.random.Generator) -> tuple[PhotoSet, Photo]:

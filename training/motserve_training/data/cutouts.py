@@ -57,18 +57,21 @@ def _draw(figure: Figure, phase: float) -> np.ndarray:
     return sprite[top : top + height, left : left + width]
 
 
-def fitted(cutout: Cutout, height: float, stretch: float, light: float, random: np.random.Generator) -> np.ndarray:
-    """The cutout as a BGRA sprite of the given height, perhaps mirrored, lit somewhat like a scene of mean `light`."""
+def fitted(
+    cutout: Cutout, height: float, stretch: float, light: float | None, random: np.random.Generator
+) -> np.ndarray:
+    """The cutout as a BGRA sprite of the given height, perhaps mirrored, lit like a scene of mean `light`, if any."""
     sprite = cutout.read()
     width = sprite.shape[1] * height / sprite.shape[0] * cutout.width_scale * stretch * random.uniform(0.92, 1.08)
     method = cv2.INTER_AREA if height < 0.7 * sprite.shape[0] else cv2.INTER_LINEAR
     sprite = cv2.resize(sprite, (max(2, round(width)), max(2, round(height))), interpolation=method)
-    gain = (max(light, 30) / 115) ** 0.3 * random.uniform(0.85, 1.1)
-    contrast = random.uniform(0.95, 1.2)
-    lighting = np.eye(4, 5)
-    lighting[:3, :3] *= gain * contrast
-    lighting[:3, 4] = gain * 100 * (1 - contrast)
-    sprite = cv2.transform(sprite, lighting)
+    if light is not None:
+        gain = (max(light, 30) / 115) ** 0.3 * random.uniform(0.85, 1.1)
+        contrast = random.uniform(0.95, 1.2)
+        lighting = np.eye(4, 5)
+        lighting[:3, :3] *= gain * contrast
+        lighting[:3, 4] = gain * 100 * (1 - contrast)
+        sprite = cv2.transform(sprite, lighting)
     return cv2.flip(sprite, 1) if random.random() < 0.5 else sprite
 
 

@@ -1,6 +1,7 @@
 """The steps that fill one tile of a crop: a piece of a photo, a crowd on it, and things in front."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise, product
 
 import cv2
 import numpy as np
@@ -17,6 +18,7 @@ LEAST_LABELLED_VISIBILITY = 0.15
 DENSEST_CROWD = 0.55
 LARGEST_CROWD = 7
 BESIDE_ANOTHER = 0.6
+CLUTTER_PIECES = (2, 5)  # Along each side.
 
 Identities = Mapping[str | None, int]
 SpriteMaker = Callable[[float], tuple[np.ndarray, int]]
@@ -72,6 +74,18 @@ def place_photo(
                 box if source.whole_body else inside, label.class_id, identities.get(label.identity, NO_IDENTITY)
             )
     return height
+
+
+def place_clutter(tile: Canvas, pick_image: Callable[[], np.ndarray], random: np.random.Generator) -> None:
+    """Fills the tile with a mosaic of shrunk photos, so that each object of a line-up has its own busy background."""
+    count = random.integers(*CLUTTER_PIECES)
+    columns, rows = (np.linspace(0, side, count + 1, dtype=int) for side in (tile.width, tile.height))
+    for (left, right), (top, bottom) in product(pairwise(columns), pairwise(rows)):
+        image = pick_image()
+        size = np.ceil(np.array(image.shape[:2]) * random.uniform(0.3, 1)).astype(int)
+        row, column = random.integers(image.shape[:2] - size + 1)
+        piece = image[row : row + size[0], column : column + size[1]]
+        tile.image[top:bottom, left:right] = cv2.resize(piece, (right - left, bottom - top))
 
 
 def paste_crowd(tile: Canvas, make_sprite: SpriteMaker, height: float, random: np.random.Generator) -> None:

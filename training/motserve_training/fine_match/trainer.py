@@ -4,7 +4,6 @@ from pathlib import Path
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from motserve_engines.fine_match.crops import CROP_SIDE
 from motserve_training.errors import TrainingError
@@ -12,18 +11,10 @@ from motserve_training.fine_match.config import FineMatchConfig
 from motserve_training.fine_match.episodes import EpisodeMaker, Episodes
 from motserve_training.fine_match.network import FineMatch, summarise
 from motserve_training.loop import TrainingLoop, find_checkpoint, write_calibration_pictures
+from motserve_training.losses.embedding import contrastive_loss
 from motserve_training.weights import read_matcher
 
-TEMPERATURE = 0.08
 RELATION_WEIGHT = 4.0
-
-
-def contrastive_loss(summaries: Tensor, identities: Tensor) -> Tensor:
-    """Each crop must pick its object's other views out of the whole batch. This is what trains the trunk quickly."""
-    itself = torch.eye(len(summaries), dtype=torch.bool, device=summaries.device)
-    same = (identities[:, None] == identities) & ~itself
-    choices = functional.log_softmax((summaries @ summaries.T / TEMPERATURE).masked_fill(itself, -1e4), dim=1)
-    return -((choices * same).sum(dim=1) / same.sum(dim=1)).mean()
 
 
 def relation_loss(similarities: Tensor, same: Tensor) -> Tensor:

@@ -103,6 +103,14 @@ def box_loss(bins: Tensor, regions: Regions) -> Tensor:
     return functional.smooth_l1_loss(deltas, wanted, reduction="sum", beta=0.3) / max(wanted.numel(), 1)
 
 
+def cosine_softmax_loss(embeddings: Tensor, prototypes: Tensor, identities: Tensor) -> Tensor:
+    """Equation 7 on unit vectors, with a margin."""
+    cosines = embeddings @ prototypes.T
+    margins = torch.zeros_like(cosines).scatter_(1, identities[:, None], COSINE_MARGIN)
+    loss = functional.cross_entropy(COSINE_SCALE * (cosines - margins), identities, reduction="sum")
+    return loss / max(len(embeddings), 1)
+
+
 class IdentityLoss(nn.Module):
     """Classifies the masked embedding among the training identities, by cosine.
 
@@ -111,18 +119,15 @@ class IdentityLoss(nn.Module):
 
     prototypes: Tensor
 
-    def __init__(self, identity_count: int, embedding_size: int, new_view_weight: float = NEW_VIEW_WEIGHT) -> None:
+    def __init__(self, identity_count: int, embedding_size: int) -> None:
         super().__init__()
-        self._new_view_weight = new_view_weight
         self.register_buffer("prototypes", torch.zeros(max(identity_count, 1), embedding_size))
 
     def forward(self, bins: Tensor, regions: Regions) -> Tensor:
         """Takes pooled embeddings (R, E, K·K)."""
         embeddings = functional.normalize(masked_mean(bins, regions.visibility))
-        cosines = embeddings @ self.prototypes.T
-        margins = torch.zeros_like(cosines).scatter_(1, regions.identities[:, None], COSINE_MARGIN)
-        loss = functional.cross_entropy(COSINE_SCALE * (cosines - margins), regions.identities, reduction="sum")
+        loss = cosine_softmax_loss(embeddings, self.prototypes, regions.identities)
         clear = regions.visibility.mean(dim=1) > CLEAR_SHARE
         views = torch.zeros_like(self.prototypes).index_add_(0, regions.identities[clear], embeddings.detach()[clear])
-        self.prototypes = functional.normalize(self.prototypes + self._new_view_weight * functional.normalize(views))
-        return loss / max(len(bins), 1)
+        self.prototypes = functional.normalize(self.prototypes + NEW_VIEW_WEIGHT * functional.normalize(views))
+        return loss

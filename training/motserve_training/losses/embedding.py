@@ -1,0 +1,34 @@
+"""The losses of an embedding that learns alone."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from motserve_training.losses.regions import Regions, cosine_softmax_loss
+from motserve_training.network.regions import masked_mean
+
+TEMPERATURE = 0.08
+
+
+def contrastive_loss(embeddings: Tensor, identities: Tensor) -> Tensor:
+    """Each unit embedding must pick its identity's other views, if it has any, out of the whole batch."""
+    itself = torch.eye(len(embeddings), dtype=torch.bool, device=embeddings.device)
+    same = (identities[:, None] == identities) & ~itself
+    choices = functional.log_softmax((embeddings @ embeddings.T / TEMPERATURE).masked_fill(itself, -1e4), dim=1)
+    views = same.sum(dim=1)
+    return -((choices * same).sum(dim=1) / views.clamp(min=1)).sum() / views.count_nonzero().clamp(min=1)
+
+
+class EmbeddingLoss(nn.Module):
+    """Line-ups show each identity often enough for its class weights to be learned, as the paper has them."""
+
+    def __init__(self, identity_count: int, embedding_size: int) -> None:
+        super().__init__()
+        self.classes = nn.Parameter(0.03 * torch.randn(max(identity_count, 1), embedding_size))
+
+    def forward(self, bins: Tensor, regions: Regions) -> tuple[Tensor, dict[str, float]]:
+        """Takes pooled embeddings (R, E, K·K). Returns the loss to descend, and its parts for the log."""
+        embeddings = functional.normalize(masked_mean(bins, regions.visibility))
+        identity = cosine_softmax_loss(embeddings, functional.normalize(self.classes), regions.identities)
+        contrast = contrastive_loss(embeddings, regions.identities)
+        return identity + contrast, {"identity": identity.item(), "contrast": contrast.item()}
