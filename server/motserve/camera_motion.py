@@ -67,9 +67,9 @@ def _thumbnail(image: Image) -> Image | None:
     if min(size) < MIN_THUMBNAIL_SIDE:
         return None
     # Averaging every pixel of a large frame takes milliseconds. Four samples a pixel are enough against aliasing.
-    sampled = cv2.resize(image, (2 * size[0], 2 * size[1]), interpolation=cv2.INTER_NEAREST_EXACT)
-    grey = cv2.cvtColor(sampled, cv2.COLOR_BGR2GRAY)
-    return np.asarray(cv2.resize(grey, size, interpolation=cv2.INTER_AREA), np.uint8)
+    if width > 2 * size[0]:
+        image = np.asarray(cv2.resize(image, (2 * size[0], 2 * size[1]), interpolation=cv2.INTER_NEAREST_EXACT))
+    return np.asarray(cv2.resize(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), size), np.uint8)
 
 
 def _is_still(previous: Image, current: Image) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from motserve_client import AsyncClient, Client, ClientError, Detections, Frame, RefusedError
-from motserve_client.frames import to_message
+from motserve_client.frames import to_request
 from tests.support.footage import SLOW, blob_frames, blob_image, walker_frames
 from tests.support.servers import PATIENCE_SECONDS, ServerProcess, wait_until
 
@@ -126,7 +126,7 @@ def test_mistakes_are_named_and_leave_the_stream_usable(blob_server):
 
 @pytest.mark.parametrize(("size", "sent"), [((3840, 2160), (960, 540)), ((1024, 576), (512, 288)), ((800, 600),) * 2])
 def test_an_array_is_halved_while_it_covers_the_models_input(size, sent):
-    message = to_message(Frame(blob_image(0, size)), (512, 288), None)
+    message = to_request(Frame(blob_image(0, size)), (512, 288), None).frame
     assert (message.raw_image.size.width_pixels, message.raw_image.size.height_pixels) == sent
     assert (message.source_size.width_pixels, message.source_size.height_pixels) == size
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 from motserve.service.batcher import Batcher, Seat
 from motserve.service.job import Job
-from motserve.service.lane import Lane
+from motserve.service.lane import Lane, Merge
 from motserve.service.metrics import Metrics
 from motserve_engines import FrameResult
 from tests.support.servers import PATIENCE_SECONDS, wait_until
@@ -61,3 +61,13 @@ def test_lanes_take_turns_on_a_pool():
         gate.set()
         wait_until(lambda: len(order) == 4)
     assert order == ["greedy 1", "polite", "greedy 2", "greedy 3"]
+
+
+def test_a_merge_passes_jobs_on_in_their_first_order():
+    order = []
+    merge = Merge(order.append)
+    for name in "abc":
+        merge.expect(name)
+    for name, passed in (("b", ""), ("a", "ab"), ("c", "abc")):
+        merge.arrive(name)
+        assert order == list(passed)

@@ -5,16 +5,16 @@ from queue import SimpleQueue
 import grpc
 
 from motserve_client.connection import TRACK_METHOD
-from motserve_client.frames import to_message
+from motserve_client.frames import to_request
 from motserve_client.v1 import tracker_pb2 as pb
 from tests.support.servers import PATIENCE_SECONDS
 
 
 def frame_request(frame, sequence=0):
     """A client's Frame as a request, neither shrunk nor compressed."""
-    message = to_message(frame, None, None)
-    message.sequence = sequence
-    return pb.TrackRequest(frame=message).SerializeToString()
+    request = to_request(frame, None, None)
+    request.frame.sequence = sequence
+    return request.SerializeToString()
 
 
 def open_request(**fields):

@@ -44,10 +44,10 @@ def shrink_factor(size: Size, needed: Size) -> int:
     return 1 << max(0, spare.bit_length() - 1)
 
 
-def to_message(frame: Frame, needed: Size | None, jpeg_quality: int | None) -> pb.Frame:
-    """The frame as a message. An array is shrunk towards `needed`, and compressed if there is a `jpeg_quality`."""
-    message = pb.Frame(capture_time_seconds=frame.time)
-    source_size = frame.source_size
+def to_request(frame: Frame, needed: Size | None, jpeg_quality: int | None) -> pb.TrackRequest:
+    """The frame as a request. An array is shrunk towards `needed`, and compressed if there is a `jpeg_quality`."""
+    request = pb.TrackRequest(frame=pb.Frame(capture_time_seconds=frame.time))
+    message, source_size = request.frame, frame.source_size  # Filled in place, which spares a copy of the image.
     if isinstance(frame.image, np.ndarray):
         image = _checked(frame.image)
         source_size = source_size or (image.shape[1], image.shape[0])
@@ -60,7 +60,7 @@ def to_message(frame: Frame, needed: Size | None, jpeg_quality: int | None) -> p
         message.source_size.width_pixels, message.source_size.height_pixels = source_size
     if frame.detections is not None:
         _write_detections(message.detections, frame.detections)
-    return message
+    return request
 
 
 def _checked(image: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from motserve_client.connection import Connection
 from motserve_client.errors import ClientError
-from motserve_client.frames import Detections, Frame, Image, to_message
+from motserve_client.frames import Detections, Frame, Image, to_request
 from motserve_client.options import StreamOptions, open_message
 from motserve_client.results import Result
 from motserve_client.retry import CallEndedError, Patience, not_resumable
@@ -88,11 +88,11 @@ class Session:
         # The input size says what the detector needs, and no detector runs on a frame that brings detections.
         shrink = self._connection.shrink and size.width_pixels and frame.detections is None
         needed = (size.width_pixels, size.height_pixels) if shrink else None
-        message = to_message(frame, needed, self._connection.array_quality)
-        message.sequence = sequence = next(self._sequences)
+        message = to_request(frame, needed, self._connection.array_quality)
+        message.frame.sequence = sequence = next(self._sequences)
         if frame.time is None and self._open.mode == pb.MODE_LIVE:
-            message.capture_time_seconds = time.time()
-        request = pb.TrackRequest(frame=message).SerializeToString()
+            message.frame.capture_time_seconds = time.time()
+        request = message.SerializeToString()
         refusal, limit = None, self._opened.limits.max_frame_bytes
         if len(request) > limit:
             # gRPC would end the whole call. An empty frame goes instead, whose error keeps the answers in order.

@@ -16,9 +16,7 @@ STEPS_PER_LINE = 50
 def train(
     data: Annotated[Path, typer.Argument(help="A COCO or MOTChallenge folder; or the folder that a recipe describes.")],
     output: Annotated[Path, typer.Option(help="The run's folder. A run that it holds is resumed.")] = Path("run"),
-    config: Annotated[
-        str, typer.Option(help="fine-tune, psmot, another recipe or a TOML file.")
-    ] = "fine-tune",
+    config: Annotated[str, typer.Option(help="fine-tune, psmot, another recipe or a TOML file.")] = "fine-tune",
     start_from: Annotated[
         str | None, typer.Option("--from", help="A preset, a model folder, imagenet or scratch.")
     ] = None,

@@ -20,6 +20,8 @@ MAX_COMPARED_DETECTIONS = 32
 MAX_COMPARED_PAIRS = 128
 
 REFRESH_SECONDS = 1.0
+# Where the detector gives embeddings, they follow an object's changes and Fine-Match is only a second opinion.
+EMBEDDED_REFRESH_SECONDS = 4.0
 # The share of an appearance that a new view replaces.
 BLEND_RATE = 0.5
 # A view that overlaps another track by more than this, or is less in sight, may show the wrong object.
@@ -106,7 +108,8 @@ class Gallery:
                 waits.append((abs(time - appearance.time), place))  # A camera's clock may be set back.
             elif len(self._appearances) < MAX_APPEARANCES:
                 return place
-        due = (place for wait, place in sorted(waits, reverse=True) if wait >= REFRESH_SECONDS)
+        least = REFRESH_SECONDS if tracks.embeddings is None else EMBEDDED_REFRESH_SECONDS
+        due = (place for wait, place in sorted(waits, reverse=True) if wait >= least)
         return next((place for place in due if _is_clear(tracks, place)), None)
 
     def _blend(self, track_id: int, view: np.ndarray, time: float) -> None:
@@ -120,6 +123,8 @@ class Gallery:
 
 
 def _is_clear(tracks: Tracks, place: int) -> bool:
+    if tracks.visible_shares[place] < MIN_CLEAR_SHARE:
+        return False
     overlaps = iou_matrix(tracks.boxes[place : place + 1], tracks.boxes)[0]
     overlaps[place] = 0
-    return bool(tracks.visible_shares[place] >= MIN_CLEAR_SHARE and overlaps.max() <= MAX_CLEAR_OVERLAP)
+    return bool(overlaps.max() <= MAX_CLEAR_OVERLAP)

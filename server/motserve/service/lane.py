@@ -1,4 +1,4 @@
-"""One stream's turn on a thread pool that all streams share."""
+"""One stream's turn on a thread pool that all streams share, and keeping its frames in order."""
 
 import contextlib
 import threading
@@ -40,3 +40,25 @@ class Lane:
                 self._jobs.popleft()
                 if self._jobs:
                     self._take_turn()
+
+
+class Merge:
+    """Where jobs that were worked on side by side, and finish in any order, get back into line."""
+
+    def __init__(self, then: Callable[[Job], None]) -> None:
+        self._then = then
+        self._expected: deque[Job] = deque()
+        self._arrived: set[Job] = set()
+        self._lock = threading.Lock()
+
+    def expect(self, job: Job) -> None:
+        """Give a job the next place in the line."""
+        self._expected.append(job)
+
+    def arrive(self, job: Job) -> None:
+        """Pass a job on once all before it have been, from any thread."""
+        with self._lock:
+            self._arrived.add(job)
+            while self._expected and self._expected[0] in self._arrived:
+                self._arrived.remove(self._expected[0])
+                self._then(self._expected.popleft())

@@ -5,9 +5,8 @@ thread and meets the event loop again only when it is answered.
 """
 
 import logging
-import threading
-from collections import deque
 from collections.abc import Callable
+from itertools import cycle
 from time import perf_counter
 
 from motserve.service.answers import error_answer, tracks_answer
@@ -15,13 +14,15 @@ from motserve.service.batcher import Seat
 from motserve.service.errors import FrameError, StreamError
 from motserve.service.frames import FrameDecoder
 from motserve.service.job import Job
-from motserve.service.lane import Lane
+from motserve.service.lane import Lane, Merge
 from motserve.service.resources import Resources
 from motserve.service.tracked import TrackedState
 from motserve_client.v1 import tracker_pb2 as pb
 from motserve_engines import DeviceError
 
 log = logging.getLogger(__name__)
+
+DECODING_LANES = 2  # With one, a large JPEG leaves the detector waiting.
 
 
 class Pipeline:
@@ -37,20 +38,20 @@ class Pipeline:
         self._decoder = FrameDecoder(settings, detector, request, self.state.header.frames_to_skip)
         if request.checkpoint:
             self._prime_camera(request.previous_frame)
-        self._decoding = Lane(resources.decode_pool, self._decode_step)
-        self._seat = Seat(self._pass_on)
+        # Which frame is detected next depends on the frames before it, unless all are.
+        lanes = DECODING_LANES if request.detection_interval_frames <= 1 else 1
+        self._decoding = cycle([Lane(resources.decode_pool, self._decode_step) for _ in range(lanes)])
+        self._decoded = Merge(self._detect_step)
+        self._detected = Merge(Lane(resources.associate_pool, self._associate_step).add)
+        self._seat = Seat(self._detected.arrive)
         self._under_way = resources.batcher.under_way if resources.batcher else set()
-        self._associating = Lane(resources.associate_pool, self._associate_step)
-        # Workers finish in any order, so frames wait here for those before them.
-        self._in_order: deque[Job] = deque()
-        self._ready: set[Job] = set()
-        self._order_lock = threading.Lock()
 
     def add(self, job: Job) -> None:
         """Start a frame on its way. `on_answered` gets it with its answer, on another thread."""
         self._under_way.add(job)
-        self._in_order.append(job)
-        self._decoding.add(job)
+        self._decoded.expect(job)
+        self._detected.expect(job)
+        next(self._decoding).add(job)
 
     def answer_now(self, job: Job) -> bytes:
         """Answer a frame that has no image on the calling thread. No other frame may be on its way."""
@@ -74,10 +75,13 @@ class Pipeline:
     def _decode_step(self, job: Job) -> None:
         if not self._seat.is_closed:
             self._decode(job)
+        self._decoded.arrive(job)
+
+    def _detect_step(self, job: Job) -> None:
         if job.prepared and self._resources.batcher:
             self._resources.batcher.add(self._seat, job)
         else:
-            self._pass_on(job)
+            self._detected.arrive(job)
 
     def _decode(self, job: Job) -> None:
         started, frame, job.frame = perf_counter(), job.frame, None
@@ -87,13 +91,6 @@ class Pipeline:
         except Exception as error:
             job.error = error
         job.decode_seconds = perf_counter() - started
-
-    def _pass_on(self, job: Job) -> None:
-        with self._order_lock:
-            self._ready.add(job)
-            while self._in_order and self._in_order[0] in self._ready:
-                self._ready.remove(self._in_order[0])
-                self._associating.add(self._in_order.popleft())
 
     def _associate_step(self, job: Job) -> None:
         response = b"" if self._seat.is_closed else self._answer(job)

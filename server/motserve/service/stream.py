@@ -58,7 +58,7 @@ class Stream:
         self._is_live = request.mode == pb.MODE_LIVE
         self.is_resumable = not request.omit_checkpoints
         workers = resources.detector.workers if resources.detector else 1
-        self._depth = _clamp(workers, LIVE_DEPTH) if self._is_live else _clamp(workers + 2, LOSSLESS_DEPTH)
+        self._depth = _clamp(workers, LIVE_DEPTH) if self._is_live else _clamp(2 * workers + 2, LOSSLESS_DEPTH)
         state = self._pipeline.state
         opened = pb.Opened(
             epoch=state.header.epoch.hex(),

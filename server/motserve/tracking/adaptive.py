@@ -20,7 +20,7 @@ MIN_OVERLAP = 0.4
 EASY_MATCH = 0.85
 #: Fine-Match is not asked about a pair that leads its rivals by this gain, or whose embeddings are this sure.
 DECISIVE_LEAD = 3.0
-DECISIVE_VERDICT = 0.8
+DECISIVE_VERDICT = 0.3
 
 
 @compiled
