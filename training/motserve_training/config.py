@@ -114,12 +114,12 @@ class Preset(Section):
     cpu_precision: Literal["int8", "float"] = "float"
     visibility_rule: Literal["threshold", "band", "none"] = "threshold"
     association: Literal["adaptive", "motdt"] = "adaptive"
-    thresholds: PsmotThresholds = PsmotThresholds(nms=0.55, low_score=0.2, high_score=0.55, birth_score=0.68)
+    thresholds: PsmotThresholds = PsmotThresholds(nms=0.55, low_score=0.2, high_score=0.5, birth_score=0.65)
 
 
 PRESETS = (
     Preset(name="psmot-balance", grid=5, proposals=500, input_size=(640, 384)),
-    Preset(name="psmot-fast", grid=3, proposals=300, input_size=(352, 192), cpu_precision="int8"),
+    Preset(name="psmot-fast", grid=3, proposals=300, input_size=(320, 192), cpu_precision="int8"),
     Preset(name="psmot-pro", grid=7, proposals=1000, input_size=(1088, 608)),
 )
 
