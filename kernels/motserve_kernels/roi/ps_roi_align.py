@@ -14,14 +14,14 @@ THREADS = 256
 
 @compiled
 def _top_down(rows: np.ndarray, height: int) -> np.ndarray:
-    """The order that sorts these map rows, by counting. RoIs taken in it read a large map page after page."""
+    """The order that sorts these map rows, by counting."""
     starts, order = np.zeros(height + 1, np.uint32), np.empty(len(rows), np.uint32)
     for row in rows:
         starts[row + 1] += 1
     for row in range(height):
         starts[row + 1] += starts[row]
-    for roi, row in enumerate(rows):
-        order[starts[row]] = roi
+    for place, row in enumerate(rows):
+        order[starts[row]] = place
         starts[row] += 1
     return order
 
@@ -34,13 +34,12 @@ def ps_roi_align(maps: np.ndarray, rois: np.ndarray, grid: int, scale: float) ->
     pooled = np.empty((len(rois), grid * grid, channels), np.float32)
     columns, column_weights = axis_taps(rois, 0, grid, scale, width)
     rows, row_weights = axis_taps(rois, 1, grid, scale, height)
-    # Bin by bin: one bin's channels over the whole map fit in the cache, where all of them don't.
-    for index in range(grid * grid):
-        i, j = divmod(index, grid)
-        if j == 0:
-            order = _top_down(rows[i, :, 0], height)
-        for roi in order:
-            frame = np.uint32(rois[roi, 0])
+    # Each RoI's rows of bins, from the top of the map down: a map too large for the cache is then read only once.
+    for place in _top_down(rows.reshape(-1, TAPS)[:, 0], height):
+        i, roi = divmod(place, np.uint32(len(rois)))
+        frame = np.uint32(rois[roi, 0])
+        for j in range(grid):
+            index = i * grid + j
             for channel in range(channels):
                 plane = np.uint32(index * channels + channel)
                 total = np.float32(0)
