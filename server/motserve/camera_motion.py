@@ -20,8 +20,9 @@ STILL_SHARE = 0.3
 MAX_CORNERS = 80
 CORNER_QUALITY = 0.01
 CORNER_SPACING = 14  # thumbnail pixels; keeps a textured coat from outvoting the background
-FLOW_WINDOW = (11, 11)
+FLOW_WINDOW = (8, 8)
 FLOW_LEVELS = 3
+FLOW_STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.03)  # steps, and thumbnail pixels
 INLIER_PIXELS = 0.5
 MIN_INLIERS = 10
 MIN_INLIER_SHARE = 0.3
@@ -80,17 +81,20 @@ def _is_still(previous: Image, current: Image) -> bool:
 
 def _fit_motion(previous: Image, current: Image) -> NDArray[np.float64] | None:
     """Return the similarity that most corners follow, in thumbnail pixels, if it is credible and worth applying."""
-    corners = cv2.goodFeaturesToTrack(previous, MAX_CORNERS, CORNER_QUALITY, CORNER_SPACING)
+    # The flow needs only to start near a corner, so they are sought at half the size, for a quarter of the work.
+    halved = cv2.resize(previous, None, fx=0.5, fy=0.5)
+    corners = cv2.goodFeaturesToTrack(halved, MAX_CORNERS, CORNER_QUALITY, CORNER_SPACING / 2)
     if corners is None:
         return None
+    corners = 2 * corners + 0.5
     moved, found, _ = cv2.calcOpticalFlowPyrLK(
-        previous, current, corners, corners.copy(), winSize=FLOW_WINDOW, maxLevel=FLOW_LEVELS
+        previous, current, corners, corners.copy(), winSize=FLOW_WINDOW, maxLevel=FLOW_LEVELS, criteria=FLOW_STOP
     )
     followed = found.ravel() == 1
     if followed.sum() < MIN_INLIERS:
         return None
     affine, inliers = cv2.estimateAffinePartial2D(
-        corners[followed], moved[followed], ransacReprojThreshold=INLIER_PIXELS
+        corners[followed], moved[followed], ransacReprojThreshold=INLIER_PIXELS, refineIters=1
     )
     if affine is None or inliers.sum() < max(MIN_INLIERS, MIN_INLIER_SHARE * len(corners)):
         return None
