@@ -92,6 +92,7 @@ S6_FILES = {
     "cmyk": lambda picture: saved(picture.convert("CMYK"), "JPEG"),
     "progressive": lambda picture: saved(picture, "JPEG", progressive=True),
     "long header": lambda picture: saved(picture, "JPEG", icc_profile=b"\xff\xc0\xff\xda\x00" * 100_000),
+    "motion photo": lambda picture: saved(picture, "JPEG") + b"\xff\xda\x00\x0c" * 1000,
     "alpha": lambda picture: saved(picture.convert("RGBA"), "PNG"),
     "palette": lambda picture: saved(picture.convert("P"), "PNG"),
     "16 bits": lambda picture: encoded(np.array(picture, np.uint16) * 257, ".png"),

@@ -12,6 +12,7 @@ from motserve_client.v1 import tracker_pb2 as pb
 JPEG_SIGNATURE = b"\xff\xd8\xff"
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR"
 START_OF_FRAME_MARKERS = {*range(0xC0, 0xD0)} - {0xC4, 0xC8, 0xCC}
+SEQUENTIAL_MARKERS = {0xC0, 0xC1}
 MARKERS_WITH_NO_LENGTH = {0x00, 0x01, *range(0xD0, 0xDA)}
 # With the first byte of its length, which passes over most chance matches in, say, a motion photo's video.
 START_OF_SCAN = b"\xff\xda\x00"
@@ -85,18 +86,21 @@ def _jpeg_size(data: bytes) -> Size:
 
     This steps from marker to marker as libjpeg does, so that both find the same size.
     """
-    position = 2
+    position, size, whole_scan = 2, None, None
     for _ in range(MAX_HEADER_STEPS):
         position = data.find(b"\xff", position)
         if not 0 <= position < len(data) - 9:
             break
-        marker, length, _precision, height, width = struct.unpack_from(">BHBHH", data, position + 1)
-        if marker in START_OF_FRAME_MARKERS:
-            if _count_scans(np.frombuffer(data, np.uint8, offset=position)) > MAX_SCANS:
+        marker, length, count, height, width, components = struct.unpack_from(">BHBHHB", data, position + 1)
+        if marker in START_OF_FRAME_MARKERS and not size:
+            size, whole_scan = (width, height), components if marker in SEQUENTIAL_MARKERS else None
+        elif marker == START_OF_SCAN[1] and size:
+            # libjpeg reads no further than a sequential scan of every component, which is what cameras write.
+            if count != whole_scan and _count_scans(np.frombuffer(data, np.uint8, offset=position)) > MAX_SCANS:
                 raise FrameError(f"the JPEG image has over {MAX_SCANS} scans")
-            return width, height
+            return size
         if marker == 0xFF:  # Padding.
             position += 1
         else:
             position += 2 if marker in MARKERS_WITH_NO_LENGTH else 2 + max(length, 2)
-    raise FrameError("the JPEG image is damaged or cut off: its header gives no size")
+    raise FrameError("the JPEG image is damaged or cut off: its header gives no size or no scan")
