@@ -26,7 +26,7 @@ from motserve.service.embedded import embedded_server
 from motserve_client import Client, Frame
 from motserve_client.sources import open_source
 
-ROUNDS, FRAMES, FPS = 3, 250, 30
+ROUNDS, FRAMES, FPS = 7, 250, 30
 CALIBRATION_FRAMES = 8
 
 

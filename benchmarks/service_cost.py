@@ -1,6 +1,8 @@
 """What the service itself costs, as processor time in the server for each frame. Linux only.
 
-python -m benchmarks.service_cost [echo] [scaling] [pixels] [start]
+python -m benchmarks.service_cost [echo] [scaling] [pixels] [start] [--video VIDEO]
+
+`pixels` runs on a synthetic scene under a panning camera, or on the first frames of VIDEO.
 """
 
 import argparse
@@ -10,8 +12,10 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import cv2
@@ -20,12 +24,14 @@ import numpy as np
 
 from motserve_client import Frame
 from motserve_client.connection import SERVICE, TRACK_METHOD, Connection
+from motserve_client.sources import open_source
 from motserve_client.v1 import tracker_pb2 as pb
 from tests.support.footage import encoded, panning_demo, walker_frames
 from tests.support.servers import MOTSERVE, ServerProcess
 from tests.support.wire import frame_request, open_request
 
-REPEATS = 3
+REPEATS = 5
+PICTURES = 200
 MODEL = "psmot-fast"
 
 
@@ -117,26 +123,31 @@ def scaling() -> None:
             print(f"{objects} detections, {streams} streams: {seconds * 1e6:.0f} us a frame")
 
 
-def against_bare_detector() -> None:
+def against_bare_detector(video: str | None) -> None:
+    """Both sides keep every core busy, since a frame costs a tenth more when its neighbour shares the cache."""
     from motserve.service.images import decode_image
     from motserve_engines import load_detector
 
-    images = [encoded(cv2.resize(frame.image, (1920, 1080))) for frame in panning_demo(100)]
-    requests = [frame_request(Frame(image)) for image in images]
+    frames = islice(open_source(video), PICTURES) if video else panning_demo(PICTURES)
+    pictures = [Frame(encoded(cv2.resize(frame.image, (1920, 1080))), frame.time) for frame in frames]
+    requests = [frame_request(picture) for picture in pictures]
     cv2.setNumThreads(1)
     with ServerProcess(MODEL, runtime="cpu") as server, load_detector(MODEL, "cpu") as detector:
 
+        def detect(picture: Frame) -> None:
+            prepared = detector.prepare(*decode_image(picture.image, detector.manifest.input_size, 2**30))
+            detector.detect([prepared])[0].release()
+
         def bare_cost() -> float:
             before = time.process_time()
-            for image in images:
-                prepared = detector.prepare(*decode_image(image, detector.manifest.input_size, 2**30))
-                detector.detect([prepared])[0].release()
-            return (time.process_time() - before) / len(images)
+            with ThreadPoolExecutor(detector.workers) as threads:
+                list(threads.map(detect, pictures))
+            return (time.process_time() - before) / len(pictures)
 
         served = partial(cost, server.address, server.process.pid, requests)
         runs = [(bare_cost(), served()[0], served(disable_fine_match=True)[0]) for _ in range(REPEATS)]
-    bare, default, plain = map(min, zip(*runs, strict=True))
-    print(f"1080p JPEGs from a panning camera: decode and detect {bare * 1e3:.1f} ms")
+    bare, default, plain = np.median(runs, axis=0)
+    print(f"1080p JPEGs from {video or 'a panning camera'}: decode and detect {bare * 1e3:.1f} ms")
     for name, seconds in (("the service", default), ("with Fine-Match off", plain)):
         print(f"  {name}: {seconds * 1e3:.1f} ms, {seconds / bare - 1:+.0%}")
 
@@ -162,9 +173,15 @@ def start_up() -> None:
 
 
 def main() -> None:
-    parts = {"echo": against_echo, "scaling": scaling, "pixels": against_bare_detector, "start": start_up}
+    parts = {
+        "echo": against_echo,
+        "scaling": scaling,
+        "pixels": lambda: against_bare_detector(arguments.video),
+        "start": start_up,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
+    parser.add_argument("--video")
     parser.add_argument("--serve-echo", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.serve_echo:

@@ -1,8 +1,10 @@
 """The server as a whole: the real model, health, reflection, metrics, and the long scenarios at a small size."""
 
 import asyncio
+import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import grpc
 import pytest
@@ -94,6 +96,13 @@ def test_with_no_model_an_image_alone_is_refused_and_the_default_is_adaptive():
     with ServerProcess() as server, server.client() as client, RawCall(server.address) as call:
         assert call.open().association == pb.ASSOCIATION_ADAPTIVE
         assert "has no model" in client.stream().track(blob_image(0)).error
+
+
+def test_with_no_model_no_thread_of_grpc_interrupts_the_event_loop():
+    with ServerProcess() as server:
+        threads = Path(f"/proc/{server.process.pid}/task").iterdir()
+        grpcs = [int(thread.name) for thread in threads if "event_engine" in (thread / "comm").read_text()]
+        assert {os.sched_getscheduler(thread) for thread in grpcs} == {os.SCHED_BATCH}
 
 
 def test_malformed_messages_harm_nothing(blob_server):

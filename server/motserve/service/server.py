@@ -28,6 +28,7 @@ from motserve.service.settings import MEBIBYTE, NO_MODEL, Settings
 from motserve.service.shedding import shed_load
 from motserve_client.connection import SERVICE
 from motserve_client.v1 import tracker_pb2 as pb
+from motserve_engines.runtimes.network import usable_cores
 
 if sys.platform == "win32":
     from asyncio import new_event_loop
@@ -58,6 +59,8 @@ class Server:
         configure_logging(self._settings.log_level)
         cv2.setNumThreads(1)  # Frames already run side by side.
         cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # A bad image is told to its client.
+        if self._settings.model == NO_MODEL or usable_cores() == 1:
+            _let_threads_finish_their_turns()
         with asyncio.Runner(loop_factory=new_event_loop) as runner:
             runner.run(self._run(on_ready))
         if self._fatal_error:
@@ -165,6 +168,17 @@ class Server:
                 stream.ask_to_move(pb.MOVE_REASON_DRAINING, abandon_frames=self._fatal_error is not None)
             await asyncio.sleep(DRAIN_POLL_SECONDS)
         await self._grpc.stop(LAST_WRITES_SECONDS)
+
+
+def _let_threads_finish_their_turns() -> None:
+    """gRPC's threads interrupt the event loop ten times a frame where they share its core, for a fifth of its time.
+
+    Under Linux's batch policy, which later threads inherit, one that wakes waits for the running one. Beside a detector
+    on several cores that would add milliseconds to every hop, and gain little.
+    """
+    if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
+        with contextlib.suppress(OSError):  # A sandbox may forbid it.
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 async def _collect_ended_streams() -> None:
