@@ -60,9 +60,9 @@ def through_clients(server: ServerProcess, frames: Sequence[Frame]) -> list[floa
     with server.client() as client, client.stream() as pipelined, client.stream() as singly:
         return [
             1 / cost(server.address, server.process.pid, requests)[1],
-            rate(frames, lambda frames: [result.tracks for result in pipelined.track_all(frames)]),
+            rate(frames, lambda frames: sum(len(result.tracks) for result in pipelined.track_all(frames))),
             rate(frames, partial(through_asyncio, server)),
-            rate(frames, lambda frames: [singly.track(frame).tracks for frame in frames]),
+            rate(frames, lambda frames: sum(len(singly.track(frame).tracks) for frame in frames)),
         ]
 
 
