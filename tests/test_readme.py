@@ -8,7 +8,7 @@ from tests.support.footage import blob_image, write_video
 from tests.support.pages import examples
 from tests.support.servers import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def test_the_readme_examples_run(blob_server, tmp_path, monkeypatch, capsys):

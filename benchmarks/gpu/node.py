@@ -1,6 +1,6 @@
 """Whether one node holds 100 cameras of 1080p30 at a p99 of 50 ms, from JPEG to tracks through gRPC.
 
-    python -m benchmarks.gpu.node [--cameras 100] [--replicas 4] [--size 1920x1080]
+    python -m benchmarks.gpu.node [--cameras 100] [--replicas 6] [--size 1920x1080]
 
 The replicas share the GPU, and each has a `motserve bench` of its own on this machine. The exit status is 0 only if
 every one held its cameras.
@@ -40,7 +40,7 @@ def holds(servers: list[ServerProcess], cameras: int, size: str, seconds: float,
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--cameras", type=int, default=100)
-    parser.add_argument("--replicas", type=int, default=4)
+    parser.add_argument("--replicas", type=int, default=6)
     parser.add_argument("--size", default="1920x1080")
     parser.add_argument("--seconds", type=float, default=20)
     parser.add_argument("--model", default="psmot-balance")
