@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-import motserve_engines
 from motserve.cli.errors import fail, failing_on
 from motserve.service.errors import ServerError
+from motserve.service.networks import load_detector, load_matcher
 from motserve.service.settings import NO_MODEL, read_settings
 from motserve_engines import RUNTIME_CHOICES, EngineError, ModelError
 
 if TYPE_CHECKING:
     from motserve_engines import Detector, Matcher
 
-Loader = Callable[[Path, str], "Detector | Matcher"]
+Loader = Callable[[str], "Detector | Matcher"]
 
 PACKAGES = ("motserve", "tensorrt", "pycuda", "onnxruntime-gpu", "onnxruntime", "openvino", "numba")
 
@@ -43,16 +43,9 @@ def doctor(
     typer.echo(f"GPU:      {_describe_gpu()}")
     typer.echo(f"Cores:    {usable_cores()}")
     typer.echo(f"Cache:    {Cache(settings.cache_dir).folder}")
-    load_detector = partial(
-        motserve_engines.load_detector,
-        workers=settings.detector_workers,
-        max_batch=settings.max_batch,
-        cache_dir=settings.cache_dir,
-    )
-    load_matcher = partial(motserve_engines.load_matcher, cache_dir=settings.cache_dir)
     with failing_on(EngineError):
-        _check("Model:   ", settings.model, settings.runtime, load_detector)
-        _check("Matcher: ", settings.matcher, settings.runtime, load_matcher)
+        _check("Model:   ", settings.model, settings.runtime, partial(load_detector, settings))
+        _check("Matcher: ", settings.matcher, settings.runtime, partial(load_matcher, settings))
     tracking.warm_up()
 
 
@@ -64,9 +57,8 @@ def _check(heading: str, model: str, choice: str, load: Loader) -> None:
     if model == NO_MODEL:
         typer.echo(f"\n{heading} {NO_MODEL}")
         return
-    folder = find_folder(model)
-    typer.echo(f"\n{heading} {folder}\n")
-    usable = [runtime for runtime in candidates(choice) if _report(folder, runtime, load)]
+    typer.echo(f"\n{heading} {find_folder(model)}\n")
+    usable = [runtime for runtime in candidates(choice) if _report(runtime, load)]
     if not usable:
         fail(f"--runtime {choice} cannot serve {model} here")
     typer.echo(f"\n--runtime {choice} would use {usable[0]}.")
@@ -93,10 +85,10 @@ def _describe_gpu() -> str:
     return "{}, compute capability {}.{}".format(gpu.name, *gpu.compute_capability)
 
 
-def _report(folder: Path, runtime: str, load: Loader) -> bool:
+def _report(runtime: str, load: Loader) -> bool:
     """Print one runtime's self-check, and return whether it passed."""
     try:
-        loaded = load(folder, runtime)
+        loaded = load(runtime)
     except ModelError:
         raise
     except EngineError as error:

@@ -15,19 +15,20 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-import motserve_engines
 from motserve import tracking
 from motserve.service.access import TokenCheck, tls_credentials
 from motserve.service.errors import ServerError
 from motserve.service.handlers import TrackerService
 from motserve.service.logs import configure_logging
 from motserve.service.metrics import Metrics
+from motserve.service.networks import load_detector, load_matcher
 from motserve.service.probes import ProbeServer, address_family
 from motserve.service.resources import Resources
 from motserve.service.settings import MEBIBYTE, NO_MODEL, Settings
 from motserve.service.shedding import shed_load
 from motserve_client.connection import SERVICE
 from motserve_client.v1 import tracker_pb2 as pb
+from motserve_engines import Detector, EngineError, Matcher
 from motserve_engines.runtimes.network import usable_cores
 
 if sys.platform == "win32":
@@ -108,23 +109,12 @@ class Server:
         stack.push_async_callback(self._grpc.stop, None)
         return {"port": port, "metrics_port": self._probes.server_address[1]}
 
-    def _load(self) -> "tuple[motserve_engines.Detector | None, motserve_engines.Matcher | None]":
+    def _load(self) -> tuple[Detector | None, Matcher | None]:
         settings = self._settings
-        detector = matcher = None
         try:
-            if settings.model != NO_MODEL:
-                detector = motserve_engines.load_detector(
-                    settings.model,
-                    settings.runtime,
-                    workers=settings.detector_workers,
-                    max_batch=settings.max_batch,
-                    cache_dir=settings.cache_dir,
-                )
-            if settings.matcher != NO_MODEL:
-                matcher = motserve_engines.load_matcher(
-                    settings.matcher, settings.runtime, cache_dir=settings.cache_dir
-                )
-        except motserve_engines.EngineError as error:
+            detector = None if settings.model == NO_MODEL else load_detector(settings, settings.runtime)
+            matcher = None if settings.matcher == NO_MODEL else load_matcher(settings, settings.runtime)
+        except EngineError as error:
             raise ServerError(str(error)) from None
         tracking.warm_up()
         return detector, matcher
