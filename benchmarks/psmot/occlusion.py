@@ -10,7 +10,7 @@ visibility. Every region is the labelled box, so that the three rules are compar
 import argparse
 from collections import defaultdict
 from dataclasses import replace
-from itertools import count
+from itertools import count, pairwise
 from pathlib import Path
 
 import cv2
@@ -142,6 +142,10 @@ def report_visibility(describer, sequence, every=10):
     print(f"\nCorrelation of the visible share with {len(labelled)} labelled visibilities")
     for name in ("paper's band", "our rule"):
         print(f"{name}: r = {np.corrcoef(labelled, shares[name])[0, 1]:.2f}")
+    covers, ours = 1 - np.array(labelled), np.array(shares["our rule"])
+    for least, most in pairwise((0, 0.1, 0.3, 0.6, 0.8, 1)):
+        share = ours[(least <= covers) & (covers <= most)].mean()
+        print(f"labelled cover {least:.0%} to {most:.0%}: our visible share is {share:.2f}")
 
 
 if __name__ == "__main__":
