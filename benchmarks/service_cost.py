@@ -124,7 +124,7 @@ def scaling() -> None:
 
 
 def against_bare_detector(video: str | None) -> None:
-    """Both sides keep every core busy, since a frame costs a tenth more when its neighbour shares the cache."""
+    """Both sides keep every core busy, since a frame costs a few percent more beside another."""
     from motserve.service.images import decode_image
     from motserve_engines import load_detector
 
