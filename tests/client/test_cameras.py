@@ -7,7 +7,7 @@ import signal
 import subprocess
 import threading
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from unittest import mock
 
 import av
@@ -24,14 +24,13 @@ PASSWORD = "hunter2secret"
 class Camera:
     """A mediamtx that asks for a password, and a thread that keeps publishing blobs to it."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, **more_settings):
         port = free_port()
         self.url = f"rtsp://viewer:{PASSWORD}@127.0.0.1:{port}/door"
         user = {"user": "viewer", "pass": PASSWORD, "permissions": [{"action": "publish"}, {"action": "read"}]}
         settings = {"rtspAddress": f"127.0.0.1:{port}", "rtspTransports": ["tcp"], "authInternalUsers": [user]}
-        settings |= {"paths": {"door": {}}, "logLevel": "error"} | dict.fromkeys(
-            ("rtmp", "hls", "webrtc", "srt"), False
-        )
+        settings |= {"paths": {"door": {}}, "logLevel": "error"} | more_settings
+        settings |= dict.fromkeys(("rtmp", "hls", "webrtc", "srt"), False)
         self._settings = folder / f"{port}.yml"
         self._settings.write_text(json.dumps(settings))
         self._ended, self.is_on_air = threading.Event(), threading.Event()
@@ -56,7 +55,7 @@ class Camera:
         while not self._ended.wait(0.2):
             with suppress(av.FFmpegError), av.open(self.url, "w", "rtsp", {"rtsp_transport": "tcp"}) as output:
                 video = output.add_stream("h264", FPS, options={"preset": "ultrafast", "tune": "zerolatency", "g": "5"})
-                video.width, video.height = 320, 240
+                video.codec_context.width, video.codec_context.height = 320, 240
                 for index in itertools.takewhile(lambda _: not self._ended.wait(1 / FPS), itertools.count()):
                     picture = av.VideoFrame.from_ndarray(blob_image(0), format="bgr24")
                     picture.pts = index
@@ -108,6 +107,21 @@ def test_a_camera_that_stalls_or_drops_comes_back_and_the_other_goes_on(two_came
     assert len({record["epoch"] for record in records(flaky)}) == 1
     assert {track["id"] for record in records(steady) for track in record["tracks"]} == {1, 2}
     assert PASSWORD not in said.read_text() + blob_server.log + str(list(tmp_path.iterdir()))
+
+
+@pytest.mark.skipif(not (shutil.which("mediamtx") and shutil.which("openssl")), reason="needs mediamtx and openssl")
+def test_a_cameras_certificate_must_be_trusted_unless_its_url_says_otherwise(tmp_path, monkeypatch):
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=camera -days 2"
+    extras = "-addext subjectAltName=IP:127.0.0.1 -keyout server.key -out server.crt"
+    subprocess.run(f"{command} {extras}".split(), cwd=tmp_path, check=True, capture_output=True)
+    address = f"127.0.0.1:{free_port()}"
+    url = f"rtsps://viewer:{PASSWORD}@{address}/door"
+    with closing(Camera(tmp_path, rtspEncryption="optional", rtspsAddress=address)):
+        assert next(iter(open_source(f"{url}#unverified"))).image.shape == (240, 320, 3)
+        with mock.patch.object(cameras, "FIRST_FRAME_SECONDS", 0), pytest.raises(SourceError, match="SSL_CERT_FILE"):
+            next(iter(open_source(url)))
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "server.crt"))
+        assert next(iter(open_source(url))).image.shape == (240, 320, 3)
 
 
 def test_a_camera_that_never_answers_is_an_error_with_no_password(monkeypatch):

@@ -34,6 +34,13 @@ def test_a_video_that_is_cut_off_is_read_up_to_the_cut(tmp_path, name, options):
     assert times == pytest.approx(np.arange(len(times)) / 25)
 
 
+def test_metadata_that_is_not_utf8_is_passed_over(tmp_path):
+    path = write_video(tmp_path / "a.mp4", IMAGES[:3])
+    assert b"VideoHandler" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"VideoHandler", "Caméra arrêt".encode("latin-1")))
+    assert len(list(open_source(path))) == 3
+
+
 def test_what_cannot_be_read_is_named(tmp_path):
     video = write_video(tmp_path / "cut.mp4", IMAGES)
     video.write_bytes(video.read_bytes()[:2000])

@@ -78,7 +78,7 @@ def write_video(path, images, milliseconds=None, rotation=0, **container_options
     """An H.264 file, at 25 frames a second or at the given times."""
     with av.open(str(path), "w", options=container_options) as container:
         video = container.add_stream("h264", FPS, options={"preset": "ultrafast", "g": "10"})
-        video.height, video.width = images[0].shape[:2]
+        video.codec_context.height, video.codec_context.width = images[0].shape[:2]
         video.codec_context.time_base = Fraction(1, 1000)
         if rotation:
             video.set_display_rotation(rotation)

@@ -111,7 +111,8 @@ class VideoWriter(Writer):
         time = (result.sequence - 1) / DEFAULT_FPS if result.frame.time is None else result.frame.time
         if self._video is None:
             self._video, self._origin = self._add_video(image), time
-        fitted = np.asarray(cv2.resize(image, (self._video.width, self._video.height)), np.uint8)
+        encoder = self._video.codec_context
+        fitted = np.asarray(cv2.resize(image, (encoder.width, encoder.height)), np.uint8)
         picture = av.VideoFrame.from_ndarray(fitted, format="bgr24")
         # Times must rise, by at least the millisecond that Matroska counts in.
         earliest = self._last_tick + TICKS_PER_SECOND // 1000 if self._last_tick >= 0 else 0
@@ -127,9 +128,10 @@ class VideoWriter(Writer):
     def _add_video(self, image: np.ndarray) -> av.VideoStream:
         # With no B-frames, packets leave in the order of their times, and players get the length right at any rate.
         video = self._container.add_stream("h264", round(DEFAULT_FPS), options={"preset": "veryfast", "bf": "0"})
-        video.height, video.width = (side + side % 2 for side in image.shape[:2])  # 4:2:0 needs even sides.
-        video.pix_fmt = "yuv420p"
-        video.codec_context.time_base = Fraction(1, TICKS_PER_SECOND)
+        encoder = video.codec_context
+        encoder.height, encoder.width = (side + side % 2 for side in image.shape[:2])  # 4:2:0 needs even sides.
+        encoder.pix_fmt = "yuv420p"
+        encoder.time_base = Fraction(1, TICKS_PER_SECOND)
         return video
 
 

@@ -1,7 +1,9 @@
 """Live cameras, over RTSP or attached to this machine. They are opened again whenever they stall or drop."""
 
+import errno
 import logging
 import re
+import ssl
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -14,13 +16,14 @@ import numpy as np
 from motserve_client.errors import SourceError
 from motserve_client.frames import Frame
 from motserve_client.sources.source import Source
-from motserve_client.sources.videos import upright_pixels
+from motserve_client.sources.videos import LENIENT_METADATA, upright_pixels
 
 log = logging.getLogger(__name__)
 
 STALL_SECONDS = 5.0
 FIRST_FRAME_SECONDS = 10.0
 RETRY_SECONDS = 1.0
+UNVERIFIED = "#unverified"  # At the end of an rtsps:// URL, it accepts any certificate.
 
 # One connection's images, each with its time on the camera's own clock if it has one.
 Pictures = Iterator[tuple[np.ndarray, float | None]]
@@ -76,17 +79,24 @@ def _keep_reading(name: str, connect: Callable[[], Pictures], stopped: Event) ->
 
 
 def _network_pictures(url: str) -> Pictures:
+    address = url.removesuffix(UNVERIFIED)
+    verifies = url.startswith("rtsps://") and address == url
+    # Over UDP, a lost packet smears the picture until the next key frame.
+    options = {"rtsp_transport": "tcp", "allowed_media_types": "video", "tls_verify": str(int(verifies))}
+    if verifies and (trusted := ssl.get_default_verify_paths().cafile):
+        options["ca_file"] = trusted
     try:
-        # Over UDP, a lost packet smears the picture until the next key frame.
-        options = {"rtsp_transport": "tcp", "allowed_media_types": "video"}
-        with av.open(url, options=options, timeout=STALL_SECONDS, metadata_errors="ignore") as container:
+        with av.open(address, options=options, timeout=STALL_SECONDS, **LENIENT_METADATA) as container:
             for video in container.streams.video[:1]:
                 for picture in container.decode(video):
                     yield upright_pixels(picture), None if picture.pts is None else picture.time
     except av.ExitError:
         raise ConnectionError(f"it sent nothing for {STALL_SECONDS:g} s") from None
     except av.FFmpegError as error:
-        raise ConnectionError(error.strerror) from None  # The whole error would quote the URL.
+        cause = error.strerror  # The whole error would quote the URL.
+        if verifies and error.errno == errno.EIO:  # All that FFmpeg says of a failed handshake.
+            cause += f". If its certificate is self-signed, name that in SSL_CERT_FILE or end the URL with {UNVERIFIED}"
+        raise ConnectionError(cause) from None
 
 
 def _attached_pictures(index: int) -> Pictures:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -14,6 +15,8 @@ from motserve_client.sources.source import DEFAULT_FPS, Source
 log = logging.getLogger(__name__)
 
 TEXT_FORMAT = "tty"  # FFmpeg would play a text file as a film of its letters.
+# Cameras write titles in any encoding. From version 19 PyAV passes such text by itself, and has no such option.
+LENIENT_METADATA: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 
 
 def open_video(path: Path) -> Source:
@@ -31,7 +34,7 @@ def upright_pixels(picture: av.VideoFrame) -> np.ndarray:
 def _open(path: Path) -> av.container.InputContainer:
     try:
         # An absolute path, or FFmpeg takes the "12" of "12:30.mp4" for a protocol.
-        container = av.open(str(path.absolute()), metadata_errors="ignore")
+        container = av.open(str(path.absolute()), **LENIENT_METADATA)
     except av.InvalidDataError:
         raise SourceError(f"{path} is not a video, or was cut off before its index was written") from None
     except av.FFmpegError as error:
@@ -61,7 +64,7 @@ def _read(path: Path, frame_count: int | None) -> Iterator[Frame]:
 
 def _decode(container: av.container.InputContainer, path: Path) -> Iterator[av.VideoFrame]:
     video = container.streams.video[0]
-    video.thread_type = "AUTO"  # Several frames at once. A file, unlike a camera, can be read ahead.
+    video.codec_context.thread_type = "AUTO"  # Several frames at once. A file, unlike a camera, can be read ahead.
     damaged = 0
     try:
         for packet in container.demux(video):
