@@ -12,8 +12,11 @@ from numba import njit
 Function = TypeVar("Function", bound=Callable)
 
 
-def compiled(function: Function, nogil: bool = True) -> Function:
-    """Compile on first use, dividing as NumPy does. The machine code is cached on disk where some folder allows it."""
+def compiled(function: Function, nogil: bool = True, package: Path | None = None) -> Function:
+    """Compile on first use, dividing as NumPy does. The machine code is cached on disk where some folder allows it.
+
+    `package` is the folder of all the code that it may call, beside the kernels; by default, its own folder.
+    """
     try:
         dispatcher: Any = njit(cache=True, nogil=nogil, error_model="numpy")(function)
     except RuntimeError:  # Numba found no folder that it can write, as in a read-only container.
@@ -21,12 +24,12 @@ def compiled(function: Function, nogil: bool = True) -> Function:
     # Numba checks a cached function against its own file only, so after a change to a function or a constant that it
     # takes from another file it would run the old code. It has no public way to name more.
     if index := getattr(getattr(dispatcher, "_cache", None), "_cache_file", None):
-        index._source_stamp = _source_digest(Path(inspect.getfile(function)).parent)
+        index._source_stamp = _source_digest(package or Path(inspect.getfile(function)).parent)
     return dispatcher
 
 
 @cache
 def _source_digest(folder: Path) -> bytes:
     """Of all that a loop in this folder may call: its neighbours, and the kernels."""
-    sources = [*sorted(folder.glob("*.py")), *sorted(Path(__file__).parent.rglob("*.py"))]
+    sources = [*sorted(folder.rglob("*.py")), *sorted(Path(__file__).parent.rglob("*.py"))]
     return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).digest()

@@ -94,7 +94,7 @@ def flipped(data, at):
         (lambda data: flipped(data, 4), "format 0"),
         (lambda data: flipped(data, 10), "checksum"),
         (lambda data: flipped(data, HEADER_BYTES + 100), "checksum"),
-        (lambda data: data[:-1], "bytes long"),
+        (lambda data: data[:-1], "ends inside a section"),
         (lambda data: data + bytes(32 * 2**20), "max_checkpoint_bytes"),
     ],
 )

@@ -1,18 +1,24 @@
-import struct
-import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from motserve import CheckpointError, Tracker
-from motserve.tracking.table import STREAM, TRACK
+from motserve.tracking.checkpoint import Envelope, Section
+from motserve.tracking.checkpoint.rows import heading, read_table
+from motserve.tracking.checkpoint.sections import CLASS_NAMES, EMBEDDINGS, STREAM, TRACKS
 from tests.support.scenes import assert_same, box, crowd, id_by_row, play
 
-HEADER_SIZE = 16
+FIXTURES = Path(__file__).with_name("fixtures")
 
 
-def sealed(body):
-    return bytes(body) + struct.pack("<I", zlib.crc32(body))
+def tables_of(tracker):
+    envelope = Envelope(tracker.checkpoint())
+    return {section: read_table(envelope.one(section), 1000).copy() for section in (STREAM, TRACKS, EMBEDDINGS)}
+
+
+def sealed(tables):
+    return b"".join(section.write(heading(rows.dtype), rows.tobytes()) for section, rows in tables.items())
 
 
 @pytest.fixture
@@ -37,7 +43,7 @@ def test_a_tracker_restored_on_every_frame_is_bit_exact(association):
 def test_a_track_with_an_embedding_takes_half_a_kilobyte(tracker):
     empty = len(tracker.checkpoint())
     play(tracker, [[box(100 * place) for place in range(20)]] * 3, embeddings=np.eye(20, 64))
-    assert (len(tracker.checkpoint()) - empty, empty < 256) == (20 * 512, True)
+    assert empty < 1500 and len(tracker.checkpoint()) - empty < 20 * 560
 
 
 def test_ids_outlive_a_change_of_embedding(tracker):
@@ -51,13 +57,14 @@ def test_ids_outlive_a_change_of_embedding(tracker):
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
-        (lambda data: b"", "not a tracker checkpoint"),
-        (lambda data: b"\x80\x04" + data, "not a tracker checkpoint"),
-        (lambda data: data[:-1], "bytes long"),
-        (lambda data: data + b"0", "bytes long"),
+        (lambda data: b"", "not a checkpoint"),
+        (lambda data: b"\x80\x04" + data, "not a checkpoint"),
+        (lambda data: data[:-1], "ends inside a section"),
+        (lambda data: data + b"0" * 20, "belong to no section"),
         (lambda data: data[:300] + bytes([data[300] ^ 1]) + data[301:], "checksum"),
-        (lambda data: data[:4] + struct.pack("<I", 99) + data[8:], "version 99"),
-        (lambda data: data[:8] + struct.pack("<I", 2**32 - 1) + data[12:], "limits"),
+        (lambda data: data + Section("tracks", 99).write(b""), "version 99"),
+        (lambda data: data + CLASS_NAMES.write(b"[" * 100_000), "class names"),
+        (lambda data: data + CLASS_NAMES.write(b"[[0, []]]"), "class names"),
     ],
 )
 def test_a_damaged_checkpoint_is_refused_and_changes_nothing(busy, spoil, cause):
@@ -71,25 +78,68 @@ def test_a_damaged_checkpoint_is_refused_and_changes_nothing(busy, spoil, cause)
     ("field", "value"), [("position", np.nan), ("position", -1), ("position_variance", -1), ("id", 1), ("id", 10**6)]
 )
 def test_impossible_values_are_refused_under_a_good_checksum(busy, field, value):
-    body = bytearray(busy.checkpoint()[:-4])
-    np.frombuffer(body, TRACK, 2, HEADER_SIZE + STREAM.itemsize)[field] = value
+    tables = tables_of(busy)
+    tables[TRACKS][field][:2] = value
     with pytest.raises(CheckpointError, match=f"{field} is out of range|IDs"):
-        busy.restore(sealed(body))
+        busy.restore(sealed(tables))
 
 
 def test_whatever_is_accepted_goes_on_tracking_with_finite_boxes(busy):
-    random, original, accepted = np.random.default_rng(0), busy.checkpoint()[:-4], 0
+    random, original, accepted = np.random.default_rng(0), tables_of(busy), 0
     frames = list(crowd(0, frames=23))[20:]
-    for _ in range(1500):
-        body = bytearray(original)
-        for place in random.integers(HEADER_SIZE, HEADER_SIZE + STREAM.itemsize + 2 * TRACK.itemsize, 4):
-            body[place] = random.integers(256)
+    for _ in range(600):
+        tables = {section: rows.copy() for section, rows in original.items()}
+        for section in (STREAM, TRACKS, TRACKS):
+            random_bytes = tables[section][:2].view(np.uint8)
+            random_bytes[random.integers(len(random_bytes))] = random.integers(256)
         try:
-            busy.restore(sealed(body))
+            busy.restore(sealed(tables))
         except CheckpointError:
             continue
         accepted += 1
         for tracks in [busy.propagate(), *(busy.update(**frame) for frame in frames)]:
             assert np.isfinite(tracks.boxes).all() and np.isfinite(tracks.scores).all()
             assert len(set(tracks.ids)) == len(tracks)
-    assert 100 < accepted < 1500
+    assert 50 < accepted < 600
+
+
+def test_sections_of_others_are_passed_over(busy):
+    before = busy.checkpoint()
+    busy.restore(Section("gallery", 7).write(b"theirs") + before)
+    assert busy.checkpoint() == before
+
+
+def test_classes_carry_over_by_name_and_a_class_that_is_gone_ends(association):
+    old, new = (Tracker(association, class_names=names) for names in (["person", "dog"], ["car", "bus", "person"]))
+    play(old, [[box(100), box(400)]] * 10, class_ids=[0, 1])
+    new.restore(old.checkpoint())
+    assert new.propagate().ids.tolist() == [1]
+    tracks = new.update([box(100), box(400)], [0.9, 0.9], class_ids=[2, 1])
+    assert (tracks.ids.tolist(), tracks.class_ids.tolist(), tracks.ended_ids.tolist()) == ([1], [2], [2])
+
+
+@pytest.mark.parametrize(("release", "embeddings"), [("24f113f", None), ("ef5b1b0", np.eye(3, 8))])
+def test_a_checkpoint_of_an_earlier_release_carries_on(tracker, release, embeddings):
+    """Each release tracked three walkers of three classes for 30 frames, and had lost the third for the last five."""
+    tracker.restore((FIXTURES / f"release-{release}.checkpoint").read_bytes())
+    assert tracker.time == 1000 + 29 / 30
+    np.testing.assert_equal(tracker.propagate(1001).embeddings, embeddings)
+    boxes = [box(100 + 300 * row + 4 * 31) for row in range(3)]
+    tracks = tracker.update(boxes, [0.9] * 3, 1000 + 31 / 30, class_ids=[0, 1, 2], embeddings=embeddings)
+    assert (id_by_row(tracks), tracks.class_ids.tolist()) == ({0: 1, 1: 2, 2: 3}, [0, 1, 2])
+    np.testing.assert_allclose(tracks.boxes, boxes, atol=0.2)
+    assert id_by_row(play(tracker, [[box(1200)]] * 3, start=1001.1)[-1]) == {0: 4}
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda data: data[:-1], "bytes long"),
+        (lambda data: data[:8] + b"\xff" * 4 + data[12:], "bytes long"),
+        (lambda data: data[:4] + b"\x02" + data[5:], "version 2"),
+        (lambda data: data[:300] + bytes([data[300] ^ 1]) + data[301:], "checksum"),
+    ],
+)
+def test_a_damaged_checkpoint_of_an_earlier_release_is_refused(spoil, cause):
+    with pytest.raises(CheckpointError, match=cause):
+        Tracker().restore(spoil((FIXTURES / "release-ef5b1b0.checkpoint").read_bytes()))

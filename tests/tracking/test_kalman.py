@@ -1,23 +1,25 @@
-"""The filter against filterpy, with its matrices derived independently from the continuous model."""
+"""The filter ascorest filterpy, with its matrices derived independently from the continuous model."""
 
 import numpy as np
 import pytest
 
-from motserve.tracking import kalman
-from motserve.tracking.table import AXES, DETECTION, STREAM, TRACK
+from motserve.tracking.motion import kalman
+from motserve.tracking.state.records import AXES, Detection, Stream, Track
 
 filterpy = pytest.importorskip("filterpy.kalman", reason="filterpy is in the test extra")
 common = pytest.importorskip("filterpy.common")
 
 
-def continuous_model(axis, agility):
-    """dx = v dt + wander, dv = -fading v dt + push: the drift matrix, and the noise's root in sizes."""
+def continuous_model(axis, process_noise):
+    """dx = v dt + random_walk, dv = -fading v dt + push: the drift matrix, and the noise's root in sizes."""
     share = kalman.VERTICAL_SHARE if axis == 1 else 1
-    push = (kalman.CENTRE_AGILITY if axis < 2 else kalman.SIZE_AGILITY) * share * agility**0.5
+    push = (kalman.CENTRE_ACCELERATION if axis < 2 else kalman.SIZE_ACCELERATION) * share * process_noise**0.5
     speed = (kalman.CENTRE_SPEED if axis < 2 else kalman.SIZE_SPEED) * share
-    wander = (kalman.CENTRE_WANDER if axis < 2 else kalman.SIZE_WANDER) * (kalman.VERTICAL_WANDER if axis % 2 else 1)
+    random_walk = (kalman.CENTRE_RANDOM_WALK if axis < 2 else kalman.SIZE_RANDOM_WALK) * (
+        kalman.VERTICAL_RANDOM_WALK if axis % 2 else 1
+    )
     fading = max(push**2 / (2 * speed**2), kalman.MIN_FADING)
-    return np.array([[0, 1], [0, -fading]]), np.diag([wander * agility**0.5, push])
+    return np.array([[0, 1], [0, -fading]]), np.diag([random_walk * process_noise**0.5, push])
 
 
 def covariance(track, axis):
@@ -25,12 +27,12 @@ def covariance(track, axis):
     return np.array([[track["position_variance"][axis], cross], [cross, track["velocity_variance"][axis]]])
 
 
-@pytest.mark.parametrize("agility", [0.05, 1.0, 20.0])
-def test_uneven_steps_with_misses_equal_filterpy(agility):
+@pytest.mark.parametrize("process_noise", [0.05, 1.0, 20.0])
+def test_uneven_steps_with_misses_equal_filterpy(process_noise):
     random = np.random.default_rng(0)
-    tracks, stream, detection = np.zeros(1, TRACK), np.zeros(1, STREAM)[0], np.zeros(1, DETECTION)[0]
-    stream["agility"], stream["jitter"] = agility, 1
-    detection["position"], detection["doubt"] = (300, 200, 50, 120), 1
+    tracks, stream, detection = Track.rows(1), Stream.rows(1)[0], Detection.rows(1)[0]
+    stream["process_noise"], stream["measurement_noise"] = process_noise, 1
+    detection["position"], detection["noise_factor"] = (300, 200, 50, 120), 1
     track = tracks[0]
     kalman.start(track, detection, stream)
     oracles = [filterpy.KalmanFilter(2, 1) for _ in range(AXES)]
@@ -44,7 +46,7 @@ def test_uneven_steps_with_misses_equal_filterpy(agility):
         seen = random.random() < 0.7
         kalman.predict(tracks, stream, seconds)
         for axis, oracle in enumerate(oracles):
-            drift, noise = continuous_model(axis, agility)
+            drift, noise = continuous_model(axis, process_noise)
             oracle.F, oracle.Q = common.van_loan_discretization(drift, noise * sizes[axis], seconds)
             oracle.predict()
             if seen:

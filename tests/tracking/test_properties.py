@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from motserve import Tracker, TrackerSettings
 from motserve.tracking import ASSOCIATIONS
-from motserve.tracking.assignment import link_unrivalled, solve
-from motserve.tracking.table import DETECTION, PAIR, TRACK
+from motserve.tracking.matching.assignment import link_unrivalled, solve
+from motserve.tracking.state.records import DETECTION, PAIR, TRACK
 from tests.support.scenes import assert_same, crowd
 
 QUICK = settings(max_examples=100, deadline=None, derandomize=True, database=None)
@@ -59,15 +59,15 @@ def test_the_order_of_detections_changes_only_their_indices(association, seed):
 @pytest.mark.parametrize("seed", range(40))
 def test_the_assignment_is_the_best_of_all(seed):
     random = np.random.default_rng(seed)
-    gains = random.integers(-4, 6, (5, 6)) * (random.random((5, 6)) < 0.5)
-    tracks, detections, pairs = np.zeros(5, TRACK), np.zeros(6, DETECTION), np.zeros(np.count_nonzero(gains), PAIR)
+    scores = random.integers(-4, 6, (5, 6)) * (random.random((5, 6)) < 0.5)
+    tracks, detections, pairs = np.zeros(5, TRACK), np.zeros(6, DETECTION), np.zeros(np.count_nonzero(scores), PAIR)
     tracks["detection"] = detections["track"] = -1
-    (pairs["track"], pairs["detection"]), pairs["gain"] = gains.nonzero(), gains[gains.nonzero()]
+    (pairs["track"], pairs["detection"]), pairs["match_score"] = scores.nonzero(), scores[scores.nonzero()]
     solve(link_unrivalled(pairs, tracks, detections), tracks, detections)
     matches = [(row, column) for row, column in enumerate(tracks["detection"]) if column >= 0]
     assert all(detections["track"][column] == row for row, column in matches)
-    best = max(gains.clip(0)[range(5), columns].sum() for columns in itertools.permutations(range(6), 5))
-    assert sum(gains[match] for match in matches) == best
+    best = max(scores.clip(0)[range(5), columns].sum() for columns in itertools.permutations(range(6), 5))
+    assert sum(scores[match] for match in matches) == best
 
 
 NOTHING_COMPILES_AFTER_WARM_UP = """

@@ -151,7 +151,10 @@ def test_a_chain_of_rivals_too_long_for_one_assignment_is_cut_and_still_matched(
     assert 1980 < len(tracks) <= 2000 and len(set(tracks.detection_indices)) == len(tracks)
 
 
-def test_the_manuals_example_runs():
-    names = {}
-    exec(examples("association.md")[0], names)
-    assert len(names["tracks"]) == 1
+@pytest.mark.parametrize("page", ["../README.md", "association.md"])
+def test_the_manuals_examples_print_what_they_show(page, capsys):
+    chosen = [code for code in examples(page) if "from motserve import Tracker" in code]
+    for code in chosen:
+        exec(code, {})
+    shown = [line.removeprefix("# ") for code in chosen for line in code.splitlines() if line.startswith("# ")]
+    assert shown and capsys.readouterr().out.splitlines() == shown

@@ -6,12 +6,20 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from motserve.tracking.compiler import compiled
-from motserve.tracking.table import DETECTION, NONE, Embeddings, Record, Records, clamp
+from motserve.tracking.settings import Rules
+from motserve.tracking.state.columns import Rows
+from motserve.tracking.state.records import (
+    DETECTION,
+    MAX_COORDINATE,
+    MIN_SIDE,
+    NONE,
+    Detection,
+    Embeddings,
+    clamp,
+)
 
 MAX_DETECTIONS = 5_000
 MAX_EMBEDDING_SIZE = 2_048
-MAX_COORDINATE = 1e6
-MIN_SIDE = 1e-3
 MAX_CLASS_ID = 2**31 - 1
 SCORE_KEY = 1e8
 #: Roots of primes have no simple ratios, so boxes on a regular grid still get distinct keys.
@@ -110,8 +118,8 @@ def read_detections(
     class_ids: np.ndarray,
     visible_shares: np.ndarray,
     groups: np.ndarray,
-    rules: Record,
-) -> tuple[Records, NDArray[np.int64]]:
+    rules: Rules,
+) -> tuple[Rows[Detection], NDArray[np.int64]]:
     """Return the detections that reach the low score, best first, and the rows that were refused."""
     keys = np.full(len(boxes), math.inf)
     rejected = np.empty(len(boxes), np.int64)

@@ -6,9 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from motserve.tracking.appearance import normalise
 from motserve.tracking.compiler import compiled
-from motserve.tracking.table import BASE_WINDOW, NONE, Embeddings, Record, Records, corners
+from motserve.tracking.matching.appearance import normalise
+from motserve.tracking.settings import Rules
+from motserve.tracking.state.columns import Rows
+from motserve.tracking.state.records import (
+    BASE_WINDOW,
+    NONE,
+    Detection,
+    Embeddings,
+    Stream,
+    Track,
+    corners,
+)
 
 Columns = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
@@ -16,9 +26,9 @@ Columns = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.n
 COASTING_DEVIATION = 0.12
 COASTING_SECONDS = 1.0
 COASTING_MARGIN = 0.34  # share of its box that its centre must keep from the border
-COASTING_SURENESS = 0.0
+COASTING_CALIBRATED_SCORE = 0.0
 #: A track that lives on low scores is shown only while its boxes hold steady, as a parked car's do.
-DOUBTFUL_SURENESS = -0.45
+DOUBTFUL_CALIBRATED_SCORE = -0.45
 STEADY_OVERLAP = 0.85
 
 
@@ -57,8 +67,8 @@ class Tracks:
 
 
 @compiled
-def _is_worth_coasting(track: Record, stream: Record) -> bool:
-    if track.unseen_seconds > COASTING_SECONDS or track.sureness < COASTING_SURENESS:
+def _is_worth_coasting(track: Track, stream: Stream) -> bool:
+    if track.unseen_seconds > COASTING_SECONDS or track.calibrated_score < COASTING_CALIBRATED_SCORE:
         return False
     for axis in range(2):
         side = track.position[2 + axis]
@@ -71,7 +81,7 @@ def _is_worth_coasting(track: Record, stream: Record) -> bool:
 
 
 @compiled
-def choose_shown(tracks: Records, stream: Record, rules: Record) -> None:
+def choose_shown(tracks: Rows[Track], stream: Stream, rules: Rules) -> None:
     """Mark the confirmed tracks that were seen, or whose place is still known well."""
     for track in tracks:
         if track.id == 0:
@@ -79,18 +89,20 @@ def choose_shown(tracks: Records, stream: Record, rules: Record) -> None:
         elif track.lost:
             track.shown = rules.coasting and _is_worth_coasting(track, stream)
         else:
-            track.shown = track.sureness > DOUBTFUL_SURENESS or track.overlaps[BASE_WINDOW - 1] >= STEADY_OVERLAP
+            track.shown = (
+                track.calibrated_score > DOUBTFUL_CALIBRATED_SCORE or track.overlaps[BASE_WINDOW - 1] >= STEADY_OVERLAP
+            )
 
 
 @compiled
-def describe(tracks: Records, looks: Embeddings, detections: Records) -> Columns:
+def describe(tracks: Rows[Track], track_embeddings: Embeddings, detections: Rows[Detection]) -> Columns:
     """Return the fields of `Tracks` that have a row for each track to show."""
     count = 0
     for track in tracks:
         count += track.shown > 0
     ids, class_ids, indices = np.empty(count, np.int64), np.empty(count, np.int64), np.empty(count, np.int64)
     boxes, scores, shares = np.empty((count, 4)), np.empty(count), np.empty(count)
-    predicted, embeddings = np.empty(count, np.bool_), np.empty((count, looks.shape[1]), np.float32)
+    predicted, embeddings = np.empty(count, np.bool_), np.empty((count, track_embeddings.shape[1]), np.float32)
     index = 0
     for row, track in enumerate(tracks):
         if not track.shown:
@@ -103,8 +115,8 @@ def describe(tracks: Records, looks: Embeddings, detections: Records) -> Columns
         else:
             detection = detections[track.detection]
             indices[index], scores[index], shares[index] = detection.row, detection.score, detection.visible_share
-        for column in range(looks.shape[1]):
-            embeddings[index, column] = looks[row, column]
+        for column in range(track_embeddings.shape[1]):
+            embeddings[index, column] = track_embeddings[row, column]
         index += 1
     normalise(embeddings)
     return ids, boxes, scores, class_ids, predicted, indices, shares, embeddings

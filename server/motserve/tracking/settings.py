@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from motserve.tracking.compiler import compiled
-from motserve.tracking.table import Record
+from motserve.tracking.state.columns import Record, column
 
 #: What we add to the papers' rules. docs/association.md gives each one's gain.
 ADDITIONS = (
@@ -25,18 +25,28 @@ ADDITIONS = (
 PAPER_HIGH_SCORE = 0.4
 PAPER_BIRTH_SCORE = 0.6
 
-_NUMBERS = (
-    "low_score",
-    "high_score",
-    "birth_score",
-    "max_lost_seconds",
-    "max_recall_seconds",
-    "appearance_weight",
-    "frame_rate",
-)
-RULES = np.dtype(
-    [*((name, "f8") for name in _NUMBERS), *((name, "?") for name in (*ADDITIONS, "paper", "grouped"))], align=True
-)
+
+class Rules(Record):
+    """The settings, as the compiled steps read them. A threshold that follows the stream is NaN."""
+
+    low_score: float = column("f8")
+    high_score: float = column("f8")
+    birth_score: float = column("f8")
+    max_lost_seconds: float = column("f8")
+    max_recall_seconds: float = column("f8")
+    appearance_weight: float = column("f8")
+    frame_rate: float = column("f8")
+    low_scores: bool = column("b1")
+    score_calibration: bool = column("b1")
+    motion_likelihood: bool = column("b1")
+    adaptive_noise: bool = column("b1")
+    occlusion_damping: bool = column("b1")
+    common_motion: bool = column("b1")
+    careful_births: bool = column("b1")
+    instant_births: bool = column("b1")
+    coasting: bool = column("b1")
+    paper: bool = column("b1")
+    grouped: bool = column("b1")
 
 
 @dataclass(frozen=True)
@@ -50,7 +60,7 @@ class TrackerSettings:
         birth_score: The least score that starts a track. Raising it trades late starts for fewer false tracks.
             None is `high_score` if that is set, and otherwise follows the stream.
         max_lost_seconds: How long an unseen track can be found again by its motion. Raising it bridges longer
-            occlusions, and risks passing an ID to a newcomer.
+            occlusions, and risks passing an ID to a new track.
         max_recall_seconds: The same where appearance vouches for it, through embeddings or `compare_pairs`.
         appearance_weight: How much appearance counts against motion; 0 ignores it.
         frame_rate: Frames a second assumed for updates that give no time.
@@ -90,25 +100,24 @@ class TrackerSettings:
             raise ValueError(f"a class may be in only one of class_groups, got {self.class_groups}")
 
 
-def pack_rules(settings: TrackerSettings) -> Record:
-    """Return the settings as a `RULES` record, in which a threshold that follows the stream is NaN."""
-    rules = np.zeros(1, RULES)[0]
-    for name in ADDITIONS:
-        rules[name] = not settings.paper and name not in settings.without
-    for name in _NUMBERS:
-        value = getattr(settings, name)
-        rules[name] = math.nan if value is None else value
+def pack_rules(settings: TrackerSettings) -> Rules:
+    """Return the settings as a record."""
+    rules = Rules.rows(1)[0]
+    for name in Rules.columns():
+        if name in ADDITIONS:
+            rules[name] = not settings.paper and name not in settings.without
+        elif hasattr(settings, name):
+            rules[name] = math.nan if getattr(settings, name) is None else getattr(settings, name)
     if not rules["score_calibration"]:
         for name, score in (("high_score", PAPER_HIGH_SCORE), ("birth_score", PAPER_BIRTH_SCORE)):
             if math.isnan(rules[name]):
                 rules[name] = score
-    rules["paper"] = settings.paper
     rules["grouped"] = len(settings.class_groups) > 0
     return rules
 
 
 @compiled
-def max_unseen_seconds(rules: Record, recalls: bool) -> float:
+def max_unseen_seconds(rules: Rules, recalls: bool) -> float:
     """Return how long a lost track lives: longer where appearance can recall it."""
     return max(rules.max_lost_seconds, rules.max_recall_seconds) if recalls else rules.max_lost_seconds
 

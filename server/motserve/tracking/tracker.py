@@ -1,19 +1,23 @@
 """The public tracker: one stream's state, and a frame's steps in order."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from motserve.tracking import adaptive, appearance, camera, motdt, steps
-from motserve.tracking.checkpoint import read_checkpoint, write_checkpoint
+from motserve.tracking import steps
+from motserve.tracking.checkpoint import Envelope, migrate
+from motserve.tracking.checkpoint.sections import read_state, write_state
 from motserve.tracking.detections import check_input
-from motserve.tracking.frame import ComparePairs, Frame, ScoreBoxes
-from motserve.tracking.noise import FIRST_PACE
+from motserve.tracking.matching import adaptive, motdt
+from motserve.tracking.matching.context import ComparePairs, Context, ScoreBoxes
+from motserve.tracking.motion.warp import check_camera_motion, check_frame_size, warp
 from motserve.tracking.report import Columns, Tracks, describe
-from motserve.tracking.scores import FIRST_TYPICAL_LOGIT
 from motserve.tracking.settings import TrackerSettings, pack_groups, pack_rules
-from motserve.tracking.table import DETECTION, STREAM, TrackTable
+from motserve.tracking.state.lifecycle import renumber_classes
+from motserve.tracking.state.records import DETECTION, Stream
+from motserve.tracking.state.table import TrackTable
 
 ASSOCIATIONS = {"adaptive": adaptive.associate, "motdt": motdt.associate}
 _STILL_CAMERA = np.empty((0, 3))
@@ -26,6 +30,8 @@ class Tracker:
         association: "adaptive" (self-adaptive IoU) or "motdt".
         frame_size: (width, height) in pixels. With it, a track that leaves the picture ends at once.
         settings: Thresholds and ages; the defaults suit most detectors.
+        class_names: The name of each class ID. With them, a checkpoint carries over to a detector that numbers its
+            classes differently.
     """
 
     def __init__(
@@ -33,20 +39,18 @@ class Tracker:
         association: str = "adaptive",
         frame_size: tuple[float, float] | None = None,
         settings: TrackerSettings | None = None,
+        class_names: Sequence[str] = (),
     ) -> None:
         if association not in ASSOCIATIONS:
             raise ValueError(f"association must be one of {', '.join(ASSOCIATIONS)}, got {association!r}")
         self.association = association
         self.settings = settings or TrackerSettings()
+        self.class_names = tuple(class_names)
         self._rules = pack_rules(self.settings)
         self._may_recall = bool(self.settings.appearance_weight > 0 and not self.settings.paper)
         self._groups = pack_groups(self.settings)
         self._table = TrackTable()
-        self._stream = np.zeros(1, STREAM)[0]
-        self._stream["typical_logit"] = FIRST_TYPICAL_LOGIT
-        self._stream["agility"] = self._stream["jitter"] = 1.0
-        self._stream["pace"] = FIRST_PACE**2
-        self._forget_distances()
+        self._stream = Stream.rows(1)[0]
         self._frame_size: tuple[float, ...] = ()
         if frame_size is not None:
             self._resize(frame_size)
@@ -92,22 +96,24 @@ class Tracker:
         table, stream, rules = self._table, self._stream, self._rules
         given = check_input(boxes, scores, class_ids, visible_shares, embeddings)
         views = given[-1]
-        embedding_size, known_size = views.shape[1], table.looks.shape[1]
+        embedding_size, known_size = views.shape[1], table.embeddings.shape[1]
         if embedding_size and known_size and embedding_size != known_size:
             raise ValueError(f"this stream's embeddings have {known_size} values each, got {embedding_size}")
         seconds, affine = self._take_camera(time, frame_size, camera_motion)
         table.reserve(len(given[0]), embedding_size)
-        tracks, looks = table.tracks[: table.count], table.looks
+        tracks, track_embeddings = table.live, table.embeddings
         compares = compare_pairs is not None and self.association == "adaptive"
-        recalls = self._may_recall and (looks.shape[1] > 0 or compares)
+        recalls = self._may_recall and (track_embeddings.shape[1] > 0 or compares)
 
         detections, pairs, rejected = steps.open_frame(
             tracks, stream, rules, self._groups, seconds, affine, recalls, *given
         )
-        frame = Frame(tracks, detections, pairs, looks, views, stream, rules, recalls, score_boxes, compare_pairs)
-        settled = ASSOCIATIONS[self.association](frame)
+        context = Context(
+            tracks, detections, pairs, track_embeddings, views, stream, rules, recalls, score_boxes, compare_pairs
+        )
+        settled = ASSOCIATIONS[self.association](context)
         table.count, ended_ids, columns = steps.close_frame(
-            table.tracks, looks, table.count, stream, rules, recalls, detections, pairs, views
+            table.tracks, track_embeddings, table.count, stream, rules, recalls, detections, pairs, views
         )
         return _as_tracks(columns, ended_ids, rejected, settled)
 
@@ -119,37 +125,40 @@ class Tracker:
         camera_motion: ArrayLike | None = None,
     ) -> Tracks:
         """Take a frame on which no detector ran: the last update's tracks move on as predicted, and none is lost."""
-        tracks = self._table.tracks[: self._table.count]
+        tracks = self._table.live
         steps.advance(tracks, self._stream, self._rules, *self._take_camera(time, frame_size, camera_motion))
-        columns = describe(tracks, self._table.looks, np.empty(0, DETECTION))
+        columns = describe(tracks, self._table.embeddings, np.empty(0, DETECTION))
         return _as_tracks(columns, np.empty(0, np.int64), np.empty(0, np.int64), 0)
 
     def checkpoint(self) -> bytes:
         """Return the whole state, about 0.5 kB a track with 64-value embeddings. The settings are not part of it."""
-        return write_checkpoint(self._stream, self._table)
+        return write_state(self._stream, self._table, self.class_names)
 
     def restore(self, data: bytes, keep_appearance: bool = True) -> None:
-        """Carry on from a checkpoint, exactly as its tracker would have.
+        """Carry on from a checkpoint of this or any earlier release, exactly as its tracker would have.
 
         Pass `keep_appearance=False` if the embeddings now come from other weights: IDs and motion still carry on.
+        If both trackers have `class_names`, each track keeps its class by name, and ends if that class is gone.
 
         Raises:
-            CheckpointError: The data is damaged, of another version or out of range.
+            CheckpointError: The data is damaged, out of range or from a later release.
         """
-        self._stream, self._table = read_checkpoint(data, keep_appearance)
-        self._frame_size = tuple(self._stream["frame_size"].tolist())
+        stream, table, class_names = read_state(Envelope(migrate(data)))
         if not keep_appearance:
-            self._forget_distances()
-
-    def _forget_distances(self) -> None:
-        self._stream["same_distance"] = appearance.FIRST_SAME_DISTANCE
-        self._stream["other_distance"] = appearance.FIRST_OTHER_DISTANCE
+            table = TrackTable(table.tracks)
+            table.tracks["has_embedding"] = False
+            for name in ("same_distance", "other_distance"):
+                stream[name] = Stream.columns()[name].default
+        if self.class_names:
+            renumber_classes(table.live, class_names, self.class_names, self._groups)
+        self._stream, self._table = stream, table
+        self._frame_size = tuple(stream["frame_size"].tolist())
 
     def _resize(self, frame_size: tuple[float, float]) -> None:
-        new_size, (width, height) = camera.check_frame_size(frame_size), self._stream["frame_size"].tolist()
+        new_size, (width, height) = check_frame_size(frame_size), self._stream["frame_size"].tolist()
         if width and height:
             stretch = np.array([[new_size[0] / width, 0, 0], [0, new_size[1] / height, 0]])
-            camera.warp(self._table.tracks[: self._table.count], stretch)
+            warp(self._table.live, stretch)
         self._stream["frame_size"] = self._frame_size = new_size
 
     def _take_camera(
@@ -158,7 +167,7 @@ class Tracker:
         """Take on the frame's size, and return its time and the camera's motion as `steps.advance` wants them."""
         if time is not None and not math.isfinite(time):
             raise ValueError(f"time must be finite, got {time}")
-        affine = _STILL_CAMERA if camera_motion is None else camera.check_camera_motion(camera_motion)
+        affine = _STILL_CAMERA if camera_motion is None else check_camera_motion(camera_motion)
         if frame_size is not None and tuple(frame_size) != self._frame_size:
             self._resize(frame_size)
         return math.nan if time is None else float(time), affine

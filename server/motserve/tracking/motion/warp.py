@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from motserve.tracking.compiler import compiled
-from motserve.tracking.detections import MAX_COORDINATE, MIN_SIDE
-from motserve.tracking.table import AXES, Records
+from motserve.tracking.state.columns import Rows
+from motserve.tracking.state.records import AXES, MAX_COORDINATE, MIN_SIDE, Track
 
 MAX_ZOOM = 100.0
 
@@ -30,7 +30,7 @@ def check_frame_size(frame_size: tuple[float, float]) -> tuple[float, float]:
 
 
 @compiled
-def warp(tracks: Records, affine: np.ndarray) -> None:
+def warp(tracks: Rows[Track], affine: np.ndarray) -> None:
     """Carry every track through a 2×3 affine map. Boxes stay upright, so a roll moves them but keeps their size."""
     zoom = (math.hypot(affine[0, 0], affine[1, 0]), math.hypot(affine[0, 1], affine[1, 1]))
     for track in tracks:

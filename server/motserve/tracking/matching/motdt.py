@@ -8,26 +8,27 @@ import math
 
 import numpy as np
 
-from motserve.tracking.appearance import cosine_distance, settle_recalls, weigh_embeddings
-from motserve.tracking.assignment import is_open, link_unrivalled, solve
 from motserve.tracking.compiler import compiled
 from motserve.tracking.detections import one_each
-from motserve.tracking.frame import Frame, ScoreBoxes
-from motserve.tracking.settings import PAPER_HIGH_SCORE
-from motserve.tracking.table import NONE, Embeddings, Record, Records, corners
+from motserve.tracking.matching.appearance import cosine_distance, settle_recalls, weigh_embeddings
+from motserve.tracking.matching.assignment import is_open, link_unrivalled, solve
+from motserve.tracking.matching.context import Context, ScoreBoxes
+from motserve.tracking.settings import PAPER_HIGH_SCORE, Rules
+from motserve.tracking.state.columns import Rows
+from motserve.tracking.state.records import NONE, PAIR, Detection, Embeddings, Pair, Track, corners
 
 TRACKED, LOST, BY_OVERLAP, UNCONFIRMED = 1, 2, 3, 4
 MAHALANOBIS_GATE = 9.4877  # chi-squared, 4 degrees of freedom, 95%
 PAPER_APPEARANCE_LIMIT = 0.205  # 0.64 Euclidean, as a cosine distance
 CONFIDENCE_DECAY = 0.05
-#: Ours: stages 1 and 2 make only matches of this gain, so that a doubtful one can't rob a lost track of a sure one.
-FIRM_GAIN = 5.0
+#: Ours: stages 1 and 2 make only matches of this score, so that a weak one can't rob a lost track of a strong one.
+FIRM_MATCH_SCORE = 5.0
 MIN_RUN = 3
 NMS_OVERLAP = 0.3
 
 
 @compiled
-def tracklet_confidence(track: Record) -> float:
+def tracklet_confidence(track: Track) -> float:
     """Return how far a track's prediction can be trusted: less with every frame since its last detection."""
     if track.id == 0 or track.lost or track.run < MIN_RUN:
         return 0.0
@@ -35,7 +36,7 @@ def tracklet_confidence(track: Record) -> float:
 
 
 @compiled
-def predicted_candidates(tracks: Records) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def predicted_candidates(tracks: Rows[Track]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the rows, predicted boxes and classes of the unmatched tracks whose prediction could be a candidate."""
     rows = np.empty(len(tracks), np.int64)
     boxes = np.empty((len(tracks), 4))
@@ -51,7 +52,7 @@ def predicted_candidates(tracks: Records) -> tuple[np.ndarray, np.ndarray, np.nd
 
 @compiled
 def select_predictions(
-    rows: np.ndarray, scores: np.ndarray, pairs: Records, tracks: Records, detections: Records
+    rows: np.ndarray, scores: np.ndarray, pairs: Rows[Pair], tracks: Rows[Track], detections: Rows[Detection]
 ) -> None:
     """Support each prediction that scores well enough, unless a matched detection covers it and so explains that."""
     for index, row in enumerate(rows):
@@ -65,16 +66,16 @@ def select_predictions(
 
 
 @compiled
-def _takes_part(stage: int, track: Record, detection: Record, rules: Record) -> bool:
+def _takes_part(stage: int, track: Track, detection: Detection, rules: Rules) -> bool:
     if stage == UNCONFIRMED or track.id == 0:
         return stage == UNCONFIRMED and track.id == 0
     if stage == BY_OVERLAP:
         return not track.lost or rules.motion_likelihood
-    return detection.sureness >= 0 and bool(track.lost) == (stage == LOST)
+    return detection.calibrated_score >= 0 and bool(track.lost) == (stage == LOST)
 
 
 @compiled
-def _count_matches(tracks: Records) -> int:
+def _count_matches(tracks: Rows[Track]) -> int:
     count = 0
     for track in tracks:
         count += track.detection != NONE
@@ -84,15 +85,15 @@ def _count_matches(tracks: Records) -> int:
 @compiled
 def begin_stage(
     stage: int,
-    pairs: Records,
-    tracks: Records,
-    detections: Records,
-    looks: Embeddings,
+    pairs: Rows[Pair],
+    tracks: Rows[Track],
+    detections: Rows[Detection],
+    track_embeddings: Embeddings,
     embeddings: Embeddings,
-    rules: Record,
-) -> tuple[int, Records]:
+    rules: Rules,
+) -> tuple[int, Rows[Pair]]:
     """Make a stage's unrivalled matches. Return the matches so far, and the stage's pairs that need the solver."""
-    chosen = np.empty_like(pairs)
+    chosen = np.empty(len(pairs), PAIR)
     count = 0
     for pair in pairs:
         detection = detections[pair.detection]
@@ -100,40 +101,44 @@ def begin_stage(
             continue
         chosen[count] = pair
         if stage <= LOST and rules.paper and embeddings.size > 0:
-            distance = cosine_distance(looks, pair.track, embeddings, detection.row)
-            chosen[count].gain = PAPER_APPEARANCE_LIMIT - distance if pair.distance <= MAHALANOBIS_GATE else 0.0
+            distance = cosine_distance(track_embeddings, pair.track, embeddings, detection.row)
+            chosen[count].match_score = PAPER_APPEARANCE_LIMIT - distance if pair.distance <= MAHALANOBIS_GATE else 0.0
         elif stage <= LOST and rules.motion_likelihood:
-            chosen[count].gain -= FIRM_GAIN
+            chosen[count].match_score -= FIRM_MATCH_SCORE
         count += 1
     return _count_matches(tracks), link_unrivalled(chosen[:count], tracks, detections)
 
 
-def _run_stage(stage: int, frame: Frame) -> int:
+def _run_stage(stage: int, context: Context) -> int:
     """Run one stage's linear assignment, and return how many matches the earlier stages made."""
-    tracks, detections = frame.tracks, frame.detections
-    earlier, rivals = begin_stage(stage, frame.pairs, tracks, detections, frame.looks, frame.embeddings, frame.rules)
+    tracks, detections = context.tracks, context.detections
+    earlier, rivals = begin_stage(
+        stage, context.pairs, tracks, detections, context.track_embeddings, context.embeddings, context.rules
+    )
     solve(rivals, tracks, detections)
     return earlier
 
 
-def _score_predictions(frame: Frame, score_boxes: ScoreBoxes) -> None:
-    rows, boxes, class_ids = predicted_candidates(frame.tracks)
+def _score_predictions(context: Context, score_boxes: ScoreBoxes) -> None:
+    rows, boxes, class_ids = predicted_candidates(context.tracks)
     if len(rows):
         scores = one_each("score_boxes' result", score_boxes(boxes, class_ids), len(rows))
-        select_predictions(rows, scores, frame.pairs, frame.tracks, frame.detections)
+        select_predictions(rows, scores, context.pairs, context.tracks, context.detections)
 
 
-def associate(frame: Frame) -> int:
+def associate(context: Context) -> int:
     """Link tracks with detections, and return how many pairs stage 1 settled."""
-    pairs, tracks, rules = frame.pairs, frame.tracks, frame.rules
-    if frame.recalls:
-        if frame.embeddings.size:
-            weigh_embeddings(pairs, tracks, frame.detections, frame.looks, frame.embeddings, frame.stream, rules)
+    pairs, tracks, rules = context.pairs, context.tracks, context.rules
+    if context.recalls:
+        if context.embeddings.size:
+            weigh_embeddings(
+                pairs, tracks, context.detections, context.track_embeddings, context.embeddings, context.stream, rules
+            )
         settle_recalls(pairs, tracks, rules)
-    _run_stage(TRACKED, frame)  # Stage 1: tracked targets, by appearance within the motion gate.
-    settled = _run_stage(LOST, frame)  # Stage 2: lost targets, likewise.
-    _run_stage(BY_OVERLAP, frame)  # Stage 3: the rest of stage 1, with the remaining detections by overlap,
-    if frame.score_boxes is not None:  # and failing that with their own predictions.
-        _score_predictions(frame, frame.score_boxes)
-    _run_stage(UNCONFIRMED, frame)  # Stage 4: last frame's newcomers.
+    _run_stage(TRACKED, context)  # Stage 1: tracked targets, by appearance within the motion gate.
+    settled = _run_stage(LOST, context)  # Stage 2: lost targets, likewise.
+    _run_stage(BY_OVERLAP, context)  # Stage 3: the rest of stage 1, with the remaining detections by overlap,
+    if context.score_boxes is not None:  # and failing that with their own predictions.
+        _score_predictions(context, context.score_boxes)
+    _run_stage(UNCONFIRMED, context)  # Stage 4: last frame's new tracks.
     return settled

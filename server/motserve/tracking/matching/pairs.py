@@ -5,41 +5,42 @@ import math
 import numpy as np
 
 from motserve.tracking.compiler import compiled
-from motserve.tracking.gains import PAPER_MIN_OVERLAP, recall_gain, weigh
-from motserve.tracking.grid import Grid, build_grid, cell_along
-from motserve.tracking.settings import max_unseen_seconds
-from motserve.tracking.table import PAIR, Record, Records
+from motserve.tracking.matching.grid import Grid, build_grid, cell_along
+from motserve.tracking.matching.match_score import PAPER_MIN_OVERLAP, recall_score, weigh
+from motserve.tracking.settings import Rules, max_unseen_seconds
+from motserve.tracking.state.columns import Rows
+from motserve.tracking.state.records import PAIR, Detection, Pair, Stream, Track
 
 MAX_PAIRS_PER_TRACK = 8
 MAX_WEIGHED_PER_TRACK = 300  # or thousands of boxes piled on one spot would cost quadratic time
 REACH_DEVIATIONS = 2.5
-#: Pairs down to this gain are kept, for appearance may yet speak for them.
-HOPELESS_GAIN = -6.0
+#: Pairs down to this match score are kept, for appearance may yet speak for them.
+HOPELESS_MATCH_SCORE = -6.0
 RECALL_SPEED = 0.5  # widths a second that a lost object may stray
 CLASS_FLIP_OVERLAP = 0.6
 
 
 @compiled
-def _may_flip_class(pair: Record, track: Record, detection: Record, rules: Record) -> bool:
+def _may_flip_class(pair: Pair, track: Track, detection: Detection, rules: Rules) -> bool:
     related = track.group == detection.group or not rules.grouped
     return related and track.misses == 0 and pair.overlap >= CLASS_FLIP_OVERLAP
 
 
 @compiled
-def _keep_best(pairs: Records, first: int, newest: int) -> int:
+def _keep_best(pairs: Rows[Pair], first: int, newest: int) -> int:
     """Return the new end of one track's pairs, after the newest has joined them or replaced the worst."""
     if newest - first < MAX_PAIRS_PER_TRACK:
         return newest + 1
     worst = newest
     for index in range(first, newest):
-        if pairs[index].gain < pairs[worst].gain:
+        if pairs[index].match_score < pairs[worst].match_score:
             worst = index
     pairs[worst] = pairs[newest]
     return newest
 
 
 @compiled
-def _drop_needless_flips(pairs: Records, tracks: Records, detections: Records) -> Records:
+def _drop_needless_flips(pairs: Rows[Pair], tracks: Rows[Track], detections: Rows[Detection]) -> Rows[Pair]:
     """Drop each pair of unlike classes whose track or detection overlaps a candidate of its own class."""
     track_served = np.zeros(len(tracks), np.bool_)
     detection_served = np.zeros(len(detections), np.bool_)
@@ -56,7 +57,7 @@ def _drop_needless_flips(pairs: Records, tracks: Records, detections: Records) -
 
 
 @compiled
-def _reach(track: Record, axis: int, recalls: bool) -> float:
+def _reach(track: Track, axis: int, recalls: bool) -> float:
     """Return how far from a track's predicted centre its detection's centre may lie."""
     side = track.position[2 + axis]
     reach = side / 2 + REACH_DEVIATIONS * math.sqrt(track.position_variance[axis])
@@ -68,14 +69,14 @@ def _reach(track: Record, axis: int, recalls: bool) -> float:
 
 @compiled
 def _list_pairs(
-    pairs: Records,
+    pairs: Rows[Pair],
     first: int,
     row: int,
-    track: Record,
-    detections: Records,
+    track: Track,
+    detections: Rows[Detection],
     grid: Grid,
-    stream: Record,
-    rules: Record,
+    stream: Stream,
+    rules: Rules,
     recalls: bool,
 ) -> int:
     """Write one track's pairs from `first` on, and return where they end."""
@@ -89,7 +90,7 @@ def _list_pairs(
         for member in range(grid.starts[cell + first_column], grid.starts[cell + last_column + 1]):
             detection = detections[grid.members[member]]
             remoteness = max(abs(detection.position[0] - x) / across, abs(detection.position[1] - y) / down)
-            if remoteness > 1 or (detection.sureness < 0 and not rules.low_scores):
+            if remoteness > 1 or (detection.calibrated_score < 0 and not rules.low_scores):
                 continue
             if weighed == MAX_WEIGHED_PER_TRACK:
                 return end
@@ -98,15 +99,17 @@ def _list_pairs(
             pair.track, pair.detection = row, grid.members[member]
             weigh(pair, track, detection, stream, rules)
             if recalls and track.lost:
-                pair.gain = max(pair.gain, recall_gain(track, detection, remoteness))
+                pair.match_score = max(pair.match_score, recall_score(track, detection, remoteness))
             alike = track.class_id == detection.class_id
-            if pair.gain > HOPELESS_GAIN and (alike or _may_flip_class(pair, track, detection, rules)):
+            if pair.match_score > HOPELESS_MATCH_SCORE and (alike or _may_flip_class(pair, track, detection, rules)):
                 end = _keep_best(pairs, first, end)
     return end
 
 
 @compiled
-def find_pairs(tracks: Records, detections: Records, stream: Record, rules: Record, recalls: bool) -> Records:
+def find_pairs(
+    tracks: Rows[Track], detections: Rows[Detection], stream: Stream, rules: Rules, recalls: bool
+) -> Rows[Pair]:
     """Return the plausible pairs, in the tracks' order."""
     pairs = np.empty(len(tracks) * MAX_PAIRS_PER_TRACK + 1, PAIR)
     if len(detections) == 0:

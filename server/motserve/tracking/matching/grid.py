@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from motserve.tracking.compiler import compiled
-from motserve.tracking.table import Records
+from motserve.tracking.state.columns import Rows
+from motserve.tracking.state.records import Detection
 
 
 class Grid(NamedTuple):
@@ -29,7 +30,7 @@ def cell_along(offset: float, cell_size: float, cells: int) -> int:
 
 
 @compiled
-def build_grid(detections: Records) -> Grid:
+def build_grid(detections: Rows[Detection]) -> Grid:
     """Return a grid of about one cell a detection, filled by a counting sort. There must be a detection."""
     count = len(detections)
     left = top = math.inf

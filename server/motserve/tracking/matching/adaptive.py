@@ -8,23 +8,25 @@ import math
 
 import numpy as np
 
-from motserve.tracking.appearance import settle_recalls, weigh_embeddings, weigh_similarities
-from motserve.tracking.assignment import best_rivals, gains_of, link, link_unrivalled, open_pairs, solve
 from motserve.tracking.compiler import compiled
 from motserve.tracking.detections import one_each
-from motserve.tracking.frame import ComparePairs, Frame
-from motserve.tracking.pairs import HOPELESS_GAIN
-from motserve.tracking.table import BASE_WINDOW, Record, Records
+from motserve.tracking.matching.appearance import settle_recalls, weigh_embeddings, weigh_similarities
+from motserve.tracking.matching.assignment import best_rivals, link, link_unrivalled, match_scores_of, open_pairs, solve
+from motserve.tracking.matching.context import ComparePairs, Context
+from motserve.tracking.matching.pairs import HOPELESS_MATCH_SCORE
+from motserve.tracking.settings import Rules
+from motserve.tracking.state.columns import Rows
+from motserve.tracking.state.records import BASE_WINDOW, Detection, Pair, Track
 
 MIN_OVERLAP = 0.4
 EASY_MATCH = 0.85
-#: Fine-Match is not asked about a pair that leads its rivals by this gain, or whose embeddings are this sure.
+#: Fine-Match is not asked about a pair that leads its rivals by this match score, or whose embeddings are this clear.
 DECISIVE_LEAD = 3.0
-DECISIVE_VERDICT = 0.3
+DECISIVE_SIMILARITY = 0.3
 
 
 @compiled
-def base_overlap(track: Record) -> float:
+def base_overlap(track: Track) -> float:
     """Return the mean of a track's last matched IoUs: the one to expect of its next."""
     total = 0.0
     for slot in range(BASE_WINDOW):
@@ -33,22 +35,24 @@ def base_overlap(track: Record) -> float:
 
 
 @compiled
-def link_easy_pairs(pairs: Records, tracks: Records, detections: Records, rules: Record, compares: bool) -> int:
+def link_easy_pairs(
+    pairs: Rows[Pair], tracks: Rows[Track], detections: Rows[Detection], rules: Rules, compares: bool
+) -> int:
     """Stage 1: make each pair that alone in its row and column matches as well as usual. Return how many."""
     degrees = np.zeros(len(pairs))
     for index, pair in enumerate(pairs):
         track = tracks[pair.track]
-        # A newcomer has no base IoU until its confirming match seeds it.
+        # A new track has no base IoU until its confirming match seeds it.
         if pair.overlap >= MIN_OVERLAP and track.id > 0 and track.unseen_seconds <= rules.max_lost_seconds:
             degrees[index] = pair.overlap / base_overlap(track)
     rival_degrees = best_rivals(pairs, degrees, len(tracks), len(detections))
-    rival_gains = best_rivals(pairs, gains_of(pairs), len(tracks), len(detections))
+    rival_scores = best_rivals(pairs, match_scores_of(pairs), len(tracks), len(detections))
     settled = 0
     for index, pair in enumerate(pairs):
         easy = degrees[index] >= EASY_MATCH > max(rival_degrees[index, 0], rival_degrees[index, 1])
         # Ours: a pair is not easy if the fuller evidence leaves room for its rivals,
         # or if it returns from out of sight and Fine-Match can have a look.
-        clear = pair.gain > rival_gains[index, 0] + rival_gains[index, 1]
+        clear = pair.match_score > rival_scores[index, 0] + rival_scores[index, 1]
         if easy and (rules.paper or (clear and not (compares and tracks[pair.track].lost))):
             link(pair, tracks, detections)
             settled += 1
@@ -56,45 +60,49 @@ def link_easy_pairs(pairs: Records, tracks: Records, detections: Records, rules:
 
 
 @compiled
-def doubtful_pairs(hard: Records, tracks: Records, detections: Records) -> np.ndarray:
-    """Return which hard pairs are worth a network's time: a named track and a sure detection, both still in doubt."""
+def doubtful_pairs(hard: Rows[Pair], tracks: Rows[Track], detections: Rows[Detection]) -> np.ndarray:
+    """Return which hard pairs are worth a network's time: a confirmed track and a confident detection, in doubt."""
     worthy = np.zeros(len(hard), np.bool_)
-    heights = np.zeros(len(hard))  # Gains counted from the hopeless, since `best_rivals` takes 0 for "none".
+    heights = np.zeros(len(hard))  # Scores counted from the hopeless, since `best_rivals` takes 0 for "none".
     for index, pair in enumerate(hard):
-        worthy[index] = tracks[pair.track].id > 0 and detections[pair.detection].sureness >= 0
-        heights[index] = worthy[index] * (pair.gain - HOPELESS_GAIN)
+        worthy[index] = tracks[pair.track].id > 0 and detections[pair.detection].calibrated_score >= 0
+        heights[index] = worthy[index] * (pair.match_score - HOPELESS_MATCH_SCORE)
     rivals = best_rivals(hard, heights, len(tracks), len(detections))
     decided_tracks, decided_detections = np.zeros(len(tracks), np.bool_), np.zeros(len(detections), np.bool_)
     for index, pair in enumerate(hard):
-        lead = pair.gain - HOPELESS_GAIN - max(rivals[index, 0], rivals[index, 1])
-        if pair.gain > 0 and lead > DECISIVE_LEAD and not tracks[pair.track].lost:
+        lead = pair.match_score - HOPELESS_MATCH_SCORE - max(rivals[index, 0], rivals[index, 1])
+        if pair.match_score > 0 and lead > DECISIVE_LEAD and not tracks[pair.track].lost:
             decided_tracks[pair.track] = decided_detections[pair.detection] = True
     for index, pair in enumerate(hard):
-        if decided_tracks[pair.track] or decided_detections[pair.detection] or abs(pair.verdict) >= DECISIVE_VERDICT:
+        if (
+            decided_tracks[pair.track]
+            or decided_detections[pair.detection]
+            or abs(pair.similarity) >= DECISIVE_SIMILARITY
+        ):
             worthy[index] = False
     return worthy
 
 
-def _fine_match(hard: Records, frame: Frame, compare_pairs: ComparePairs) -> None:
+def _fine_match(hard: Rows[Pair], context: Context, compare_pairs: ComparePairs) -> None:
     """Stage 2: have the doubtful pairs compared, in one call."""
-    tracks, detections = frame.tracks, frame.detections
+    tracks, detections = context.tracks, context.detections
     (chosen,) = doubtful_pairs(hard, tracks, detections).nonzero()
     if len(chosen):
         track_ids, rows = tracks["id"][hard["track"][chosen]], detections["row"][hard["detection"][chosen]]
         similarities = one_each("compare_pairs' result", compare_pairs(track_ids, rows.astype(np.int64)), len(chosen))
-        weigh_similarities(hard, chosen, similarities, detections, frame.rules)
+        weigh_similarities(hard, chosen, similarities, detections, context.rules)
 
 
-def associate(frame: Frame) -> int:
+def associate(context: Context) -> int:
     """Link tracks with detections, and return how many pairs stage 1 settled."""
-    pairs, tracks, detections, rules = frame.pairs, frame.tracks, frame.detections, frame.rules
-    if frame.embeddings.size:
-        weigh_embeddings(pairs, tracks, detections, frame.looks, frame.embeddings, frame.stream, rules)
-    settled = link_easy_pairs(pairs, tracks, detections, rules, frame.compare_pairs is not None)
-    if frame.compare_pairs is not None:
+    pairs, tracks, detections, rules = context.pairs, context.tracks, context.detections, context.rules
+    if context.embeddings.size:
+        weigh_embeddings(pairs, tracks, detections, context.track_embeddings, context.embeddings, context.stream, rules)
+    settled = link_easy_pairs(pairs, tracks, detections, rules, context.compare_pairs is not None)
+    if context.compare_pairs is not None:
         pairs = open_pairs(pairs, tracks, detections, -math.inf)
-        _fine_match(pairs, frame, frame.compare_pairs)
-    if frame.recalls:
+        _fine_match(pairs, context, context.compare_pairs)
+    if context.recalls:
         settle_recalls(pairs, tracks, rules)
     solve(link_unrivalled(pairs, tracks, detections), tracks, detections)
     return settled

@@ -1,21 +1,22 @@
-"""Weighs a track against a detection, by motion and score. The result is the pair's gain."""
+"""Weighs a track against a detection, by motion and score. The result is the pair's match score."""
 
 import math
 
 from motserve.tracking.compiler import compiled
-from motserve.tracking.kalman import measurement_variance, size_along
-from motserve.tracking.table import AXES, Record, corners
+from motserve.tracking.motion.kalman import measurement_variance, size_along
+from motserve.tracking.settings import Rules
+from motserve.tracking.state.records import AXES, Detection, Pair, Stream, Track, corners
 from motserve_kernels.boxes import area, intersection, iou
 
 PAPER_MIN_OVERLAP = 0.3
-#: The gain is, loosely, a log-likelihood ratio of "the same object" against "another", with these terms.
+#: The match score is, loosely, a log-likelihood ratio of "the same object" against "another", with these terms.
 MATCH_BIAS = -4.3
 TAIL_DEGREES = 4.0  # of Student's t: detectors' errors have heavy tails
 MISFIT_WEIGHT = 0.9
 SPREAD_WEIGHT = 0.3
 OVERLAP_WEIGHT = 5.6
-SURENESS_WEIGHT = 2.7
-SURENESS_CHANGE_WEIGHT = 1.0
+CALIBRATED_SCORE_WEIGHT = 2.7
+CALIBRATED_SCORE_CHANGE_WEIGHT = 1.0
 LOST_PENALTY = 0.7
 MATURITY_WEIGHT = 3.0
 MATURE_HITS = 10
@@ -26,17 +27,17 @@ SURE_OVERLAP = 0.45
 #: So may it take a box that lies this far inside its own, and has at most this share of its area.
 PART_INSIDE = 0.85
 PART_AREA = 0.6
-#: And a confirmed track, seen lately, may take a sure detection at this overlap.
+#: And a confirmed track, seen lately, may take a confident detection at this overlap.
 RETURN_OVERLAP = 0.25
 RETURN_SECONDS = 1.0
-LAST_RESORT_GAIN = 0.01
-#: Where appearance is at hand, a lost track's gain starts no lower than this, so that a clear likeness can outweigh it.
-RECALL_GAIN = -2.5
+LAST_RESORT_MATCH_SCORE = 0.01
+#: Where appearance is at hand, a lost track's match score starts no lower than this, which appearance can outweigh.
+RECALL_MATCH_SCORE = -2.5
 RECALL_GROWTH_WEIGHT = 4.0
 
 
 @compiled
-def _level_mismatch(track: Record, detection: Record) -> float:
+def _level_mismatch(track: Track, detection: Detection) -> float:
     """Return 1 less the IoU of two boxes' vertical spans, which tell distance from the camera.
 
     The track's span may first slide as far as its own place is in doubt.
@@ -49,9 +50,9 @@ def _level_mismatch(track: Record, detection: Record) -> float:
 
 
 @compiled
-def _is_part(track: Record, detection: Record) -> bool:
-    """Return whether a sure detection is a small part of a track's box: all that still shows of it."""
-    if track.id == 0 or track.lost or detection.sureness < 0:
+def _is_part(track: Track, detection: Detection) -> bool:
+    """Return whether a confident detection is a small part of a track's box: all that still shows of it."""
+    if track.id == 0 or track.lost or detection.calibrated_score < 0:
         return False
     predicted, detected = corners(track), corners(detection)
     size = area(detected)
@@ -59,46 +60,50 @@ def _is_part(track: Record, detection: Record) -> bool:
 
 
 @compiled
-def _is_last_resort(pair: Record, track: Record, detection: Record) -> bool:
-    if track.id > 0 and track.unseen_seconds <= RETURN_SECONDS and detection.sureness >= 0:
+def _is_last_resort(pair: Pair, track: Track, detection: Detection) -> bool:
+    if track.id > 0 and track.unseen_seconds <= RETURN_SECONDS and detection.calibrated_score >= 0:
         return pair.overlap >= RETURN_OVERLAP
     return pair.overlap >= SURE_OVERLAP and not track.lost
 
 
 @compiled
-def weigh(pair: Record, track: Record, detection: Record, stream: Record, rules: Record) -> None:
-    """Fill in a pair's overlap, distance and gain."""
+def weigh(pair: Pair, track: Track, detection: Detection, stream: Stream, rules: Rules) -> None:
+    """Fill in a pair's overlap, distance and match score."""
     pair.overlap = iou(corners(track), corners(detection))
-    pair.distance = pair.verdict = 0.0
+    pair.distance = pair.similarity = 0.0
     pair.partial = False
     misfit = spread = 1.0
     for axis in range(AXES):
-        variance = track.position_variance[axis] + measurement_variance(track, stream, axis) * detection.doubt
+        variance = track.position_variance[axis] + measurement_variance(track, stream, axis) * detection.noise_factor
         squared = (detection.position[axis] - track.position[axis]) ** 2 / variance
         pair.distance += squared
         misfit *= 1.0 + squared / TAIL_DEGREES
         spread *= variance / size_along(track, axis) ** 2
     if not rules.motion_likelihood:
-        pair.gain = pair.overlap - PAPER_MIN_OVERLAP
+        pair.match_score = pair.overlap - PAPER_MIN_OVERLAP
         return
-    pair.gain = (
+    pair.match_score = (
         MATCH_BIAS
         - MISFIT_WEIGHT * math.log(misfit)
         - SPREAD_WEIGHT * math.log(spread)
         + OVERLAP_WEIGHT * pair.overlap
-        + SURENESS_WEIGHT * detection.sureness
-        - SURENESS_CHANGE_WEIGHT * abs(detection.sureness - track.sureness)
+        + CALIBRATED_SCORE_WEIGHT * detection.calibrated_score
+        - CALIBRATED_SCORE_CHANGE_WEIGHT * abs(detection.calibrated_score - track.calibrated_score)
         - LOST_PENALTY * track.lost
         + MATURITY_WEIGHT * min(track.hits / MATURE_HITS, 1.0)
         - LEVEL_WEIGHT * _level_mismatch(track, detection)
     )
     pair.partial = rules.occlusion_damping and _is_part(track, detection)
     if pair.partial or _is_last_resort(pair, track, detection):
-        pair.gain = max(pair.gain, LAST_RESORT_GAIN * pair.overlap)
+        pair.match_score = max(pair.match_score, LAST_RESORT_MATCH_SCORE * pair.overlap)
 
 
 @compiled
-def recall_gain(track: Record, detection: Record, remoteness: float) -> float:
-    """Return the least gain of a lost track's pair, whose detection lies at this share of the track's reach."""
+def recall_score(track: Track, detection: Detection, remoteness: float) -> float:
+    """Return the least match score of a lost track's pair, whose detection lies at this share of its reach."""
     growth = abs(math.log(detection.position[3] / track.position[3]))
-    return RECALL_GAIN - remoteness - RECALL_GROWTH_WEIGHT * growth if detection.sureness >= 0 else -math.inf
+    return (
+        RECALL_MATCH_SCORE - remoteness - RECALL_GROWTH_WEIGHT * growth
+        if detection.calibrated_score >= 0
+        else -math.inf
+    )

@@ -1,32 +1,45 @@
 """A track's life: born of a detection, confirmed with an ID, lost, and ended."""
 
 import math
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from motserve.tracking import kalman
 from motserve.tracking.compiler import compiled
-from motserve.tracking.detections import MAX_COORDINATE
-from motserve.tracking.scores import NOISE_SCORE
-from motserve.tracking.settings import max_unseen_seconds
-from motserve.tracking.table import AXES, BASE_WINDOW, NONE, Embeddings, Record, Records, corners
+from motserve.tracking.matching.calibration import NOISE_SCORE
+from motserve.tracking.motion import kalman
+from motserve.tracking.settings import Rules, max_unseen_seconds
+from motserve.tracking.state.columns import MAX_VALUE, Rows
+from motserve.tracking.state.records import (
+    AXES,
+    BASE_WINDOW,
+    MAX_STATE,
+    NONE,
+    TRACK,
+    Detection,
+    Embeddings,
+    Pair,
+    Stream,
+    Track,
+    corners,
+)
 from motserve_kernels.boxes import iou
 
 MAX_COUNT = 60_000  # frame counters stop here, short of overflowing
 MAX_CLASS_VOTES = 30.0
-SURENESS_RATE = 0.2
-BIRTH_SURENESS = 0.18
-#: However sure the stream's other detections are, one that the detector itself calls likelier than not may start a
+CALIBRATED_SCORE_RATE = 0.2
+BIRTH_CALIBRATED_SCORE = 0.18
+#: However high the stream's other scores are, one that the detector itself calls likelier than not may start a
 #: track. It gathers evidence slowly.
 LIKELY_SCORE = 0.5
 MIN_EVIDENCE = 0.04
 CONFIRMING_EVIDENCE = 0.7
-#: A detector is taken at its word, and a newcomer confirmed by its second frame, until this many have proved false.
+#: A detector is taken at its word, and a new track confirmed by its second frame, until this many have proved false.
 WARY_FALSE_STARTS = 5.0
 #: Nothing is born on top of a track, beyond this IoU.
 BIRTH_CROWDING = 0.5
-#: A sure newcomer is shown at once, in a stream whose sure newcomers have lately been real this often.
-INSTANT_SURENESS = 0.6
+#: A confident new track is shown at once, in a stream where such tracks have lately been real this often.
+INSTANT_CALIBRATED_SCORE = 0.6
 INSTANT_TRUST = 0.6
 TRUST_RATE = 0.15
 #: MOTS, section 3.4: a lost track within this many frames' travel of a border is leaving, and is soon deleted.
@@ -35,14 +48,13 @@ LEAVING_SECONDS = 0.1
 LEAVING_SPEED = 0.5  # sizes a second; anything slower is standing by the border
 #: A detection that is only a part of its track says this many times less about where the whole is. If it stays so
 #: for long, the object has really shrunk.
-PART_DOUBT = 100.0
+PART_NOISE = 100.0
 PART_SECONDS = 0.4
 WHOLE_HITS = 6  # a younger track does not know its own size yet
-MAX_STATE = 100 * MAX_COORDINATE
 
 
 @compiled
-def begin_frame(tracks: Records, stream: Record) -> None:
+def begin_frame(tracks: Rows[Track], stream: Stream) -> None:
     """Age the tracks by the frame's interval, clear their matches and predict where they are."""
     for track in tracks:
         track.unseen_seconds += stream.interval
@@ -52,14 +64,14 @@ def begin_frame(tracks: Records, stream: Record) -> None:
 
 
 @compiled
-def note_overlaps(pairs: Records, tracks: Records, detections: Records) -> None:
+def note_overlaps(pairs: Rows[Pair], tracks: Rows[Track], detections: Rows[Detection]) -> None:
     """Record each match's IoU for the base IoU, and how far each detection lies on a track that took another."""
     for pair in pairs:
         track, detection = tracks[pair.track], detections[pair.detection]
         if track.detection == pair.detection:
             track.partial_seconds = track.partial_seconds + track.unseen_seconds if pair.partial else 0.0
             if 0 < track.partial_seconds <= PART_SECONDS and track.hits >= WHOLE_HITS:
-                detection.doubt *= PART_DOUBT
+                detection.noise_factor *= PART_NOISE
             for slot in range(BASE_WINDOW):
                 if track.hits == 1 or slot == BASE_WINDOW - 1:
                     track.overlaps[slot] = pair.overlap
@@ -71,7 +83,7 @@ def note_overlaps(pairs: Records, tracks: Records, detections: Records) -> None:
 
 
 @compiled
-def _vote_class(track: Record, detection: Record) -> None:
+def _vote_class(track: Track, detection: Detection) -> None:
     """Boyer and Moore's running majority, capped so that a lasting change of label wins in the end."""
     if detection.class_id == track.class_id:
         track.class_votes = min(track.class_votes + detection.score, MAX_CLASS_VOTES)
@@ -83,37 +95,43 @@ def _vote_class(track: Record, detection: Record) -> None:
 
 
 @compiled
-def _may_be_new(detection: Record, rules: Record) -> bool:
+def _may_be_new(detection: Detection, rules: Rules) -> bool:
     """Return whether a detection scores well enough to start a track."""
     if not math.isnan(rules.birth_score):
         return detection.score >= rules.birth_score
     if not math.isnan(rules.high_score):
         return detection.score >= rules.high_score
-    return detection.score >= LIKELY_SCORE or (detection.score > NOISE_SCORE and detection.sureness >= BIRTH_SURENESS)
+    return detection.score >= LIKELY_SCORE or (
+        detection.score > NOISE_SCORE and detection.calibrated_score >= BIRTH_CALIBRATED_SCORE
+    )
 
 
 @compiled
-def _take_detection(track: Record, detection: Record, rules: Record) -> None:
+def _take_detection(track: Track, detection: Detection, rules: Rules) -> None:
     track.hits = min(track.hits + 1, MAX_COUNT)
     track.run = min(track.run + 1, MAX_COUNT)
     track.misses = 0
     track.unseen_seconds = 0.0
     track.lost = track.leaving = False
     track.score = detection.score
-    track.sureness += SURENESS_RATE * (detection.sureness - track.sureness)
+    track.calibrated_score += CALIBRATED_SCORE_RATE * (detection.calibrated_score - track.calibrated_score)
     if track.id == 0:
-        track.evidence += max(detection.sureness, MIN_EVIDENCE) if _may_be_new(detection, rules) else detection.sureness
+        track.evidence += (
+            max(detection.calibrated_score, MIN_EVIDENCE)
+            if _may_be_new(detection, rules)
+            else detection.calibrated_score
+        )
     _vote_class(track, detection)
 
 
 @compiled
-def _confirm(track: Record, stream: Record) -> None:
+def _confirm(track: Track, stream: Stream) -> None:
     stream.last_id += 1
     track.id = stream.last_id
 
 
 @compiled
-def _is_leaving(track: Record, stream: Record) -> bool:
+def _is_leaving(track: Track, stream: Stream) -> bool:
     """Movement-aware deletion: is the box about to cross a border that it moves toward?"""
     if stream.frame_size[0] == 0:
         return False
@@ -127,7 +145,7 @@ def _is_leaving(track: Record, stream: Record) -> bool:
 
 
 @compiled
-def _take_miss(track: Record, stream: Record) -> None:
+def _take_miss(track: Track, stream: Stream) -> None:
     track.misses = min(track.misses + 1, MAX_COUNT)
     if track.id == 0:
         stream.false_starts += 1
@@ -137,8 +155,8 @@ def _take_miss(track: Record, stream: Record) -> None:
 
 
 @compiled
-def update_tracks(tracks: Records, detections: Records, stream: Record, rules: Record) -> None:
-    """Book each track's match or miss, and confirm the newcomers that have earned it."""
+def update_tracks(tracks: Rows[Track], detections: Rows[Detection], stream: Stream, rules: Rules) -> None:
+    """Book each track's match or miss, and confirm the new tracks that have earned it."""
     needed_evidence = CONFIRMING_EVIDENCE * min(stream.false_starts / WARY_FALSE_STARTS, 1.0)
     for track in tracks:
         matched = track.detection != NONE
@@ -155,34 +173,39 @@ def update_tracks(tracks: Records, detections: Records, stream: Record, rules: R
 
 @compiled
 def start_tracks(
-    table: Records, looks: Embeddings, count: int, detections: Records, stream: Record, rules: Record
+    table: Rows[Track],
+    track_embeddings: Embeddings,
+    count: int,
+    detections: Rows[Detection],
+    stream: Stream,
+    rules: Rules,
 ) -> int:
     """Start a track on each free detection that deserves one, while there is room. Return the new count."""
-    blank = np.zeros(1, table.dtype)
+    blank = np.zeros(1, TRACK)
     for index, detection in enumerate(detections):
         if count == len(table) or detection.track != NONE or not _may_be_new(detection, rules):
             continue
         if rules.careful_births and detection.crowding > BIRTH_CROWDING:
             continue
         table[count] = blank[0]
-        for column in range(looks.shape[1]):
-            looks[count, column] = 0.0
+        for column in range(track_embeddings.shape[1]):
+            track_embeddings[count, column] = 0.0
         track = table[count]
         count += 1
         kalman.start(track, detection, stream)
-        track.detection, track.sureness = index, detection.sureness
+        track.detection, track.calibrated_score = index, detection.calibrated_score
         for slot in range(BASE_WINDOW):
             track.overlaps[slot] = 1.0
         track.class_id, track.group = detection.class_id, detection.group
         _take_detection(track, detection, rules)
-        track.on_trial = detection.sureness >= INSTANT_SURENESS
+        track.on_trial = detection.calibrated_score >= INSTANT_CALIBRATED_SCORE
         if rules.instant_births and track.on_trial and stream.birth_trust >= INSTANT_TRUST:
             _confirm(track, stream)
     return count
 
 
 @compiled
-def _has_ended(track: Record, max_unseen: float) -> bool:
+def _has_ended(track: Track, max_unseen: float) -> bool:
     for axis in range(AXES):
         if not (abs(track.position[axis]) < MAX_STATE and track.position_variance[axis] < MAX_STATE**2):
             return True
@@ -192,7 +215,9 @@ def _has_ended(track: Record, max_unseen: float) -> bool:
 
 
 @compiled
-def end_tracks(tracks: Records, looks: Embeddings, rules: Record, recalls: bool) -> tuple[int, np.ndarray]:
+def end_tracks(
+    tracks: Rows[Track], track_embeddings: Embeddings, rules: Rules, recalls: bool
+) -> tuple[int, np.ndarray]:
     """Close the table up over the tracks that have ended. Return the new count and the IDs that ended."""
     ended_ids = np.empty(len(tracks), np.int64)
     count = ended = 0
@@ -200,10 +225,26 @@ def end_tracks(tracks: Records, looks: Embeddings, rules: Record, recalls: bool)
         if not _has_ended(track, max_unseen_seconds(rules, recalls)):
             if count < index:
                 tracks[count] = track
-                for column in range(looks.shape[1]):
-                    looks[count, column] = looks[index, column]
+                for column in range(track_embeddings.shape[1]):
+                    track_embeddings[count, column] = track_embeddings[index, column]
             count += 1
         elif track.id > 0:
             ended_ids[ended] = track.id
             ended += 1
     return count, ended_ids[:ended].copy()
+
+
+def renumber_classes(
+    tracks: Rows[Track], old_names: Mapping[int, str], new_names: Sequence[str], groups: np.ndarray
+) -> None:
+    """Give each track the ID that its class's name has now. If the name is gone, the next update ends the track."""
+    new_ids = {name: class_id for class_id, name in enumerate(new_names)}
+    for track in tracks:
+        old_id = int(track["class_id"])
+        name = old_names.get(old_id)
+        if name is None or (old_id < len(new_names) and new_names[old_id] == name):
+            continue
+        if name in new_ids:
+            track["class_id"], track["group"] = new_ids[name], dict(groups.tolist()).get(new_ids[name], new_ids[name])
+        else:
+            track["unseen_seconds"], track["lost"], track["shown"] = MAX_VALUE / 2, True, False

@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from motserve.tracking.table import Embeddings, Record, Records
+from motserve.tracking.settings import Rules
+from motserve.tracking.state.columns import Rows
+from motserve.tracking.state.records import Detection, Embeddings, Pair, Stream, Track
 
 #: (boxes M×4, class IDs M) -> M scores of those boxes on the current frame.
 ScoreBoxes = Callable[[NDArray[np.float64], NDArray[np.int64]], ArrayLike]
@@ -14,16 +16,16 @@ ScoreBoxes = Callable[[NDArray[np.float64], NDArray[np.int64]], ArrayLike]
 ComparePairs = Callable[[NDArray[np.int64], NDArray[np.int64]], ArrayLike]
 
 
-class Frame(NamedTuple):
+class Context(NamedTuple):
     """Predicted tracks, detections and their candidate pairs. An association links some of the pairs, in place."""
 
-    tracks: Records
-    detections: Records
-    pairs: Records
-    looks: Embeddings
+    tracks: Rows[Track]
+    detections: Rows[Detection]
+    pairs: Rows[Pair]
+    track_embeddings: Embeddings
     embeddings: Embeddings
-    stream: Record
-    rules: Record
+    stream: Stream
+    rules: Rules
     recalls: bool  # appearance is at hand, so lost tracks are kept longer and sought further
     score_boxes: ScoreBoxes | None
     compare_pairs: ComparePairs | None
