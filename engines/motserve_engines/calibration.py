@@ -25,7 +25,7 @@ def calibrate(folder: Path, images: Iterable[np.ndarray]) -> None:
     """
     manifest = read_manifest(folder)
     tensors = folder / manifest.tensors if isinstance(manifest, PsmotManifest) else None
-    rows = [{FRAMES: place_for(manifest, image).pixels[None]} for image in images]
+    rows = [{FRAMES: place_for(manifest, image, input_size=manifest.input_size).pixels[None]} for image in images]
     store_ranges(folder / manifest.graph, tensors, rows, folder)
 
 

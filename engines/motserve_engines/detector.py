@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from motserve_engines.graphs.graph import Graph
-from motserve_engines.manifest import DetectorManifest
+from motserve_engines.manifest import DetectorManifest, Size
 from motserve_engines.placement import Prepared, place_for
 from motserve_engines.runtimes.network import Network
 from motserve_engines.self_check import Finding
@@ -90,19 +90,25 @@ class Detector(ABC):
 
         Pass `wide` when no other frame needs the cores: if `has_wide_lane`, all workers' cores then share the work.
         """
-        results: list[FrameResult] = []
+        by_size: dict[Size, list[int]] = {}
+        for number, frame in enumerate(frames):
+            by_size.setdefault(frame.input_size, []).append(number)
+        results: dict[int, FrameResult] = {}
         try:
-            for start in range(0, len(frames), self.max_batch):
-                results += self._detect_batch(frames[start : start + self.max_batch], wide)
+            for numbers in by_size.values():
+                for start in range(0, len(numbers), self.max_batch):
+                    batch = numbers[start : start + self.max_batch]
+                    found = self._detect_batch([frames[number] for number in batch], wide)
+                    results.update(zip(batch, found, strict=True))
         except BaseException:
-            for result in results:
+            for result in results.values():
                 result.release()
             raise
-        return results
+        return [results[number] for number in range(len(frames))]
 
     @abstractmethod
     def _detect_batch(self, frames: Sequence[Prepared], wide: bool) -> list[FrameResult]:
-        """Detect in 1 to `max_batch` frames."""
+        """Detect in 1 to `max_batch` frames of one input size."""
 
     def _select(self, frame: Prepared, boxes: np.ndarray, scores: np.ndarray, class_ids: np.ndarray) -> np.ndarray:
         """The rows of one frame to report, best first. A class of -1 is the background."""

@@ -1,7 +1,10 @@
 """From a model's name to a detector that is built, warmed and self-checked."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from motserve_engines.cache import Cache
 from motserve_engines.detector import FRAMES, Detector
@@ -39,31 +42,41 @@ def load_detector(
     if isinstance(manifest, BoxDetectorManifest) and not manifest.batched:
         max_batch = 1
     options = RuntimeOptions(workers=workers, max_batch=max_batch, full_precision=full_precision, wide_lane=True)
-    graph = detector_graph(folder, manifest, Cache(cache_dir))
+    graph, *portraits = detector_graphs(folder, manifest, Cache(cache_dir))
+    # A wide lane holds another copy of the weights, so only the usual shape has one.
+    graphs = {graph: options} | dict.fromkeys(portraits, replace(options, wide_lane=False))
 
-    def start(network: Network) -> Detector:
+    def start(networks: list[Network]) -> Detector:
         detector = (
-            PsmotDetector(manifest, graph, network)
+            PsmotDetector(manifest, list(graphs), networks)
             if isinstance(manifest, PsmotManifest)
-            else BoxDetector(manifest, graph, network)
+            else BoxDetector(manifest, graph, networks[0])
         )
         # One real call compiles what the self-check didn't reach.
         detector.detect([detector.prepare(graph.example[FRAMES][0])])[0].release()
         return detector
 
-    detector, name, reason = open_first(runtimes, graph, options, start)
+    detector, name, reason = open_first(runtimes, graphs, start)
     detector.runtime_name, detector.runtime_reason = name, reason
     return detector
 
 
-def detector_graph(folder: Path, manifest: Manifest, cache: Cache) -> Graph:
-    """A detector's graph, with the built-in frame as its example."""
+def detector_graphs(folder: Path, manifest: Manifest, cache: Cache) -> list[Graph]:
+    """A detector's graphs in the order of `manifest.graphs`, each with the built-in frame as its example."""
     image, _, _ = DemoScene().frame(CHECK_FRAME)
-    return Graph(
-        folder / manifest.graph,
-        {FRAMES: place_for(manifest, image).pixels[None]},
-        cache,
-        tensors=folder / manifest.tensors if isinstance(manifest, PsmotManifest) else None,
-        ranges=folder / RANGES_FILE if manifest.cpu_precision == "int8" else None,
-        resident=MAPS if isinstance(manifest, PsmotManifest) else frozenset(),
-    )
+    middle = np.array_split(image, 3, axis=1)[1]  # It fills a portrait input, and has figures in it.
+    return [
+        Graph(
+            folder / name,
+            {
+                FRAMES: place_for(manifest, image if size == manifest.input_size else middle, input_size=size).pixels[
+                    None
+                ]
+            },
+            cache,
+            tensors=folder / manifest.tensors if isinstance(manifest, PsmotManifest) else None,
+            ranges=folder / RANGES_FILE if manifest.cpu_precision == "int8" else None,
+            resident=MAPS if isinstance(manifest, PsmotManifest) else frozenset(),
+        )
+        for size, name in manifest.graphs.items()
+    ]

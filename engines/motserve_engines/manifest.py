@@ -13,6 +13,7 @@ MAX_GRID = 8  # A RoI's visibility mask travels as the 64 bits of one integer.
 MAX_PROPOSALS = 3840  # TensorRT's limit for TopK.
 MAX_EMBEDDING_SIZE = 1024  # The embedding kernel takes a thread a channel, in one block.
 
+Size = tuple[int, int]  # Width and height.
 Probability = Annotated[float, Field(ge=0, le=1)]
 InputSide = Annotated[int, Field(gt=0, le=MAX_INPUT_SIDE)]
 
@@ -61,6 +62,8 @@ class DetectorManifest(ModelManifest):
     graph: str = "graph.onnx"
     input_size: tuple[InputSide, InputSide]
     max_stretch: float = Field(default=1.0, ge=1)
+    max_zoom: float | None = Field(default=None, ge=1)
+    """The most by which a small frame is enlarged to fit the input. None is no limit."""
     centred: bool = False
     """Whether the padding goes on both sides of the frame, as Ultralytics puts it, or to its right and below."""
     classes: tuple[str, ...] = Field(min_length=1)
@@ -69,6 +72,11 @@ class DetectorManifest(ModelManifest):
     thresholds: Thresholds = Thresholds()
     association: Literal["adaptive", "motdt"] = "adaptive"
     cpu_precision: Literal["int8", "float"] = "float"
+
+    @property
+    def graphs(self) -> dict[Size, str]:
+        """Each graph's file by its input's width and height, starting with `input_size`."""
+        return {self.input_size: self.graph}
 
     @property
     def class_group_ids(self) -> tuple[tuple[int, ...], ...]:
@@ -89,6 +97,8 @@ class PsmotManifest(DetectorManifest):
     """A PSMOT network: dense maps from the graph, then our RoI operators."""
 
     kind: Literal["psmot"] = "psmot"
+    portrait_graph: str | None = None
+    """The same network with the same names for its tensors, whose input is `input_size` transposed."""
     tensors: str
     stride: int = Field(gt=0)
     grid: int = Field(gt=0, le=MAX_GRID)
@@ -98,9 +108,10 @@ class PsmotManifest(DetectorManifest):
     thresholds: PsmotThresholds = PsmotThresholds()
 
     @property
-    def map_size(self) -> tuple[int, int]:
-        """The width and height of the dense maps, in cells."""
-        return self.input_size[0] // self.stride, self.input_size[1] // self.stride
+    def graphs(self) -> dict[Size, str]:
+        width, height = self.input_size
+        portrait = {(height, width): self.portrait_graph} if self.portrait_graph and width != height else {}
+        return super().graphs | portrait
 
     @model_validator(mode="after")
     def _stride_divides_the_input(self) -> Self:

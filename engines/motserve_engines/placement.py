@@ -1,12 +1,14 @@
 """Fitting a frame into a network's input, and mapping boxes between the two."""
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from motserve_engines.manifest import DetectorManifest
+from motserve_engines.manifest import DetectorManifest, Size
 
 PADDING = 114
 
@@ -16,11 +18,15 @@ class Prepared:
     """A frame at the network's input size. Input pixel = source pixel × scale + offset, for each of xyxy."""
 
     pixels: NDArray[np.uint8]
-    source_size: tuple[int, int]
+    source_size: Size
     scale: NDArray[np.float32]
     offset: NDArray[np.float32]
     low_score: float | None = None
     """The weakest detection to report, if not the manifest's."""
+
+    @property
+    def input_size(self) -> Size:
+        return self.pixels.shape[1], self.pixels.shape[0]
 
     def to_source(self, boxes: np.ndarray) -> NDArray[np.float32]:
         """Map boxes from the input's pixels to the source's."""
@@ -31,27 +37,29 @@ class Prepared:
         return np.asarray(boxes, np.float32).reshape(-1, 4) * self.scale + self.offset
 
 
-def fitted_size(source_size: tuple[int, int], input_size: tuple[int, int], max_stretch: float) -> tuple[int, int]:
+def fitted_size(source_size: Size, input_size: Size, max_stretch: float, max_zoom: float | None = None) -> Size:
     """The largest size within the input whose aspect ratio is within a factor `max_stretch` of the source's."""
-    scale_x, scale_y = input_size[0] / source_size[0], input_size[1] / source_size[1]
+    scale_x, scale_y = (min(input_size[axis] / source_size[axis], max_zoom or math.inf) for axis in range(2))
     largest = min(scale_x, scale_y) * max_stretch
     return max(1, round(source_size[0] * min(scale_x, largest))), max(1, round(source_size[1] * min(scale_y, largest)))
 
 
 def place(
     image: NDArray[np.uint8],
-    source_size: tuple[int, int] | None,
-    input_size: tuple[int, int],
+    source_size: Size | None,
+    input_sizes: Iterable[Size],
     max_stretch: float,
     centred: bool = False,
+    max_zoom: float | None = None,
 ) -> Prepared:
-    """Resize an image into the input's top left corner, or its centre, and pad the rest."""
+    """Resize an image into the top left corner, or the centre, of the first input that shows it largest."""
     if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or image.size == 0:
         raise ValueError(f"a frame must be a BGR uint8 array of shape HxWx3, not {image.dtype} {image.shape}")
     source_size = (source_size[0], source_size[1]) if source_size else (image.shape[1], image.shape[0])
     if min(source_size) <= 0:
         raise ValueError(f"a frame's source size must be positive, not {source_size}")
-    width, height = fitted_size(source_size, input_size, max_stretch)
+    fits = {size: fitted_size(source_size, size, max_stretch, max_zoom) for size in input_sizes}
+    input_size, (width, height) = max(fits.items(), key=lambda fit: math.prod(fit[1]))
     spare_x, spare_y = input_size[0] - width, input_size[1] - height
     left, top = (spare_x // 2, spare_y // 2) if centred else (0, 0)
     pixels = resize(image, width, height)
@@ -63,10 +71,14 @@ def place(
 
 
 def place_for(
-    manifest: DetectorManifest, image: NDArray[np.uint8], source_size: tuple[int, int] | None = None
+    manifest: DetectorManifest,
+    image: NDArray[np.uint8],
+    source_size: Size | None = None,
+    input_size: Size | None = None,
 ) -> Prepared:
-    """Place an image as this model expects it."""
-    return place(image, source_size, manifest.input_size, manifest.max_stretch, manifest.centred)
+    """Place an image as this model expects it. `input_size` chooses among its graphs, in place of the image's shape."""
+    input_sizes = [input_size] if input_size else manifest.graphs
+    return place(image, source_size, input_sizes, manifest.max_stretch, manifest.centred, manifest.max_zoom)
 
 
 def resize(image: np.ndarray, width: int, height: int) -> np.ndarray:

@@ -43,8 +43,13 @@ def compare_outputs(actual: Arrays, expected: Arrays) -> dict[str, float]:
     return {name: relative_error(actual[name], expected[name]) for name in expected}
 
 
-def check_network(network: Network, graph: Graph, compare: Comparison = compare_outputs) -> list[Finding]:
-    """Run the example on every lane, alone and in every slot of a full batch, which also warms them up."""
+def check_network(
+    network: Network, graph: Graph, compare: Comparison = compare_outputs, note: str = ""
+) -> list[Finding]:
+    """Run the example on every lane, alone and in every slot of a full batch, which also warms them up.
+
+    `note` is added to each subject, to tell a model's graphs apart.
+    """
     errors: dict[str, list[float]] = {}
     with network.on_device():
         for lane in network.lanes:
@@ -53,7 +58,7 @@ def check_network(network: Network, graph: Graph, compare: Comparison = compare_
                 for slot in range(batch):
                     actual = {name: lane.read(output[slot : slot + 1]) for name, output in outputs.items()}
                     for subject, error in compare(actual, graph.reference).items():
-                        errors.setdefault(subject, []).append(error)
+                        errors.setdefault(subject + note, []).append(error)
     tolerance = TOLERANCES[network.precision]
     return required(Finding(subject, float(np.max(values)), tolerance) for subject, values in errors.items())
 

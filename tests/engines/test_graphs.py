@@ -6,9 +6,9 @@ import pytest
 
 from motserve_engines.cache import Cache
 from motserve_engines.folders import find_folder
-from motserve_engines.graphs import int8, loading, stem
+from motserve_engines.graphs import loading, stem
 from motserve_engines.graphs.editing import Editor
-from motserve_engines.loader import detector_graph
+from motserve_engines.loader import detector_graphs
 from motserve_engines.manifest import read_manifest
 from motserve_engines.psmot.contract import MAPS
 from motserve_engines.runtimes.onnx_runtime import run_once
@@ -20,7 +20,7 @@ FOLDER = find_folder(FAST)
 
 @pytest.fixture(scope="module")
 def graph(engine_cache):
-    return detector_graph(FOLDER, read_manifest(FOLDER), Cache(engine_cache))
+    return detector_graphs(FOLDER, read_manifest(FOLDER), Cache(engine_cache))[0]
 
 
 def operators(model):
@@ -93,10 +93,3 @@ def test_the_first_convolution_absorbs_the_normalisation():
 
 def test_a_start_that_is_not_affine_is_left_alone():
     assert stem.absorb_normalisation(Editor(stem_model("Relu(centred)"))) is None
-
-
-def test_rounding_weights_keeps_each_kernels_sum():
-    weights = np.random.default_rng(0).uniform(-100, 100, (8, 8, 3, 3))
-    errors = int8._round_keeping_sums(weights) - weights
-    assert np.abs(errors.sum(axis=(2, 3))).max() <= 0.5
-    assert np.abs(errors).max() < 1

@@ -37,7 +37,7 @@ def test_any_graph_takes_any_number_of_rows(runtime, request, monkeypatch, tmp_p
     left, right = np.random.default_rng(0).integers(-9, 9, (2, BATCH + 1, 2)).astype(np.float32)
     graph = Graph(tmp_path / "pairs.onnx", {"left": left[:1], "right": right[:1]}, Cache(tmp_path))
     options = RuntimeOptions(workers=1, max_batch=BATCH)
-    pairs, _, _ = open_first(candidates(runtime), graph, options, lambda opened: opened)
+    (pairs,), _, _ = open_first(candidates(runtime), {graph: options}, lambda opened: opened)
     assert len(check_network(pairs, graph)) == 2
     for count in (0, 1, BATCH, BATCH + 1):
         outputs = pairs.run({"left": left[:count], "right": right[:count]})

@@ -19,6 +19,7 @@ from motserve_training.network.psmot import Psmot
 from motserve_training.weights import write_weights
 
 TENSOR_FILE = "psmot.safetensors"
+PORTRAIT_GRAPH = "portrait.onnx"
 EVERY_PRESET = "all"
 
 
@@ -63,8 +64,10 @@ def _provenance(checkpoint: Checkpoint, unit: str) -> dict[str, str]:
 def _write_folder(
     folder: Path, network: Psmot, preset: Preset, tensors: Path, checkpoint: Checkpoint, pictures: Sequence[np.ndarray]
 ) -> None:
+    width, height = preset.input_size
     manifest = PsmotManifest(
         **dict(preset),
+        portrait_graph=PORTRAIT_GRAPH if width > height else None,
         tensors=Path(os.path.relpath(tensors, folder)).as_posix(),
         classes=network.config.classes,
         stride=network.config.stride,
@@ -72,7 +75,8 @@ def _write_folder(
         provenance=_provenance(checkpoint, "crops"),
     )
     folder.mkdir(exist_ok=True)
-    (folder / manifest.graph).write_bytes(export_graph(network, preset).SerializeToString())
+    for size, name in manifest.graphs.items():
+        (folder / name).write_bytes(export_graph(network, preset, size).SerializeToString())
     manifest.write(folder)
     if preset.cpu_precision == "int8":
         if not pictures:

@@ -37,9 +37,9 @@ class ServedPsmot(nn.Module):
         return logits, cells.int(), edges, *(item.permute(0, 2, 3, 1) for item in (maps.classes, maps.boxes, maps.reid))
 
 
-def export_graph(network: Psmot, preset: Preset) -> onnx.ModelProto:
-    """A preset's graph."""
-    width, height = preset.input_size
+def export_graph(network: Psmot, preset: Preset, input_size: tuple[int, int]) -> onnx.ModelProto:
+    """A preset's graph for frames of this width and height."""
+    width, height = input_size
     frames = {"frames": torch.zeros(1, height, width, 3, dtype=torch.uint8)}
     served = ServedPsmot(network, preset.grid, preset.proposals)
     return trace(served, frames, OUTPUTS, lambda name: name.removeprefix("network."))

@@ -16,7 +16,7 @@ from motserve_engines.loader import CHECK_FRAME
 from motserve_engines.manifest import FineMatchManifest, read_any_manifest
 from motserve_engines.runtimes.network import Network, RuntimeOptions
 from motserve_engines.runtimes.selection import Opener, candidates, open_first
-from motserve_engines.self_check import Comparison, Finding, check_network, compare_outputs
+from motserve_engines.self_check import Finding, check_network
 from motserve_engines.synthetic import DemoScene
 
 CROPS, MAPS = "crops", "maps"
@@ -40,15 +40,13 @@ class Matcher:
         self.fingerprint = embedding.fingerprint
         """Names the weights: appearances from matchers with different fingerprints can't be compared."""
         self.shape = embedding.reference[MAPS].shape[1:]
-        self.findings: list[Finding] = []
-        self._embedding, self.runtime_name, self.runtime_reason = self._open(
-            runtimes, embedding, options, compare_outputs
-        )
-        try:
-            self._relation, _, _ = self._open(runtimes, relation, options, _compare_logits)
-        except BaseException:
-            self._embedding.close()
-            raise
+
+        def start(networks: list[Network]) -> list[Finding]:
+            self._embedding, self._relation = networks
+            return check_network(self._embedding, embedding) + check_network(self._relation, relation, _compare_logits)
+
+        graphs = {embedding: options, relation: options}
+        self.findings, self.runtime_name, self.runtime_reason = open_first(runtimes, graphs, start)
 
     def embed(self, image: np.ndarray, boxes: np.ndarray, source_size: tuple[int, int] | None = None) -> Appearances:
         """The appearance in each box of a BGR image. They are bytes, so that a stored one is exactly the one in use."""
@@ -71,15 +69,6 @@ class Matcher:
 
     def __exit__(self, *_exception: object) -> None:
         self.close()
-
-    def _open(
-        self, runtimes: Mapping[str, Opener], graph: Graph, options: RuntimeOptions, compare: Comparison
-    ) -> tuple[Network, str, str]:
-        def start(network: Network) -> Network:
-            self.findings += check_network(network, graph, compare)
-            return network
-
-        return open_first(runtimes, graph, options, start)
 
 
 def load_matcher(

@@ -12,11 +12,10 @@ from onnx import ModelProto, NodeProto
 from motserve_engines.errors import ModelError
 from motserve_engines.graphs.editing import Editor, make_node
 from motserve_engines.graphs.stem import absorb_normalisation
+from motserve_engines.quantisation import SMALLEST_SCALE, WEIGHT_STEPS, quantise_weights
 
 # These only pick among their input's values. Their input is quantised on the same scale, so they run on integers.
 SELECTIONS = {"MaxPool"}
-SMALLEST_SCALE = 1e-12
-WEIGHT_STEPS = 127
 # A CPU without VNNI adds pairs of products in 16 bits. Activations are mostly small, but bright pixels would overflow.
 STEM_WEIGHT_STEPS = 63
 
@@ -78,25 +77,10 @@ def _quantise_activation(editor: Editor, name: str, low: float, high: float) -> 
 def _quantise_weights(editor: Editor, convolution: NodeProto, steps: int) -> NodeProto:
     """Round a convolution's weights, with a scale for each output channel."""
     weights, name = editor.constants[convolution.input[1]], f"{convolution.output[0]}/kernel"
-    peaks = np.abs(weights).max(axis=tuple(range(1, weights.ndim)), keepdims=True)
-    scales = np.maximum(peaks / steps, SMALLEST_SCALE).astype(np.float32)
+    integers, scales = quantise_weights(weights, steps)
     inputs = [
-        editor.constant(f"{name}/int8", _round_keeping_sums(weights / scales).clip(-steps, steps).astype(np.int8)),
+        editor.constant(f"{name}/int8", integers),
         editor.constant(f"{name}/scale", scales.ravel()),
         editor.constant(f"{name}/zero", np.zeros(len(weights), np.int8)),
     ]
     return make_node("DequantizeLinear", inputs, f"{name}/rounded", axis=0)
-
-
-def _round_keeping_sums(weights: np.ndarray) -> np.ndarray:
-    """Round to integers, such that each kernel's sum is off by at most a half.
-
-    Neighbouring pixels are alike, so it is the error of that sum that reaches the output. The weights that were
-    closest to a tie are rounded the other way.
-    """
-    kernels = weights.reshape(*weights.shape[:2], -1)
-    rounded = np.rint(kernels)
-    errors = rounded - kernels
-    excess = np.rint(errors.sum(axis=2, keepdims=True))
-    ranks = np.argsort(-errors * np.sign(excess), axis=2).argsort(axis=2)
-    return (rounded - np.sign(excess) * (ranks < np.abs(excess))).reshape(weights.shape)

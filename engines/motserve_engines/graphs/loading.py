@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import safetensors.numpy
 from google.protobuf.message import DecodeError
 from onnx import AttributeProto, helper, numpy_helper
 from onnx.external_data_helper import uses_external_data
 
-from motserve_engines.errors import ModelError, one_line
+from motserve_engines.errors import ModelError
 from motserve_engines.folders import read_file
+from motserve_engines.tensor_file import read_tensors
 
 STANDARD_DOMAINS = ("", "ai.onnx")
 
@@ -43,7 +43,7 @@ def load_model(path: Path, tensors: Path | None, example: Mapping[str, np.ndarra
     declared = {value.name: value for value in graph.input}
     if missing := sorted(set(example) - set(declared)):
         raise ModelError(f"{path} has no input named {missing[0]}")
-    weights = _read_tensors(tensors) if tensors else {}
+    weights = read_tensors(tensors).tensors if tensors else {}
     provided = set(example) | {tensor.name for tensor in graph.initializer}
     for name, value in declared.items():
         if name in provided:
@@ -52,7 +52,7 @@ def load_model(path: Path, tensors: Path | None, example: Mapping[str, np.ndarra
             raise ModelError(f"{path} needs the tensor {name}, which {tensors or 'the model folder'} lacks")
         _check_shape(path, value, weights[name].shape)
         element_type = helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
-        graph.initializer.append(numpy_helper.from_array(weights[name].astype(element_type), name))
+        graph.initializer.append(numpy_helper.from_array(weights[name].astype(element_type, copy=False), name))
     inputs = []
     for name, array in example.items():
         _check_shape(path, declared[name], array.shape)
@@ -61,13 +61,6 @@ def load_model(path: Path, tensors: Path | None, example: Mapping[str, np.ndarra
     graph.ClearField("input")
     graph.input.extend(inputs)
     return model
-
-
-def _read_tensors(path: Path) -> dict[str, np.ndarray]:
-    try:
-        return safetensors.numpy.load(read_file(path))
-    except (safetensors.SafetensorError, KeyError) as error:
-        raise ModelError(f"{path} is not a safetensors file that NumPy can read: {one_line(error)}") from error
 
 
 def _check_shape(path: Path, value: onnx.ValueInfoProto, shape: tuple[int, ...]) -> None:

@@ -22,14 +22,15 @@ def compare_dense(actual: Arrays, expected: Arrays) -> dict[str, float]:
     # Which weak anchors make the list is down to rounding too, and their logits may lie very close together.
     chances = [0.5 + 0.5 * np.tanh(outputs["anchor_logits"] / 2) for outputs in (actual, expected)]
     errors["anchor_logits"] = float(np.sqrt(np.mean((chances[0] - chances[1])[0, :BEST_ANCHORS] ** 2)))
-    _, ours, theirs = np.intersect1d(actual["anchor_cells"], expected["anchor_cells"], return_indices=True)
+    best_cells = expected["anchor_cells"][0, :BEST_ANCHORS]  # The edges of the background were never trained.
+    _, ours, theirs = np.intersect1d(actual["anchor_cells"], best_cells, return_indices=True)
     # The edges are logarithms, so their difference is already relative.
     differences = actual["anchor_edges"][0, ours] - expected["anchor_edges"][0, theirs]
     errors["anchor_edges"] = float(np.sqrt(np.mean(differences**2))) if len(ours) else np.inf
     return errors
 
 
-def check_kernels(network: Network, graph: Graph, layout: RoiLayout, store: MapStore) -> list[Finding]:
+def check_kernels(network: Network, graph: Graph, layout: RoiLayout, store: MapStore, note: str) -> list[Finding]:
     """Run each operator on fixed boxes, which also compiles it. On a GPU, hold the results to the CPU twins'."""
     size = np.array([layout.map_width, layout.map_height]) * layout.stride
     random = np.random.default_rng(0)
@@ -56,8 +57,8 @@ def check_kernels(network: Network, graph: Graph, layout: RoiLayout, store: MapS
         "embeddings": (embeddings, twins.embed(maps["reid_map"], rois, verdicts["mask"])),
         "second-pass scores": (scores, twins.score(maps["class_maps"], rois, class_ids)),
     }
-    findings = [Finding("the kernels' masks", 1 - float(same.mean()), MASK_TOLERANCE)]
+    findings = [Finding(f"the kernels' masks{note}", 1 - float(same.mean()), MASK_TOLERANCE)]
     findings += [
-        Finding(f"the kernels' {name}", relative_error(*pair), KERNEL_TOLERANCE) for name, pair in pairs.items()
+        Finding(f"the kernels' {name}{note}", relative_error(*pair), KERNEL_TOLERANCE) for name, pair in pairs.items()
     ]
     return required(findings)

@@ -1,16 +1,18 @@
 """What a PSMOT graph must give, according to its manifest."""
 
 from motserve_engines.graphs.graph import Graph
-from motserve_engines.manifest import PsmotManifest
+from motserve_engines.manifest import PsmotManifest, Size
 from motserve_kernels.roi.layout import DELTAS, RoiLayout, VisibilityRule
 
 MAPS = frozenset({"class_maps", "box_maps", "reid_map"})
 
 
-def roi_layout(manifest: PsmotManifest) -> RoiLayout:
-    """The manifest, as the kernels need it."""
+def roi_layout(manifest: PsmotManifest, input_size: Size | None = None) -> RoiLayout:
+    """The manifest as the kernels need it, for its usual graph or the one of this input size."""
+    width, height = input_size or manifest.input_size
     return RoiLayout(
-        *manifest.map_size,
+        map_width=width // manifest.stride,
+        map_height=height // manifest.stride,
         stride=manifest.stride,
         grid=manifest.grid,
         classes=len(manifest.classes) + 1,
@@ -20,9 +22,8 @@ def roi_layout(manifest: PsmotManifest) -> RoiLayout:
     )
 
 
-def require_outputs(manifest: PsmotManifest, graph: Graph) -> None:
+def require_outputs(manifest: PsmotManifest, layout: RoiLayout, graph: Graph) -> None:
     """Raise ModelError unless the graph fits the manifest. The kernels check no bounds of their own."""
-    layout = roi_layout(manifest)
     cells = (layout.map_height, layout.map_width)
     graph.require_outputs(
         {

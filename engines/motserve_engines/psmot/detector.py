@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,11 +15,11 @@ from motserve_engines.placement import Prepared
 from motserve_engines.pool import Pool
 from motserve_engines.psmot.checks import check_kernels, compare_dense
 from motserve_engines.psmot.contract import require_outputs, roi_layout
-from motserve_engines.psmot.maps import make_store
+from motserve_engines.psmot.maps import MapStore, make_stores
 from motserve_engines.runtimes.network import Network
 from motserve_engines.self_check import check_network
 from motserve_kernels.anchors import decode_anchors, refine_boxes
-from motserve_kernels.roi.layout import make_rois, unpack_masks
+from motserve_kernels.roi.layout import RoiLayout, make_rois, unpack_masks
 
 
 def final_score(anchor_probabilities: np.ndarray, verdicts: np.ndarray) -> np.ndarray:
@@ -26,24 +27,39 @@ def final_score(anchor_probabilities: np.ndarray, verdicts: np.ndarray) -> np.nd
     return np.sqrt(anchor_probabilities * verdicts["masked_probability"])
 
 
+class _Orientation(NamedTuple):
+    """What serves the frames of one input size."""
+
+    network: Network
+    layout: RoiLayout
+    store: MapStore
+
+
 class PsmotDetector(Detector):
     """The same host code drives the CPU's twins and the GPU's kernels."""
 
     manifest: PsmotManifest
 
-    def __init__(self, manifest: PsmotManifest, graph: Graph, network: Network) -> None:
-        super().__init__(manifest, graph, network)
-        require_outputs(manifest, graph)
-        self._layout = roi_layout(manifest)
-        self._store = make_store(self._layout, network, self.capacity, manifest.proposals)
-        self.description += ", with the CUDA kernels" if network.gpu else ", with the kernels' CPU twins"
+    def __init__(self, manifest: PsmotManifest, graphs: Sequence[Graph], networks: Sequence[Network]) -> None:
+        """`graphs` and their `networks` are in the order of `manifest.graphs`."""
+        super().__init__(manifest, graphs[0], networks[0])
+        self.description += ", with the CUDA kernels" if networks[0].gpu else ", with the kernels' CPU twins"
+        layouts = [roi_layout(manifest, size) for size in manifest.graphs]
+        stores = make_stores(layouts, networks, self.capacity, manifest.proposals)
+        self._orientations = dict(zip(manifest.graphs, map(_Orientation, networks, layouts, stores), strict=True))
         self._slots = Pool(reversed(range(self.capacity)))
-        self.findings = check_network(network, graph, compare_dense)
-        self.findings += check_kernels(network, graph, self._layout, self._store)
+        self.findings = []
+        for graph, (size, (network, layout, store)) in zip(graphs, self._orientations.items(), strict=True):
+            require_outputs(manifest, layout, graph)
+            note = "" if size == manifest.input_size else " (portrait)"
+            self.findings += check_network(network, graph, compare_dense, note)
+            self.findings += check_kernels(network, graph, layout, store, note)
 
     def close(self) -> None:
-        self._store.close()
-        super().close()
+        # In reverse, since the first network owns the slots that all use.
+        for network, _, store in reversed(self._orientations.values()):
+            store.close()
+            network.close()
 
     def _detect_batch(self, frames: Sequence[Prepared], wide: bool) -> list[FrameResult]:
         slots = self._slots.take_now(len(frames))
@@ -57,10 +73,10 @@ class PsmotDetector(Detector):
             raise
 
     def _detect_into(self, frames: Sequence[Prepared], slots: list[int], wide: bool) -> list[FrameResult]:
-        layout = self._layout
-        with self._network.lane(wide) as lane:
+        network, layout, store = self._orientations[frames[0].input_size]
+        with network.lane(wide) as lane:
             outputs = lane.run({FRAMES: [frame.pixels for frame in frames]})
-            operators = self._store.operators(lane)
+            operators = store.operators(lane)
             anchors = (outputs["anchor_logits"], outputs["anchor_cells"], outputs["anchor_edges"])
             rois, beliefs = decode_anchors(*anchors, layout.map_width, layout.stride, self.manifest.thresholds.proposal)
             verdicts = operators.classify(outputs["class_maps"], outputs["box_maps"], rois)
@@ -78,7 +94,7 @@ class PsmotDetector(Detector):
             kept = np.concatenate(kept_by_frame)
             masks = verdicts["mask"][kept]
             embeddings = operators.embed(outputs["reid_map"], rois[kept], masks)
-            self._store.keep(lane, outputs["class_maps"], slots)
+            store.keep(lane, outputs["class_maps"], slots)
 
         visibility = unpack_masks(masks, layout.grid)
         shares = verdicts["visible_bins"].astype(np.float32) / layout.bins
@@ -106,4 +122,5 @@ class PsmotDetector(Detector):
             raise ValueError(f"{len(rois)} boxes need as many classes, not an array of shape {class_ids.shape}")
         # A track restored from another model's checkpoint may have a class that this one lacks: it scores 0.
         known = (class_ids >= 0) & (class_ids < len(self.manifest.classes))
-        return self._store.score(rois, np.where(known, class_ids + 1, 0)) * known
+        store = self._orientations[frame.input_size].store
+        return store.score(rois, np.where(known, class_ids + 1, 0)) * known

@@ -3,6 +3,7 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from motserve_engines.errors import EngineError
 from motserve_engines.runtimes.gpu_lane import GpuLane
 from motserve_engines.runtimes.network import Lane, Network
-from motserve_kernels.cuda.gpu import Gpu, Stream
+from motserve_kernels.cuda.gpu import DeviceArray, Stream
 from motserve_kernels.roi.layout import RoiLayout
 from motserve_kernels.roi.operators import CpuRoiOperators, CudaRoiOperators, RoiOperators
 
@@ -40,9 +41,9 @@ class MapStore(ABC):
 class HostMapStore(MapStore):
     """A slot costs no memory until its first use."""
 
-    def __init__(self, layout: RoiLayout, shape: tuple[int, ...]) -> None:
+    def __init__(self, layout: RoiLayout, slots: np.ndarray) -> None:
         self._operators = CpuRoiOperators(layout)
-        self._slots = np.empty(shape, np.float32)
+        self._slots = slots
 
     def operators(self, lane: Lane) -> CpuRoiOperators:
         return self._operators
@@ -61,13 +62,13 @@ class HostMapStore(MapStore):
 class DeviceMapStore(MapStore):
     """The second pass has a stream of its own, so that it doesn't queue behind a later batch's network."""
 
-    def __init__(self, layout: RoiLayout, shape: tuple[int, ...], network: Network, gpu: Gpu, proposals: int) -> None:
-        self._network = network
+    def __init__(self, layout: RoiLayout, slots: DeviceArray, network: Network, proposals: int) -> None:
+        assert network.gpu is not None
+        self._network, self._slots = network, slots
         self._scoring_lock = threading.Lock()
         self._closed = False
         with network.on_device():
-            self._slots = gpu.allocate(shape, np.float32)
-            self._scoring = CudaRoiOperators(layout, Stream(gpu), SCORED_BOXES_A_PASS)
+            self._scoring = CudaRoiOperators(layout, Stream(network.gpu), SCORED_BOXES_A_PASS)
             streams = [cast(GpuLane, lane).stream for lane in network.lanes]
             self._operators = {s: CudaRoiOperators(layout, s, network.max_batch * proposals) for s in streams}
 
@@ -92,9 +93,20 @@ class DeviceMapStore(MapStore):
             self._closed = True
 
 
-def make_store(layout: RoiLayout, network: Network, capacity: int, proposals: int) -> MapStore:
-    """A store in the memory where this network leaves its maps."""
-    shape = (capacity, layout.map_height, layout.map_width, layout.bins * layout.classes)
-    return (
-        DeviceMapStore(layout, shape, network, network.gpu, proposals) if network.gpu else HostMapStore(layout, shape)
-    )
+def make_stores(
+    layouts: Sequence[RoiLayout], networks: Sequence[Network], capacity: int, proposals: int
+) -> list[MapStore]:
+    """A store for each network, in the memory where it leaves its maps.
+
+    They share their slots, since the maps of a portrait graph take as many bytes as the usual ones.
+    """
+    shapes = [(capacity, layout.map_height, layout.map_width, layout.bins * layout.classes) for layout in layouts]
+    if networks[0].gpu is None:
+        memory = np.empty(shapes[0], np.float32)
+        return [HostMapStore(layout, memory.reshape(shape)) for layout, shape in zip(layouts, shapes, strict=True)]
+    with networks[0].on_device():
+        slots = networks[0].gpu.allocate(shapes[0], np.float32)
+    return [
+        DeviceMapStore(layout, replace(slots, shape=shape), network, proposals)
+        for layout, shape, network in zip(layouts, shapes, networks, strict=True)
+    ]

@@ -39,18 +39,23 @@ def candidates(choice: str) -> Mapping[str, Opener]:
 
 
 def open_first(
-    runtimes: Mapping[str, Opener], graph: Graph, options: RuntimeOptions, start: Callable[[Network], Model]
+    runtimes: Mapping[str, Opener], graphs: Mapping[Graph, RuntimeOptions], start: Callable[[list[Network]], Model]
 ) -> tuple[Model, str, str]:
-    """Return what `start` makes of the first network that it accepts, that runtime's name, and why it was chosen."""
-    _ = graph.reference  # First, so that a model that is broken in fp32 is not blamed on a runtime.
+    """Open a model's graphs in one runtime after another, until `start` accepts their networks.
+
+    Return what `start` made of them, that runtime's name, and why it was chosen.
+    """
+    for graph in graphs:
+        _ = graph.reference  # First, so that a model that is broken in fp32 is not blamed on a runtime.
     refusals: dict[str, list[str]] = {}  # By reason, since with no GPU two runtimes give the same one.
     for name, open_network in runtimes.items():
-        network = None
+        networks = []
         try:
-            network = open_network(graph, options)
-            model = start(network)
+            for graph, options in graphs.items():
+                networks.append(open_network(graph, options))
+            model = start(networks)
         except Exception as error:  # Whatever a library raises, the next runtime may still work.
-            if network is not None:
+            for network in networks:
                 network.close()
             if isinstance(error, ModelError):
                 raise
@@ -61,7 +66,7 @@ def open_first(
             refusals.setdefault(one_line(error), []).append(name)
             continue
         why = "asked for by name" if len(runtimes) == 1 else _describe(refusals) or "the first choice"
-        return model, name, f"{network.description}; {why}"
+        return model, name, f"{networks[0].description}; {why}"
     raise RuntimeUnavailableError(f"no runtime can be used: {_describe(refusals)}")
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from motserve_engines.cache import Cache
-from motserve_engines.loader import detector_graph
+from motserve_engines.loader import detector_graphs
 from motserve_engines.manifest import read_manifest
 from motserve_engines.runtimes.tensor_rt import build_engine
 
@@ -13,11 +13,11 @@ def require_rtx():
 
 
 def assert_builds(folder, cache_dir):
-    """A detector's graph builds."""
+    """A detector's graphs build."""
     require_rtx()
     manifest = read_manifest(folder)
-    graph = detector_graph(folder, manifest, Cache(cache_dir))
-    assert_graph_builds(graph, max_batch=4 if getattr(manifest, "batched", True) else 1)
+    for graph in detector_graphs(folder, manifest, Cache(cache_dir)):
+        assert_graph_builds(graph, max_batch=4 if getattr(manifest, "batched", True) else 1)
 
 
 def assert_graph_builds(graph, max_batch):

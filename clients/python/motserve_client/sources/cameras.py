@@ -93,7 +93,7 @@ def _network_pictures(url: str) -> Pictures:
     except av.ExitError:
         raise ConnectionError(f"it sent nothing for {STALL_SECONDS:g} s") from None
     except av.FFmpegError as error:
-        cause = error.strerror  # The whole error would quote the URL.
+        cause = str(error.strerror)  # The whole error would quote the URL.
         if verifies and error.errno == errno.EIO:  # All that FFmpeg says of a failed handshake.
             cause += f". If its certificate is self-signed, name that in SSL_CERT_FILE or end the URL with {UNVERIFIED}"
         raise ConnectionError(cause) from None
