@@ -22,7 +22,7 @@ from time import perf_counter
 import cv2
 import numpy as np
 
-from motserve.service.embedded import embedded_server
+from motserve.app.embedded import embedded_server
 from motserve_client import Client, Frame
 from motserve_client.sources import open_source
 

@@ -15,7 +15,7 @@ import grpc
 import numpy as np
 from google.protobuf.message import Message
 
-from motserve.service.checkpoints import HEADER_BYTES
+from motserve.session.checkpoint import HEADER_BYTES
 from motserve_client import Frame
 from motserve_client.v1 import tracker_pb2 as pb
 from tests.support.footage import blob_image, encoded, walker_frames, walkers

@@ -125,7 +125,7 @@ def scaling() -> None:
 
 def against_bare_detector(video: str | None) -> None:
     """Both sides keep every core busy, since a frame costs a few percent more beside another."""
-    from motserve.service.images import decode_image
+    from motserve.pipeline.images import decode_image
     from motserve_engines import load_detector
 
     frames = islice(open_source(video), PICTURES) if video else panning_demo(PICTURES)

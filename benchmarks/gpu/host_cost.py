@@ -20,7 +20,7 @@ import pytest
 
 from benchmarks.gpu import stand_in
 from benchmarks.service_cost import cost
-from motserve.service.images import decode_image
+from motserve.pipeline.images import decode_image
 from motserve_client import Frame
 from motserve_client.sources import open_source
 from motserve_engines import load_detector

@@ -10,7 +10,7 @@ import argparse
 from pathlib import Path
 
 from motserve import Tracker, TrackerSettings
-from motserve.service.tracked import THRESHOLDS
+from motserve.session.session import THRESHOLDS
 from motserve_engines import load_detector
 from motserve_training.data.folders import read_photos
 from motserve_training.data.pictures import read_picture

@@ -77,13 +77,18 @@ class Detector(ABC):
             self._nms_groups[list(group)] = min(group, default=0)
 
     def prepare(
-        self, image: NDArray[np.uint8], source_size: tuple[int, int] | None = None, low_score: float | None = None
+        self,
+        image: NDArray[np.uint8],
+        source_size: tuple[int, int] | None = None,
+        low_score: float | None = None,
+        keep_maps: bool = True,
     ) -> Prepared:
         """Fit a BGR image to the network's input. If it is a shrunk copy, `source_size` is the original's size.
 
-        `low_score` replaces the manifest's for this frame.
+        `low_score` replaces the manifest's for this frame. Without `keep_maps` the result has no `score_boxes`, and
+        needs no `release`.
         """
-        return replace(place_for(self.manifest, image, source_size), low_score=low_score)
+        return replace(place_for(self.manifest, image, source_size), low_score=low_score, keep_maps=keep_maps)
 
     def detect(self, frames: Sequence[Prepared], wide: bool = False) -> list[FrameResult]:
         """Run the network, blocking but without the GIL. A DeviceError means that the detector is lost.

@@ -23,6 +23,8 @@ class Prepared:
     offset: NDArray[np.float32]
     low_score: float | None = None
     """The weakest detection to report, if not the manifest's."""
+    keep_maps: bool = True
+    """Whether the result holds the frame's maps for `score_boxes`, and so counts against the detector's capacity."""
 
     @property
     def input_size(self) -> Size:

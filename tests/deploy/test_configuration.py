@@ -10,7 +10,7 @@ import kubernetes_validate
 import pytest
 import yaml
 
-from motserve.service.settings import Settings, read_settings
+from motserve.app.settings import Settings, read_settings
 from tests.support.programs import needs, run
 from tests.support.servers import ROOT
 from tests.support.stack import DEPLOY, make_secrets

@@ -42,7 +42,7 @@ class BlobDetector(Detector):
         return [self._find(frame) for frame in frames]
 
     def _find(self, frame):
-        if not self._buffers.acquire(blocking=False):
+        if frame.keep_maps and not self._buffers.acquire(blocking=False):
             raise EngineError("more results are held than the detector has buffers")
         bright = (frame.pixels.min(axis=2) > 160).astype(np.uint8)
         left, top, width, height, _area = cv2.connectedComponentsWithStats(bright)[2][1:].T
@@ -56,7 +56,7 @@ class BlobDetector(Detector):
             np.tile(np.float32([0.6, 0.8]), (count, 1)),
             visibility,
             np.full(count, 0.75, np.float32),
-            on_release=self._buffers.release,
+            on_release=self._buffers.release if frame.keep_maps else None,
         )
 
     def close(self):

@@ -42,7 +42,7 @@ def check_kernels(network: Network, graph: Graph, layout: RoiLayout, store: MapS
         operators = store.operators(lane)
         verdicts = operators.classify(outputs["class_maps"], outputs["box_maps"], rois)
         embeddings = operators.embed(outputs["reid_map"], rois, verdicts["mask"])
-        store.keep(lane, outputs["class_maps"], [0])
+        store.keep(lane, outputs["class_maps"], {0: 0})
         maps = {name: lane.read(outputs[name]) for name in MAPS}
     scores = store.score(rois, class_ids)
     if network.gpu is None:

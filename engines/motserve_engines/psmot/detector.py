@@ -62,17 +62,18 @@ class PsmotDetector(Detector):
             network.close()
 
     def _detect_batch(self, frames: Sequence[Prepared], wide: bool) -> list[FrameResult]:
-        slots = self._slots.take_now(len(frames))
+        keepers = [number for number, frame in enumerate(frames) if frame.keep_maps]
+        slots = self._slots.take_now(len(keepers))
         if slots is None:
             raise EngineError(f"at most {self.capacity} results can hold their maps at once: release the earlier ones")
         try:
-            return self._detect_into(frames, slots, wide)
+            return self._detect_into(frames, dict(zip(keepers, slots, strict=True)), wide)
         except BaseException:
             for slot in slots:
                 self._slots.give_back(slot)
             raise
 
-    def _detect_into(self, frames: Sequence[Prepared], slots: list[int], wide: bool) -> list[FrameResult]:
+    def _detect_into(self, frames: Sequence[Prepared], slots: dict[int, int], wide: bool) -> list[FrameResult]:
         network, layout, store = self._orientations[frames[0].input_size]
         with network.lane(wide) as lane:
             outputs = lane.run({FRAMES: [frame.pixels for frame in frames]})
@@ -99,7 +100,7 @@ class PsmotDetector(Detector):
         visibility = unpack_masks(masks, layout.grid)
         shares = verdicts["visible_bins"].astype(np.float32) / layout.bins
         results, start = [], 0
-        for frame, slot, rows in zip(frames, slots, kept_by_frame, strict=True):
+        for number, (frame, rows) in enumerate(zip(frames, kept_by_frame, strict=True)):
             survivors = slice(start, start + len(rows))
             start = survivors.stop
             result = FrameResult(
@@ -109,9 +110,10 @@ class PsmotDetector(Detector):
                 embeddings[survivors],
                 visibility[survivors],
                 shares[rows],
-                score_boxes=partial(self._score_boxes, slot, frame),
-                on_release=partial(self._slots.give_back, slot),
             )
+            if number in slots:
+                result.score_boxes = partial(self._score_boxes, slots[number], frame)
+                result.on_release = partial(self._slots.give_back, slots[number])
             results.append(result)
         return results
 

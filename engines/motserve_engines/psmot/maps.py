@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
@@ -26,8 +26,8 @@ class MapStore(ABC):
         """The operators for a lane's outputs, for the thread that holds the lane."""
 
     @abstractmethod
-    def keep(self, lane: Lane, class_maps: Any, slots: Sequence[int]) -> None:
-        """Copy each frame's maps out of the lane's buffer, into its slot."""
+    def keep(self, lane: Lane, class_maps: Any, slots: Mapping[int, int]) -> None:
+        """Copy maps out of the lane's buffer. `slots` has the slot for each frame of the batch that keeps them."""
 
     @abstractmethod
     def score(self, rois: np.ndarray, class_ids: np.ndarray) -> np.ndarray:
@@ -48,9 +48,9 @@ class HostMapStore(MapStore):
     def operators(self, lane: Lane) -> CpuRoiOperators:
         return self._operators
 
-    def keep(self, lane: Lane, class_maps: np.ndarray, slots: Sequence[int]) -> None:
-        for maps, slot in zip(class_maps, slots, strict=True):
-            self._slots[slot] = maps
+    def keep(self, lane: Lane, class_maps: np.ndarray, slots: Mapping[int, int]) -> None:
+        for frame, slot in slots.items():
+            self._slots[slot] = class_maps[frame]
 
     def score(self, rois: np.ndarray, class_ids: np.ndarray) -> np.ndarray:
         return self._operators.score(self._slots, rois, class_ids)
@@ -75,9 +75,9 @@ class DeviceMapStore(MapStore):
     def operators(self, lane: Lane) -> CudaRoiOperators:
         return self._operators[cast(GpuLane, lane).stream]
 
-    def keep(self, lane: Lane, class_maps: Any, slots: Sequence[int]) -> None:
+    def keep(self, lane: Lane, class_maps: Any, slots: Mapping[int, int]) -> None:
         stream = cast(GpuLane, lane).stream
-        for frame, slot in enumerate(slots):
+        for frame, slot in slots.items():
             stream.copy(self._slots[slot : slot + 1], class_maps[frame : frame + 1])
         stream.wait()  # Another stream will read the slots.
 

@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from motserve.app.errors import ServerError
 from motserve.cli import options
 from motserve.cli.errors import fail, failing_on
 from motserve.cli.groups import with_flag_groups
@@ -19,7 +20,6 @@ from motserve.cli.server_flags import ServerFlags
 from motserve.load.footage import detections_clip, jpeg_clip
 from motserve.load.search import search
 from motserve.load.trial import Load, Trial, run_trial
-from motserve.service.errors import ServerError
 from motserve_client import AsyncClient, ClientError, StreamOptions
 from motserve_client.sources import open_source
 

@@ -6,13 +6,13 @@ from typing import Annotated
 
 import typer
 
+from motserve.app.errors import ServerError
 from motserve.cli import options
 from motserve.cli.errors import failing_on
 from motserve.cli.groups import with_flag_groups
 from motserve.cli.outputs import plan_outputs
 from motserve.cli.runs import Run, track_together
 from motserve.cli.server_flags import ServerFlags
-from motserve.service.errors import ServerError
 from motserve_client import ClientError, Frame, StreamOptions
 from motserve_client.sources import Source
 from motserve_engines.synthetic import DemoScene

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from motserve.app.errors import ServerError
+from motserve.app.networks import load_detector, load_matcher
+from motserve.app.settings import NO_MODEL, read_settings
 from motserve.cli.errors import fail, failing_on
-from motserve.service.errors import ServerError
-from motserve.service.networks import load_detector, load_matcher
-from motserve.service.settings import NO_MODEL, read_settings
 from motserve_engines import RUNTIME_CHOICES, EngineError, ModelError
 
 if TYPE_CHECKING:

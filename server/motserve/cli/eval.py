@@ -13,12 +13,12 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from motserve.app.errors import ServerError
 from motserve.cli import options
 from motserve.cli.errors import fail, failing_on, needing_extra
 from motserve.cli.groups import with_flag_groups
 from motserve.cli.runs import Run, track_together
 from motserve.cli.server_flags import ServerFlags
-from motserve.service.errors import ServerError
 from motserve_client import Client, ClientError, StreamOptions
 from motserve_client.motchallenge import DETECTIONS, TRUTH, find_sequences
 from motserve_client.sources import Source, open_source

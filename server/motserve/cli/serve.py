@@ -7,16 +7,16 @@ from typing import Annotated, Any, get_args
 import typer
 from pydantic.fields import FieldInfo
 
+from motserve.app.errors import ServerError
+from motserve.app.settings import Settings, read_settings
 from motserve.cli.errors import failing_on
-from motserve.service.errors import ServerError
-from motserve.service.settings import Settings, read_settings
 
 
 def serve(**flags: Any) -> None:
     """Run the tracking service. Each flag is also a variable: --max-streams is MOTSERVE_MAX_STREAMS."""
     with failing_on(ServerError):
         settings = read_settings(**flags)
-        from motserve.service.server import Server  # Slow to import, and not needed for --help.
+        from motserve.app.server import Server  # Slow to import, and not needed for --help.
 
         Server(settings).run()
 

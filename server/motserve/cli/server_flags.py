@@ -38,8 +38,8 @@ class ServerFlags:
         with ExitStack() as stack:
             if self.server is None:
                 # Slow to import, and not needed with --server.
-                from motserve.service.embedded import embedded_server
-                from motserve.service.settings import NO_MODEL
+                from motserve.app.embedded import embedded_server
+                from motserve.app.settings import NO_MODEL
 
                 model = self.model if needs_model else self.model or NO_MODEL
                 with Console(stderr=True).status("Starting the server. The first start compiles, and takes a while."):

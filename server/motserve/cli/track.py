@@ -5,13 +5,13 @@ from typing import Annotated
 
 import typer
 
+from motserve.app.errors import ServerError
 from motserve.cli import options
 from motserve.cli.errors import fail, failing_on
 from motserve.cli.groups import with_flag_groups
 from motserve.cli.outputs import plan_outputs
 from motserve.cli.runs import Run, track_together
 from motserve.cli.server_flags import ServerFlags, server_option
-from motserve.service.errors import ServerError
 from motserve_client import Client, ClientError
 from motserve_client.connection import DEFAULT_TIMEOUT_SECONDS
 from motserve_client.sources import open_source

@@ -1,0 +1,1 @@
+"""gRPC: admitting calls (`service`), flow control (`call`), access, and all conversion to and from protobuf."""

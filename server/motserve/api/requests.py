@@ -1,0 +1,107 @@
+"""From protobuf to plain records."""
+
+from time import perf_counter
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from motserve.pipeline.frames import IncomingFrame, RawImage
+from motserve.pipeline.resources import Limits
+from motserve.session.errors import FrameError, OpenError, TooLargeError
+from motserve.session.records import SessionOptions, Size
+from motserve_client.options import ASSOCIATIONS, MAX_NAME_CHARACTERS
+from motserve_client.v1 import tracker_pb2 as pb
+from motserve_engines import FrameResult
+
+ASSOCIATION_NAMES = {pb.ASSOCIATION_UNSPECIFIED: None} | {number: name for name, number in ASSOCIATIONS.items()}
+PIXEL_LAYOUTS = {
+    pb.PIXEL_FORMAT_UNSPECIFIED: "bgr",
+    pb.PIXEL_FORMAT_BGR: "bgr",
+    pb.PIXEL_FORMAT_RGB: "rgb",
+    pb.PIXEL_FORMAT_GRAY: "gray",
+}
+
+
+def parse_open(data: bytes) -> pb.Open:
+    """A call's first message, or OpenError."""
+    try:
+        request = pb.TrackRequest.FromString(data)
+    except DecodeError:
+        raise OpenError("the first message is not a TrackRequest") from None
+    if not request.HasField("open"):
+        raise OpenError("the first message must be `open`")
+    if len(request.open.name) > MAX_NAME_CHARACTERS:
+        raise OpenError(f"a stream's name may have at most {MAX_NAME_CHARACTERS} characters")
+    if request.open.mode not in pb.Mode.values():
+        raise OpenError(f"mode {request.open.mode} is unknown")
+    if request.open.association not in ASSOCIATION_NAMES:
+        raise OpenError(f"association {request.open.association} is unknown")
+    return request.open
+
+
+def read_options(request: pb.Open) -> SessionOptions:
+    """What `open` says about how to track."""
+    return SessionOptions(
+        association=ASSOCIATION_NAMES[request.association],
+        tracker_settings={field.name: value for field, value in request.thresholds.ListFields()},
+        class_names=list(request.class_names),
+        detection_interval=max(request.detection_interval_frames, 1),
+        fixed_camera=request.fixed_camera,
+        fine_match=not request.disable_fine_match,
+        with_checkpoints=not request.omit_checkpoints,
+    )
+
+
+def parse_frame(data: bytes) -> pb.Frame:
+    """A later message, or FrameError."""
+    try:
+        request = pb.TrackRequest.FromString(data)
+    except DecodeError:
+        raise FrameError("the message is not a TrackRequest") from None
+    if not request.HasField("frame"):
+        raise FrameError("every message after the first must be a frame")
+    return request.frame
+
+
+def read_frame(message: pb.Frame, byte_count: int, limits: Limits) -> IncomingFrame:
+    """The frame that came in a request of so many bytes, or FrameError."""
+    if byte_count > limits.max_frame_bytes:
+        raise TooLargeError(f"{byte_count:,} bytes", "max_frame_bytes", limits.max_frame_bytes)
+    frame, kind = IncomingFrame(message.sequence, perf_counter()), message.WhichOneof("image")
+    if message.HasField("capture_time_seconds"):
+        frame.time = message.capture_time_seconds
+    if message.HasField("source_size"):
+        frame.source_size = _read_size(message.source_size)
+    if message.HasField("detections"):
+        frame.detections = _read_detections(message.detections, limits.max_detections)
+    if kind == "encoded_image":
+        frame.image = message.encoded_image
+    elif kind == "raw_image":
+        raw = message.raw_image
+        if raw.format not in PIXEL_LAYOUTS:
+            raise FrameError(f"pixel format {raw.format} is unknown")
+        frame.image = RawImage(raw.pixels, _read_size(raw.size), PIXEL_LAYOUTS[raw.format])
+    return frame
+
+
+def _read_size(size: pb.Size) -> Size:
+    return size.width_pixels, size.height_pixels
+
+
+def _read_detections(message: pb.Detections, limit: int) -> FrameResult:
+    boxes, scores, class_ids, embeddings = message.boxes_pixels, message.scores, message.class_ids, message.embeddings
+    count = len(scores)
+    if count > limit:
+        raise TooLargeError(f"{count:,} detections", "max_detections", limit)
+    if len(boxes) != 4 * count:
+        raise FrameError(f"{count} scores need {4 * count} box values, not {len(boxes)}")
+    if len(class_ids) not in (0, count):
+        raise FrameError(f"{count} scores need as many class IDs or none, not {len(class_ids)}")
+    if embeddings and (not count or len(embeddings) % count):
+        raise FrameError(f"{len(embeddings)} embedding values do not divide among {count} detections")
+    return FrameResult(
+        np.array(boxes, np.float32).reshape(count, 4),
+        np.array(scores, np.float32),
+        np.array(class_ids, np.int32) if class_ids else np.zeros(count, np.int32),
+        np.array(embeddings, np.float32).reshape(count, -1) if embeddings else None,
+    )

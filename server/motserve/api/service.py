@@ -1,0 +1,109 @@
+"""The two methods of TrackerService, and the set of open calls."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+
+import grpc
+
+from motserve.api import requests, responses
+from motserve.api.call import Call
+from motserve.api.monitor import Monitor
+from motserve.pipeline.resources import Resources
+from motserve.session.errors import OpenError
+from motserve_client.connection import SERVICE
+from motserve_client.v1 import tracker_pb2 as pb
+
+log = logging.getLogger(__name__)
+
+OPEN_TIMEOUT_SECONDS = 10.0
+NOT_READY = "the server is starting or shutting down: try again"
+# Why a call ends, as the log and the metrics name it, and the status that its client gets.
+ENDINGS = {
+    "finished": grpc.StatusCode.OK,
+    "moved": grpc.StatusCode.UNAVAILABLE,  # A client that knows nothing of `move` would take OK for "all answered".
+    "idle": grpc.StatusCode.DEADLINE_EXCEEDED,
+    "invalid": grpc.StatusCode.INVALID_ARGUMENT,
+    "full": grpc.StatusCode.RESOURCE_EXHAUSTED,
+    "not_ready": grpc.StatusCode.UNAVAILABLE,
+    "failed": grpc.StatusCode.INTERNAL,
+}
+
+
+class TrackerService:
+    """Refuses every call while `resources` is None: before the model is loaded, and once draining begins."""
+
+    def __init__(self, monitor: Monitor, on_device_lost: Callable[[Exception], None]) -> None:
+        self._monitor = monitor
+        self._on_device_lost = on_device_lost
+        self.resources: Resources | None = None
+        self.calls: set[Call] = set()
+
+    def add_to(self, server: grpc.aio.Server) -> None:
+        """Track takes and gives bytes: a message that won't parse is then one frame's error, not the call's."""
+        methods = {
+            "Track": grpc.stream_stream_rpc_method_handler(self._track),
+            "GetServerInfo": grpc.unary_unary_rpc_method_handler(self._get_server_info),
+        }
+        server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(SERVICE, methods)])
+
+    async def _get_server_info(self, _request: bytes, context: grpc.aio.ServicerContext) -> bytes:
+        if self.resources is None:
+            return await context.abort(grpc.StatusCode.UNAVAILABLE, NOT_READY)
+        return responses.server_info(self.resources, len(self.calls)).SerializeToString()
+
+    async def _track(self, _requests: object, context: grpc.aio.ServicerContext) -> None:
+        facts: dict[str, object] = {"peer": context.peer()}
+        reason, cause = "finished", ""
+        try:
+            reason, cause = await self._serve(context, facts)
+        except OpenError as error:
+            reason, cause = "invalid", str(error)
+        except TimeoutError as error:
+            reason, cause = "idle", str(error)
+        except grpc.aio.InternalError:
+            cause = "the client went away during a write"
+        except Exception:
+            log.exception("stream failed", extra=facts)
+            reason, cause = "failed", "the server failed on this stream; see its log"
+        finally:
+            self._monitor.count_stream_end(reason)
+            log.info("stream ended", extra=facts | {"reason": reason} | ({"cause": cause} if cause else {}))
+        context.set_code(ENDINGS[reason])
+        context.set_details(cause)
+
+    async def _serve(self, context: grpc.aio.ServicerContext, facts: dict[str, object]) -> tuple[str, str]:
+        """Serve one call, noting what the log should say of it. Returns a key of `ENDINGS`, and the cause."""
+        if (resources := self.resources) is None:
+            return "not_ready", NOT_READY
+        if len(self.calls) >= (limit := resources.limits.max_streams):
+            return "full", f"the server is full at its max_streams of {limit}: try again, or try another replica"
+        call = Call(context, resources, self._monitor, self._on_device_lost)
+        self.calls.add(call)
+        try:
+            await self._open(call, await _read_open(context, resources.limits.max_idle_seconds), facts)
+            await call.run()
+        finally:
+            self.calls.remove(call)
+            facts["frames"] = call.frame_count
+        if call.move_reason:
+            return "moved", "the stream was asked to move: open it again with its checkpoint"
+        return "finished", ""
+
+    async def _open(self, call: Call, request: pb.Open, facts: dict[str, object]) -> None:
+        facts["stream"] = request.name
+        await call.open(request)
+        facts["epoch"] = call.epoch
+        if resumed := bool(request.checkpoint):
+            self._monitor.count_resume()
+        log.info("stream opened", extra=facts | {"resumed": resumed})
+
+
+async def _read_open(context: grpc.aio.ServicerContext, max_idle_seconds: float) -> pb.Open:
+    seconds = min(OPEN_TIMEOUT_SECONDS, max_idle_seconds)
+    try:
+        async with asyncio.timeout(seconds):
+            data = await context.read()
+    except TimeoutError:
+        raise TimeoutError(f"no `open` came within {seconds:g} s") from None
+    return requests.parse_open(b"" if data is grpc.aio.EOF else data)

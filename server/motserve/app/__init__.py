@@ -1,0 +1,1 @@
+"""The server's process: settings, models, metrics, probes, logs and draining."""

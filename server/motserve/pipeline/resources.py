@@ -1,0 +1,48 @@
+"""What the streams of one server share."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from motserve.pipeline.batcher import Batcher
+from motserve_engines import Detector, Matcher
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What a replica accepts. Each is the setting of the same name."""
+
+    max_streams: int
+    max_frame_pixels: int
+    max_frame_bytes: int
+    max_detections: int
+    max_checkpoint_bytes: int
+    max_idle_seconds: float
+
+
+class Resources:
+    """The networks, the batcher and the thread pools."""
+
+    def __init__(
+        self,
+        detector: Detector | None,
+        matcher: Matcher | None,
+        limits: Limits,
+        threads: int,
+        on_batch: Callable[[int, float], None],
+    ) -> None:
+        self.detector = detector
+        self.matcher = matcher
+        self.limits = limits
+        self.batcher = Batcher(detector, on_batch)
+        self.decode_pool = ThreadPoolExecutor(threads, "decode")
+        # A pool of its own, because a frame may hold a buffer of the detector until it is associated.
+        self.step_pool = ThreadPoolExecutor(threads, "step")
+
+    def close(self) -> None:
+        """Wait for the work in progress, and free the networks."""
+        self.batcher.close()
+        self.decode_pool.shutdown(cancel_futures=True)
+        self.step_pool.shutdown(cancel_futures=True)
+        for network in filter(None, (self.detector, self.matcher)):
+            network.close()

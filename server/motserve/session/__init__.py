@@ -1,0 +1,1 @@
+"""What one stream remembers, how a frame changes it (`session.Session.step`), and its checkpoint."""

@@ -1,0 +1,143 @@
+"""Fine-Match in the service: what it recalls, what it costs, and how its memory travels."""
+
+import numpy as np
+import pytest
+
+from motserve import Tracker
+from motserve.session import gallery
+from motserve.session.appearances import MAX_APPEARANCES, split_appearances
+from motserve_client import Detections, Frame, RefusedError
+from motserve_engines import load_matcher
+from motserve_engines.synthetic.compositing import opaque_bounds, paste
+from motserve_engines.synthetic.figures import Figure
+from motserve_engines.synthetic.scene import draw_square
+from tests.support.footage import walkers
+from tests.support.servers import ServerProcess
+from tests.support.wire import RawCall, frame_request
+
+FPS = 5
+SEEN_FRAMES, HIDDEN_FRAMES = 2 * FPS, 5 * FPS
+
+
+@pytest.fixture(scope="module")
+def server():
+    with ServerProcess(matcher="fine-match", runtime="cpu") as server:
+        yield server
+
+
+def hide_and_return(returning=(0, 1)):
+    """Two figures stand side by side, and vanish for 5 s. Then these of three figures take the two places."""
+    random = np.random.default_rng(0)
+    square = draw_square((480, 270), random)
+    figures = [Figure.random(random, hue) for hue in (0, 0.6, 0.3)]
+    casts = [(0, 1)] * SEEN_FRAMES + [()] * HIDDEN_FRAMES + [returning] * SEEN_FRAMES
+    for index, cast in enumerate(casts):
+        image, boxes = square.copy(), []
+        for place, number in enumerate(cast):
+            sprite, left, top = figures[number].sprite(140, 0.4 + 0.3 * np.sin(index)), 120 + 65 * place, 100
+            paste(image, sprite, left, top)
+            x, y, width, height = opaque_bounds(sprite)
+            boxes.append([left + x, top + y, left + x + width, top + y + height])
+        yield Frame(image, index / FPS, Detections(np.reshape(boxes, (-1, 4)), np.full(len(boxes), 0.9)))
+
+
+def last_ids(server, frames, **options):
+    """The ID of each detection in the last frame."""
+    with server.client() as client:
+        tracks = list(client.stream(**options).track_all(frames))[-1].tracks
+    return [track.id for track in sorted(tracks, key=lambda track: track.detection_index)]
+
+
+def test_after_5_s_out_of_sight_each_regains_its_id_and_a_stranger_takes_none(server):
+    first, second = last_ids(server, list(hide_and_return())[:SEEN_FRAMES])
+    assert last_ids(server, hide_and_return()) == [first, second]
+    assert last_ids(server, hide_and_return((1, 0))) == [second, first]
+    assert last_ids(server, hide_and_return((2, 1))) == [3, second]
+
+
+@pytest.mark.parametrize("options", [{"fine_match": False}, {"association": "motdt"}])
+def test_without_it_they_get_new_ids_and_no_crop_is_embedded(server, options):
+    crops = server.metric("motserve_fine_match_crops_total")
+    assert sorted(last_ids(server, hide_and_return(), **options)) == [3, 4]
+    assert server.metric("motserve_fine_match_crops_total") == crops
+
+
+def test_resuming_at_every_frame_changes_not_one_byte(server):
+    frames = list(hide_and_return((1, 0)))
+    with server.client() as client:
+        calm, broken = client.stream(), client.stream()
+        for frame in frames:
+            assert broken.track(frame).tracks == calm.track(frame).tracks
+            broken._hang_up()
+        kept = [sorted(part.write() for part in split_appearances(one.checkpoint)[0]) for one in (calm, broken)]
+    assert broken.reconnections == len(frames) - 1
+    assert len(kept[0]) == 2
+    assert kept[0] == kept[1]
+
+
+def test_appearances_travel_only_when_they_change_and_end_with_their_tracks(server):
+    frames = list(hide_and_return())[: SEEN_FRAMES + 1]
+    with RawCall(server.address) as call:
+        call.open()
+        answers = [call.ask(frame_request(frame)) for frame in frames]
+    sent = [appearance for answer in answers for appearance in answer.appearances]
+    assert 2 <= len(sent) <= 2 * (1 + SEEN_FRAMES / FPS / gallery.REFRESH_SECONDS)
+    assert max(len(appearance.data) for appearance in sent) < 2400
+    assert max(len(answer.checkpoint) for answer in answers) < 1500
+    with server.client() as client:
+        stream = client.stream()
+        list(stream.track_all(frames))
+        assert sorted(stream.track(Frame(frames[-1].image, 600, frames[-1].detections)).ended_ids) == [1, 2]
+        assert not split_appearances(stream.checkpoint)[0]
+
+
+@pytest.fixture(scope="module")
+def checkpoint(server):
+    """The state in the middle of the 5 s."""
+    with server.client() as client:
+        stream = client.stream()
+        list(stream.track_all(list(hide_and_return())[: 2 * SEEN_FRAMES]))
+    return stream.checkpoint
+
+
+def test_a_saved_checkpoint_recalls_and_one_from_other_weights_does_not(server, checkpoint):
+    rest = list(hide_and_return())[2 * SEEN_FRAMES :]
+    assert sorted(last_ids(server, rest, checkpoint=checkpoint)) == [1, 2]
+    appearances, state = split_appearances(checkpoint)
+    foreign = b"".join(appearance._replace(weights=bytes(8)).write() for appearance in appearances) + state
+    assert sorted(last_ids(server, rest, checkpoint=foreign)) == [3, 4]
+    with RawCall(server.address) as call:
+        assert call.open(checkpoint=foreign).appearance_dropped
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda part: part.write()[:-9], "checksum"),
+        (lambda part: part._replace(map=part.map[1:]).write(), "impossible size"),
+        (lambda part: part._replace(time=np.nan).write(), "impossible size or time"),
+        (lambda part: part.write() * (MAX_APPEARANCES + 1), "over 512 appearances"),
+    ],
+)
+def test_a_bad_appearance_is_refused_with_its_cause(server, checkpoint, damage, cause):
+    (part, _), state = split_appearances(checkpoint)
+    with server.client() as client, pytest.raises(RefusedError, match=cause):
+        client.stream(checkpoint=damage(part) + state)
+
+
+def test_a_crowd_costs_a_bounded_time_and_memory(monkeypatch):
+    monkeypatch.setattr(gallery, "MAX_APPEARANCES", 5)
+    image = np.random.default_rng(0).integers(0, 256, (540, 960, 3), np.uint8)
+    tracker, crowd = Tracker(), walkers(0, 140)
+    with load_matcher(runtime="cpu", workers=1) as matcher:
+        memory = gallery.Gallery(matcher)
+        for index in range(8):
+            views = gallery.Views(matcher, image, np.array(crowd.boxes), (1920, 1080))
+            memory.refresh(views, tracker.update(crowd.boxes, crowd.scores, index), index)
+            assert len(views.maps) <= 1
+        known = list(memory.take_changes())
+        views = gallery.Views(matcher, image, np.array(crowd.boxes), (1920, 1080))
+        judged = ~np.isnan(memory.compare(views, np.tile([*known, 999], 140), np.repeat(range(140), 6)))
+    assert len(known) == 5
+    assert 0 < judged.sum() <= gallery.MAX_COMPARED_PAIRS
+    assert judged.reshape(140, 6).tolist() == [[row in views.maps] * 5 + [False] for row in range(140)]
