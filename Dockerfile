@@ -1,5 +1,5 @@
-# docker build --target gpu --tag motserve:0.1.0-gpu .
-# docker build --target cpu --tag motserve:0.1.0-cpu .
+# docker build --target gpu --tag motserve:0.2.0-gpu .
+# docker build --target cpu --tag motserve:0.2.0-cpu .
 # docs/deployment.md says how to run them, and what has been checked.
 
 ARG PYTHON_IMAGE=python:3.12.14-slim-trixie

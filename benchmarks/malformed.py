@@ -7,7 +7,6 @@ import argparse
 import random
 import struct
 import sys
-import zlib
 from collections import Counter
 from dataclasses import replace
 
@@ -15,9 +14,9 @@ import grpc
 import numpy as np
 from google.protobuf.message import Message
 
-from motserve.session.checkpoint import HEADER_BYTES
 from motserve_client import Frame
 from motserve_client.v1 import tracker_pb2 as pb
+from tests.support.checkpoints import join_sections, split_sections
 from tests.support.footage import blob_image, encoded, walker_frames, walkers
 from tests.support.servers import ServerProcess
 from tests.support.wire import RawCall, frame_request, open_request
@@ -80,8 +79,9 @@ def damage_checkpoint(checkpoint: bytes, chance: random.Random) -> bytes:
     """Half of them get a checksum that matches, so that the checks behind it are reached."""
     if chance.random() < 0.5:
         return damage_bytes(checkpoint, chance)
-    body = damage_bytes(checkpoint[HEADER_BYTES:-4], chance)
-    return checkpoint[:HEADER_BYTES] + body + struct.pack("<I", zlib.crc32(body))
+    sections = split_sections(checkpoint)
+    section, payload = sections.pop(chance.randrange(len(sections)))
+    return join_sections([*sections, (section, damage_bytes(payload, chance))])
 
 
 def good_frames() -> list[bytes]:

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from motserve import Tracker, TrackerSettings
 from motserve_client import Detections, Frame, RefusedError
 from motserve_client.v1 import tracker_pb2 as pb
 from tests.support.footage import (
@@ -184,6 +185,16 @@ def test_a_stream_overrides_the_thresholds(blob_server):
         assert not any(result.tracks for result in client.stream(low_score=0.95).track_all(walker_frames(5)))
         with pytest.raises(RefusedError, match="birth_score must be between 0 and 1"):
             client.stream(birth_score=2)
+
+
+@pytest.mark.parametrize("settings", [{}, {"max_lost_seconds": 0.2}, {"paper": True}])
+def test_a_streams_tracker_settings_give_the_tracks_of_a_tracker_with_them(blob_server, settings):
+    frames = [Frame(None, index / 25, walkers(index, 0 if 20 <= index < 45 else 2)) for index in range(55)]
+    tracker = Tracker(settings=TrackerSettings(**settings))
+    expected = [tracker.update(one.detections.boxes, one.detections.scores, one.time).ids.tolist() for one in frames]
+    with blob_server.client() as client:
+        assert [result.ids.tolist() for result in client.stream(**settings).track_all(frames)] == expected
+    assert (expected[-1] == [3, 4]) == ("max_lost_seconds" in settings) or "paper" in settings
 
 
 def test_detecting_every_third_frame_predicts_the_rest(blob_server):

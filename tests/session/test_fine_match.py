@@ -1,16 +1,19 @@
 """Fine-Match in the service: what it recalls, what it costs, and how its memory travels."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from motserve import Tracker
 from motserve.session import gallery
-from motserve.session.appearances import MAX_APPEARANCES, split_appearances
+from motserve.session.checkpoint import APPEARANCE, MAX_APPEARANCES, read_sections
 from motserve_client import Detections, Frame, RefusedError
 from motserve_engines import load_matcher
 from motserve_engines.synthetic.compositing import opaque_bounds, paste
 from motserve_engines.synthetic.figures import Figure
 from motserve_engines.synthetic.scene import draw_square
+from tests.support.checkpoints import join_sections, split_sections
 from tests.support.footage import walkers
 from tests.support.servers import ServerProcess
 from tests.support.wire import RawCall, frame_request
@@ -39,6 +42,15 @@ def hide_and_return(returning=(0, 1)):
             x, y, width, height = opaque_bounds(sprite)
             boxes.append([left + x, top + y, left + x + width, top + y + height])
         yield Frame(image, index / FPS, Detections(np.reshape(boxes, (-1, 4)), np.full(len(boxes), 0.9)))
+
+
+def split_appearances(checkpoint):
+    rest = join_sections(part for part in split_sections(checkpoint) if part[0] != APPEARANCE)
+    return read_sections(checkpoint)[1], rest
+
+
+def relabelled(appearance, **fields):
+    return appearance._replace(label=appearance.label.model_copy(update=fields)).write()
 
 
 def last_ids(server, frames, **options):
@@ -83,7 +95,7 @@ def test_appearances_travel_only_when_they_change_and_end_with_their_tracks(serv
     sent = [appearance for answer in answers for appearance in answer.appearances]
     assert 2 <= len(sent) <= 2 * (1 + SEEN_FRAMES / FPS / gallery.REFRESH_SECONDS)
     assert max(len(appearance.data) for appearance in sent) < 2400
-    assert max(len(answer.checkpoint) for answer in answers) < 1500
+    assert max(len(answer.checkpoint) for answer in answers) < 2500
     with server.client() as client:
         stream = client.stream()
         list(stream.track_all(frames))
@@ -104,10 +116,21 @@ def test_a_saved_checkpoint_recalls_and_one_from_other_weights_does_not(server, 
     rest = list(hide_and_return())[2 * SEEN_FRAMES :]
     assert sorted(last_ids(server, rest, checkpoint=checkpoint)) == [1, 2]
     appearances, state = split_appearances(checkpoint)
-    foreign = b"".join(appearance._replace(weights=bytes(8)).write() for appearance in appearances) + state
+    foreign = b"".join(relabelled(appearance, weights="other") for appearance in appearances) + state
     assert sorted(last_ids(server, rest, checkpoint=foreign)) == [3, 4]
     with RawCall(server.address) as call:
         assert call.open(checkpoint=foreign).appearance_dropped
+
+
+@pytest.mark.parametrize("release", ["24f113f", "ef5b1b0"])
+def test_a_checkpoint_of_an_earlier_release_opens_with_its_appearances(server, release):
+    """Each release's own server wrote its file, in the middle of the 5 s. Never write them again."""
+    stored = (Path(__file__).parent / "fixtures" / f"release-{release}.checkpoint").read_bytes()
+    with RawCall(server.address) as call:
+        opened = call.open(checkpoint=stored)
+    assert (bytes.fromhex(opened.epoch) in stored, opened.appearance_dropped) == (True, False)
+    rest = list(hide_and_return((1, 0)))[2 * SEEN_FRAMES :]
+    assert last_ids(server, rest, checkpoint=stored) == last_ids(server, hide_and_return((1, 0))) == [2, 1]
 
 
 @pytest.mark.parametrize(
@@ -115,7 +138,7 @@ def test_a_saved_checkpoint_recalls_and_one_from_other_weights_does_not(server, 
     [
         (lambda part: part.write()[:-9], "checksum"),
         (lambda part: part._replace(map=part.map[1:]).write(), "impossible size"),
-        (lambda part: part._replace(time=np.nan).write(), "impossible size or time"),
+        (lambda part: relabelled(part, time=np.nan), "time is invalid"),
         (lambda part: part.write() * (MAX_APPEARANCES + 1), "over 512 appearances"),
     ],
 )

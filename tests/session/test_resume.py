@@ -7,9 +7,10 @@ import grpc
 import pytest
 
 from benchmarks import kills
-from motserve.session.checkpoint import HEADER_BYTES
+from motserve.tracking.checkpoint import Section
 from motserve_client import Frame, RefusedError, UnreachableError
 from motserve_client.v1 import tracker_pb2 as pb
+from tests.support.checkpoints import join_sections, split_sections
 from tests.support.footage import DEVICE_LOST, SLOW, blob_frames, blob_image, panning_demo, walker_frames, walkers
 from tests.support.servers import BLOBS, ServerProcess, wait_until
 from tests.support.wire import RawCall, frame_request
@@ -91,10 +92,12 @@ def flipped(data, at):
     ("damage", "cause"),
     [
         (lambda _: b"junk", "not a checkpoint of motserve"),
-        (lambda data: flipped(data, 4), "format 0"),
-        (lambda data: flipped(data, 10), "checksum"),
-        (lambda data: flipped(data, HEADER_BYTES + 100), "checksum"),
+        (lambda data: flipped(data, 100), "checksum"),
         (lambda data: data[:-1], "ends inside a section"),
+        (lambda data: data + Section("session", 2).write(b"{}"), "session section has version 2"),
+        (lambda data: join_sections([(Section("session", 1), b"{}"), *split_sections(data)[1:]]), "epoch is invalid"),
+        (lambda _: flipped(FORMAT_1.read_bytes(), 10), "checksum"),
+        (lambda _: FORMAT_1.read_bytes()[:20], "cut off"),
         (lambda data: data + bytes(32 * 2**20), "max_checkpoint_bytes"),
     ],
 )

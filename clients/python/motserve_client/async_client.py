@@ -12,7 +12,7 @@ from motserve_client.connection import Connection
 from motserve_client.frames import Detections, Frame, Image
 from motserve_client.options import StreamOptions
 from motserve_client.results import Result
-from motserve_client.retry import CallEndedError, Patience
+from motserve_client.retry import CallEndedError, RetryPolicy
 from motserve_client.session import Pending, Session, as_frame
 
 
@@ -72,7 +72,7 @@ class AsyncStream(Session):
 
     async def _ensure_opened(self) -> None:
         if not self.epoch:
-            await self._next_event(self._patience())
+            await self._next_event(self._retry_policy())
 
     async def _send(self, frame: Frame) -> Pending:
         is_heavy = isinstance(frame.image, np.ndarray)
@@ -85,22 +85,22 @@ class AsyncStream(Session):
 
     async def _result_of(self, pending: Pending) -> Result:
         # Earlier answers come first if the caller was cancelled, or left `track_all` midway.
-        patience = self._patience()
-        while (result := await self._next_event(patience)) is None or result.sequence != pending.sequence:
-            patience.end_outage()
+        retry = self._retry_policy()
+        while (result := await self._next_event(retry)) is None or result.sequence != pending.sequence:
+            retry.end_outage()
         return result
 
-    async def _next_event(self, patience: Patience) -> Result | None:
+    async def _next_event(self, retry: RetryPolicy) -> Result | None:
         while True:
             call = self._call = self._call or AsyncCall(self._connection, self._first_requests())
             try:
-                return self._receive(await call.read(patience.deadline))
+                return self._receive(await call.read(retry.deadline))
             except BaseException as error:
                 await self._hang_up()  # Also on cancellation, which ends the gRPC call.
                 if not isinstance(error, CallEndedError):
                     raise
                 self._check_open()
-                await asyncio.sleep(patience.pause_after(error))
+                await asyncio.sleep(retry.pause_after(error))
 
     async def _hang_up(self) -> None:
         call, self._call = self._call, None

@@ -11,7 +11,7 @@ from motserve_client.connection import Connection
 from motserve_client.frames import Detections, Frame, Image
 from motserve_client.options import StreamOptions
 from motserve_client.results import Result
-from motserve_client.retry import CallEndedError, Patience
+from motserve_client.retry import CallEndedError, RetryPolicy
 from motserve_client.session import Pending, Session, as_frame
 
 FEEDER_EXIT_SECONDS = 1.0
@@ -26,7 +26,7 @@ class Stream(Session):
         # Keeps a frame from being both among a new call's first requests and sent to it again.
         self._lock = threading.RLock()
         self._sent: SimpleQueue[Pending | BaseException | None] = SimpleQueue()
-        self._next_event(self._patience())
+        self._next_event(self._retry_policy())
 
     def track(
         self, frame: Frame | Image | None = None, time: float | None = None, detections: Detections | None = None
@@ -91,23 +91,23 @@ class Stream(Session):
 
     def _result_of(self, pending: Pending) -> Result:
         # Earlier answers come first if the caller left `track_all` midway.
-        patience = self._patience()
-        while (result := self._next_event(patience)) is None or result.sequence != pending.sequence:
-            patience.end_outage()
+        retry = self._retry_policy()
+        while (result := self._next_event(retry)) is None or result.sequence != pending.sequence:
+            retry.end_outage()
         return result
 
-    def _next_event(self, patience: Patience) -> Result | None:
+    def _next_event(self, retry: RetryPolicy) -> Result | None:
         while True:
             with self._lock:
                 call = self._call = self._call or Call(self._connection, self._first_requests())
             try:
-                return self._receive(call.read(patience.deadline))
+                return self._receive(call.read(retry.deadline))
             except BaseException as error:
                 self._hang_up()  # Also after Ctrl-C, which leaves a read half done.
                 if not isinstance(error, CallEndedError):
                     raise
                 self._check_open()
-                time.sleep(patience.pause_after(error))
+                time.sleep(retry.pause_after(error))
 
     def _hang_up(self) -> None:
         with self._lock:

@@ -21,6 +21,12 @@ class StreamOptions(TypedDict, total=False):
     low_score: float | None
     high_score: float | None
     birth_score: float | None
+    max_lost_seconds: float | None
+    max_recall_seconds: float | None
+    appearance_weight: float | None
+    frame_rate: float | None
+    paper: bool
+    """These eight are the fields of `motserve.TrackerSettings` of the same names."""
     detect_every: int
     """Run the detector on one frame in this many. Raising it trades accuracy for speed."""
     fixed_camera: bool
@@ -32,7 +38,7 @@ class StreamOptions(TypedDict, total=False):
     checkpoint: bytes
     """An earlier stream's `checkpoint`, to carry on with its IDs."""
     resumable: bool
-    """False saves the checkpoint in every answer, and makes any lost connection an error."""
+    """False leaves the checkpoint out of the answers, and makes any lost connection an error."""
     window: int
     """How many frames may be unanswered. Raising it trades memory for throughput on a slow link."""
 
@@ -46,17 +52,18 @@ def open_message(name: str, options: StreamOptions) -> pb.Open:
         raise ValueError(f"association must be one of {', '.join(ASSOCIATIONS)}, not {association!r}")
     if min(options.get("window", 1), options.get("detect_every", 1)) < 1:
         raise ValueError("window and detect_every must be at least 1")
+    thresholds, settings = (
+        {name: options.get(name) for name in message.DESCRIPTOR.fields_by_name}
+        for message in (pb.Thresholds, pb.TrackerSettings)
+    )
     return pb.Open(
         name=name,
         association=ASSOCIATIONS[association] if association else None,
         mode=pb.MODE_LIVE if options.get("live") else pb.MODE_LOSSLESS,
         checkpoint=options.get("checkpoint"),
         class_names=[classes] if isinstance(classes, str) else classes,
-        thresholds=pb.Thresholds(
-            low_score=options.get("low_score"),
-            high_score=options.get("high_score"),
-            birth_score=options.get("birth_score"),
-        ),
+        thresholds=thresholds,
+        tracker_settings=settings,
         detection_interval_frames=options.get("detect_every"),
         include_visibility=options.get("include_visibility", False),
         include_embeddings=options.get("include_embeddings", False),

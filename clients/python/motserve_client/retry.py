@@ -41,7 +41,7 @@ def not_resumable(address: str, cause: str) -> UnreachableError:
     return UnreachableError(f"lost {address}, and the stream is not resumable: {cause}")
 
 
-class Patience:
+class RetryPolicy:
     """The wait for one answer, through any number of calls."""
 
     def __init__(self, connection: Connection, is_open: bool, is_resumable: bool) -> None:

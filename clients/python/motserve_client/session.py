@@ -15,7 +15,7 @@ from motserve_client.errors import ClientError
 from motserve_client.frames import Detections, Frame, Image, to_request
 from motserve_client.options import StreamOptions, open_message
 from motserve_client.results import Result
-from motserve_client.retry import CallEndedError, Patience, not_resumable
+from motserve_client.retry import CallEndedError, RetryPolicy, not_resumable
 from motserve_client.v1 import tracker_pb2 as pb
 
 log = logging.getLogger(__name__)
@@ -114,8 +114,8 @@ class Session:
             request.open.previous_frame.CopyFrom(pb.TrackRequest.FromString(self._previous_request).frame)
         return [request.SerializeToString(), *(pending.request for pending in self._unanswered)]
 
-    def _patience(self) -> Patience:
-        return Patience(self._connection, is_open=bool(self.epoch), is_resumable=not self._open.omit_checkpoints)
+    def _retry_policy(self) -> RetryPolicy:
+        return RetryPolicy(self._connection, is_open=bool(self.epoch), is_resumable=not self._open.omit_checkpoints)
 
     def _receive(self, data: bytes) -> Result | None:
         """Take in a message of the server: the result of the oldest unanswered frame, or None for `opened`."""

@@ -75,7 +75,7 @@ class Call:
         self._pipeline = await asyncio.get_running_loop().run_in_executor(
             resources.decode_pool, Pipeline, resources, options, request.checkpoint, previous
         )
-        self.epoch = self._pipeline.session.header.epoch.hex()
+        self.epoch = self._pipeline.session.state.epoch
         self.is_resumable = options.with_checkpoints
         self._extras = request.include_visibility, request.include_embeddings
         workers, is_live = resources.detector.workers if resources.detector else 1, request.mode == pb.MODE_LIVE

@@ -41,9 +41,10 @@ def parse_open(data: bytes) -> pb.Open:
 
 def read_options(request: pb.Open) -> SessionOptions:
     """What `open` says about how to track."""
+    settings = [*request.thresholds.ListFields(), *request.tracker_settings.ListFields()]
     return SessionOptions(
         association=ASSOCIATION_NAMES[request.association],
-        tracker_settings={field.name: value for field, value in request.thresholds.ListFields()},
+        tracker_settings={field.name: value for field, value in settings},
         class_names=list(request.class_names),
         detection_interval=max(request.detection_interval_frames, 1),
         fixed_camera=request.fixed_camera,

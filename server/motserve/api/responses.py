@@ -30,8 +30,8 @@ def server_info(resources: Resources, open_streams: int) -> pb.GetServerInfoResp
 def opened(session: Session, resources: Resources) -> bytes:
     """The reply to `open`."""
     message = pb.Opened(
-        epoch=session.header.epoch.hex(),
-        association=ASSOCIATIONS[session.header.association],
+        epoch=session.state.epoch,
+        association=ASSOCIATIONS[session.state.association],
         model=_model(resources.detector),
         limits=asdict(resources.limits),
         appearance_dropped=session.appearance_dropped,

@@ -1,6 +1,7 @@
 """The flags that say how streams are tracked, which several commands share."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Literal
 
 import typer
@@ -17,7 +18,8 @@ FixedCamera = Annotated[bool, typer.Option("--fixed-camera", help="Skip camera-m
 Visibility = Annotated[
     bool, typer.Option("--visibility", help="Draw and record which parts of each track are in sight.")
 ]
-Score = Annotated[float | None, typer.Option(min=0, max=1, help="Overrides the model's.", rich_help_panel="Thresholds")]
+tracker_option = partial(typer.Option, rich_help_panel="Tracker settings")
+Score = Annotated[float | None, tracker_option(min=0, max=1, help="Overrides the model's.")]
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,14 @@ class TrackingFlags:
     low_score: Score = None
     high_score: Score = None
     birth_score: Score = None
+    max_lost_seconds: Annotated[
+        float | None, tracker_option(help="How long motion can find an unseen track again.")
+    ] = None
+    max_recall_seconds: Annotated[float | None, tracker_option(help="How long appearance can.")] = None
+    appearance_weight: Annotated[float | None, tracker_option(help="Appearance against motion; 0 ignores it.")] = None
+    paper: Annotated[bool, tracker_option("--paper", help="Run the published rule, with none of our additions.")] = (
+        False
+    )
 
     def stream_options(self, has_detections: bool) -> StreamOptions:
         """The options of a stream whose frames bring their detections, or don't."""
@@ -44,6 +54,10 @@ class TrackingFlags:
             low_score=self.low_score,
             high_score=self.high_score,
             birth_score=self.birth_score,
+            max_lost_seconds=self.max_lost_seconds,
+            max_recall_seconds=self.max_recall_seconds,
+            appearance_weight=self.appearance_weight,
+            paper=self.paper,
             detect_every=self.detect_every,
             fixed_camera=self.fixed_camera,
         )

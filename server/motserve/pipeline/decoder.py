@@ -23,7 +23,7 @@ class FrameDecoder:
         self._interval = session.options.detection_interval
         self._low_score = session.options.tracker_settings.get("low_score")
         self._keep_maps = session.reads_maps
-        self._frames_to_skip = min(session.header.frames_to_skip, self._interval - 1)
+        self._frames_to_skip = min(session.state.frames_to_skip, self._interval - 1)
 
     def decode(self, frame: IncomingFrame) -> tuple[DecodedFrame, Prepared | None]:
         """The decoded frame, and the detector's input if it is to run. Raises FrameError."""

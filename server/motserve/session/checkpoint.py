@@ -1,64 +1,83 @@
-"""A stream's checkpoint: a header with what the service knows, then the tracker's own checkpoint.
-
-Each of the two parts has its own version and checksum.
-"""
+"""The session's sections of a checkpoint, which are joined to the tracker's in one envelope."""
 
 import hashlib
-import struct
-import zlib
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Literal, NamedTuple, TypeVar
 
-from motserve.tracking import CheckpointError
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-MAGIC = b"MSRV"
-VERSION = 1
-ASSOCIATIONS = ("adaptive", "motdt")
+from motserve.tracking.checkpoint import CheckpointError, Envelope, Section
+
+SESSION = Section("session", 1)  # `SessionState` as JSON.
+APPEARANCE = Section("appearance", 1)  # One for each track: a line of `AppearanceLabel` as JSON, and then the map.
 EPOCH_BYTES = 16
 WEIGHTS_BYTES = 8
-_FIELDS = struct.Struct(f"<4sB{EPOCH_BYTES}s{WEIGHTS_BYTES}sB?I")  # The magic, the version, then `Header`.
-_CHECKSUM = struct.Struct("<I")
-HEADER_BYTES = _FIELDS.size + _CHECKSUM.size
+MAX_APPEARANCES = 512
+MAX_JSON_BYTES = 1024
 
 
-class Header(NamedTuple):
-    """What a stream needs beside its tracker to carry on exactly."""
+class _Fields(BaseModel):
+    model_config = ConfigDict(frozen=True, strict=True, allow_inf_nan=False)
 
-    epoch: bytes
-    weights: bytes
+
+class SessionState(_Fields):
+    """What a stream needs beside its tracker to carry on exactly. Give a new field a default, for older checkpoints."""
+
+    epoch: str = Field(pattern=f"^[0-9a-f]{{{2 * EPOCH_BYTES}}}$")
+    weights: str
     """Names the weights whose embeddings the tracks hold."""
-    association: str
+    association: Literal["adaptive", "motdt"]
     brings_detections: bool
-    frames_to_skip: int
+    frames_to_skip: int = Field(0, ge=0)
 
 
-def weights_digest(fingerprint: str) -> bytes:
-    """A model's fingerprint, at the header's fixed size."""
-    return hashlib.blake2s(fingerprint.encode(), digest_size=WEIGHTS_BYTES).digest()
+class AppearanceLabel(_Fields):
+    """Whose an appearance is, which weights made it, and when it last took in a view."""
+
+    track_id: int
+    weights: str
+    time: float
 
 
-def write_header(header: Header) -> bytes:
-    """The bytes that go before the tracker's."""
-    fields = _FIELDS.pack(MAGIC, VERSION, *header[:2], ASSOCIATIONS.index(header.association) + 1, *header[3:])
-    return fields + _CHECKSUM.pack(zlib.crc32(fields))
+class Appearance(NamedTuple):
+    """What Fine-Match remembers of one track. It is bulky, so it travels only when it changes."""
+
+    label: AppearanceLabel
+    map: np.ndarray
+    """Flat, and int8."""
+
+    def write(self) -> bytes:
+        """Its section."""
+        return APPEARANCE.write(self.label.model_dump_json().encode(), b"\n", self.map.tobytes())
 
 
-def check_size(data: bytes, max_bytes: int) -> bytes:
-    """The checkpoint, or CheckpointError."""
-    if len(data) > max_bytes:
-        raise CheckpointError(f"it has {len(data):,} bytes, over the server's max_checkpoint_bytes of {max_bytes:,}")
-    return data
+Fields = TypeVar("Fields", bound=_Fields)
 
 
-def split_checkpoint(data: bytes) -> tuple[Header, bytes]:
-    """The header and the tracker's bytes, or CheckpointError."""
-    if len(data) < HEADER_BYTES or not data.startswith(MAGIC):
-        raise CheckpointError("it is not a checkpoint of motserve")
-    _, version, *fields = _FIELDS.unpack_from(data)
-    if version != VERSION:
-        raise CheckpointError(f"it has format {version}, and this server reads format {VERSION}")
-    if not 1 <= fields[2] <= len(ASSOCIATIONS):
-        raise CheckpointError("it is damaged: its association is unknown")
-    header = Header(*fields)._replace(association=ASSOCIATIONS[fields[2] - 1])
-    if not data.startswith(write_header(header)):
-        raise CheckpointError("it is damaged: its checksum does not match")
-    return header, data[HEADER_BYTES:]
+def weights_digest(fingerprint: str) -> str:
+    """A short name for a model's weights."""
+    return hashlib.blake2s(fingerprint.encode(), digest_size=WEIGHTS_BYTES).hexdigest()
+
+
+@lru_cache(maxsize=4096)
+def write_state(state: SessionState, frames_to_skip: int) -> bytes:
+    """The session's section, after a frame that leaves so many to skip."""
+    return SESSION.write(state.model_copy(update={"frames_to_skip": frames_to_skip}).model_dump_json().encode())
+
+
+def read_sections(data: bytes) -> tuple[SessionState, list[Appearance]]:
+    """The session's part of an envelope, or CheckpointError."""
+    envelope = Envelope(data)
+    parts = [payload.partition(b"\n") for payload in envelope.all(APPEARANCE)]
+    if len(parts) > MAX_APPEARANCES:
+        raise CheckpointError(f"it has over {MAX_APPEARANCES} appearances: drop those of tracks that have ended")
+    appearances = [Appearance(_parse(AppearanceLabel, line), np.frombuffer(rest, np.int8)) for line, _, rest in parts]
+    return _parse(SessionState, envelope.one(SESSION)), appearances
+
+
+def _parse(kind: type[Fields], text: bytes) -> Fields:
+    try:
+        return kind.model_validate_json(text[:MAX_JSON_BYTES])
+    except ValidationError as error:
+        raise CheckpointError(f"its {next(iter(error.errors()[0]['loc']), 'JSON')} is invalid") from None

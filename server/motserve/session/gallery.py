@@ -8,8 +8,7 @@ from time import perf_counter
 
 import numpy as np
 
-from motserve.session.appearances import MAX_APPEARANCES, Appearance
-from motserve.session.checkpoint import weights_digest
+from motserve.session.checkpoint import MAX_APPEARANCES, Appearance, AppearanceLabel, weights_digest
 from motserve.session.records import Size
 from motserve.tracking import CheckpointError, Tracks
 from motserve_engines import Matcher
@@ -27,6 +26,7 @@ BLEND_RATE = 0.5
 # A view that overlaps another track by more than this, or is less in sight, may show the wrong object.
 MAX_CLEAR_OVERLAP = 0.2
 MIN_CLEAR_SHARE = 0.7
+MAX_LABEL_BYTES = 128  # All of an appearance's section but its map.
 
 
 class Views:
@@ -56,12 +56,17 @@ class Gallery:
         self._appearances: dict[int, Appearance] = {}
         self._changed: set[int] = set()
 
+    @property
+    def max_bytes(self) -> int:
+        """The most that the appearances add to a checkpoint after the next `refresh`."""
+        return (len(self._appearances) + 1) * (math.prod(self.matcher.shape) + MAX_LABEL_BYTES)
+
     def restore(self, appearances: list[Appearance]) -> bool:
         """Take a checkpoint's appearances, or raise CheckpointError. Returns False if any is from other weights."""
-        usable = [appearance for appearance in appearances if appearance.weights == self._weights]
+        usable = [appearance for appearance in appearances if appearance.label.weights == self._weights]
         for appearance in usable:
-            if len(appearance.map) != math.prod(self.matcher.shape) or not math.isfinite(appearance.time):
-                raise CheckpointError(f"the appearance of track {appearance.track_id} has an impossible size or time")
+            if len(appearance.map) != math.prod(self.matcher.shape):
+                raise CheckpointError(f"the appearance of track {appearance.label.track_id} has an impossible size")
             self._store(appearance)
         return len(usable) == len(appearances)
 
@@ -105,7 +110,7 @@ class Gallery:
             if predicted:
                 continue
             if appearance := self._appearances.get(track_id):
-                waits.append((abs(time - appearance.time), place))  # A camera's clock may be set back.
+                waits.append((abs(time - appearance.label.time), place))  # A camera's clock may be set back.
             elif len(self._appearances) < MAX_APPEARANCES:
                 return place
         least = REFRESH_SECONDS if tracks.embeddings is None else EMBEDDED_REFRESH_SECONDS
@@ -115,11 +120,11 @@ class Gallery:
     def _blend(self, track_id: int, view: np.ndarray, time: float) -> None:
         if old := self._appearances.get(track_id):
             view = np.rint((1 - BLEND_RATE) * old.map + BLEND_RATE * view).astype(np.int8)
-        self._store(Appearance(self._weights, track_id, time, view))
+        self._store(Appearance(AppearanceLabel(track_id=track_id, weights=self._weights, time=time), view))
 
     def _store(self, appearance: Appearance) -> None:
-        self._appearances[appearance.track_id] = appearance
-        self._changed.add(appearance.track_id)
+        self._appearances[appearance.label.track_id] = appearance
+        self._changed.add(appearance.label.track_id)
 
 
 def _is_clear(tracks: Tracks, place: int) -> bool:

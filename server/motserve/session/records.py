@@ -48,12 +48,12 @@ class StepResult:
     """One frame's tracks, and the state after it."""
 
     tracks: Tracks
+    checkpoint: bytes
     detection_count: int = 0
     rejected: Sequence[int] = ()
     """Rows of the client's detections that were impossible."""
     visibility: np.ndarray | None = None
     """The detector's grid for each detection, which `tracks.detection_indices` refers to."""
-    checkpoint: bytes = b""
     appearances: Mapping[int, bytes] = field(default_factory=dict)
     """By ID, the parts of the checkpoint that travel only when they change."""
     fine_match_seconds: float = 0.0

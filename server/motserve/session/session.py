@@ -2,6 +2,7 @@
 
 import copy
 import secrets
+from collections.abc import Sequence
 from dataclasses import fields
 from functools import partial
 from typing import Any
@@ -9,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from motserve.camera_motion import CameraMotion
-from motserve.session import checkpoint as checkpoints
-from motserve.session.appearances import split_appearances
-from motserve.session.errors import FrameError, OpenError
+from motserve.session.checkpoint import EPOCH_BYTES, SessionState, read_sections, weights_digest, write_state
+from motserve.session.errors import FrameError, OpenError, TooLargeError
 from motserve.session.gallery import Gallery, Views
+from motserve.session.migration import migrate
 from motserve.session.records import DecodedFrame, SessionOptions, StepResult
-from motserve.tracking import CheckpointError, Tracker, TrackerSettings, Tracks
+from motserve.tracking import CheckpointError, InputError, Tracker, TrackerSettings, Tracks
 from motserve_engines import Detector, FrameResult, Matcher
 
 THRESHOLDS = ("low_score", "high_score", "birth_score")
@@ -41,27 +42,24 @@ class Session:
         self._camera = None if options.fixed_camera else CameraMotion()
         self._is_new = not checkpoint
         self.appearance_dropped = False
-        weights = checkpoints.weights_digest(detector.fingerprint if detector else "")
-        if self._is_new:
+        self._max_checkpoint_bytes = max_checkpoint_bytes
+        weights = weights_digest(detector.fingerprint if detector else "")
+        if checkpoint:
+            try:
+                self._restore(checkpoint, weights)
+            except CheckpointError as error:
+                raise OpenError(f"the checkpoint is refused ({error}); open without it to start a new epoch") from None
+        else:
+            epoch = secrets.token_hex(EPOCH_BYTES)
             association = options.association or getattr(self._manifest, "association", "adaptive")
-            epoch = secrets.token_bytes(checkpoints.EPOCH_BYTES)
-            self._start(checkpoints.Header(epoch, weights, association, detector is None, 0))
-            return
-        try:
-            appearances, rest = split_appearances(checkpoints.check_size(checkpoint, max_checkpoint_bytes))
-            header, state = checkpoints.split_checkpoint(rest)
-            self.appearance_dropped = header.weights != weights and not header.brings_detections
-            self._start(header._replace(weights=weights, association=options.association or header.association))
-            self._tracker.restore(state, keep_appearance=not self.appearance_dropped)
-            if self._gallery and not self._gallery.restore(appearances):
-                self.appearance_dropped = True
-        except CheckpointError as error:
-            raise OpenError(f"the checkpoint is refused ({error}); open without it to start a new epoch") from None
+            self._start(
+                SessionState(epoch=epoch, weights=weights, association=association, brings_detections=not detector)
+            )
 
     @property
     def reads_maps(self) -> bool:
         """Whether `step` scores boxes on the detector's maps, which must then be kept until it has run."""
-        return self.header.association == "motdt"
+        return self.state.association == "motdt"
 
     def prime_camera(self, frame: DecodedFrame) -> None:
         """Show the camera's estimator the last image before the checkpoint."""
@@ -69,9 +67,9 @@ class Session:
             self._camera.estimate(frame.image, frame.source_size)
 
     def step(self, frame: DecodedFrame) -> StepResult:
-        """Track one frame. After a FrameError the state is as it was, just as a client's checkpoint is."""
-        if self._is_new and frame.brought_detections != self.header.brings_detections:
-            self._start(self.header._replace(brings_detections=frame.brought_detections))
+        """Track one frame. If it raises, the state is that of the last checkpoint, as it is for the client."""
+        if self._is_new and frame.brought_detections != self.state.brings_detections:
+            self._start(self.state.model_copy(update={"brings_detections": frame.brought_detections}))
         camera, motion, found, views = self._camera, None, frame.detections, None
         if camera and frame.image is not None:
             camera = copy.copy(camera)
@@ -81,22 +79,27 @@ class Session:
         if self._gallery and found and frame.image is not None:
             views = Views(self._gallery.matcher, frame.image, found.boxes, frame.source_size)
         try:
-            result = StepResult(self._associate(frame, found, motion, views))
-        except ValueError as error:
+            tracks = self._associate(frame, found, motion, views)
+            checkpoint = self._write_checkpoint(frame.frames_to_skip)
+            if self._gallery:
+                self._gallery.forget(tracks.ended_ids)
+                if views:
+                    self._gallery.refresh(views, tracks, self._tracker.time)
+        except InputError as error:
             raise FrameError(str(error)) from None
-        self._camera, self._is_new = camera, False
+        except Exception:
+            if self.options.with_checkpoints:
+                self._tracker.restore(self._checkpoint)
+            raise
+        self._camera, self._checkpoint, self._is_new = camera, checkpoint, False
+        result = StepResult(tracks, checkpoint)
         if found:
             result.detection_count, result.visibility = len(found.scores), found.visibility
-            result.rejected = result.tracks.rejected.tolist() if frame.brought_detections else ()
-        if self._gallery:
-            self._gallery.forget(result.tracks.ended_ids)
-            if views:
-                self._gallery.refresh(views, result.tracks, self._tracker.time)
-                result.fine_match_seconds, result.fine_match_crops = views.seconds, len(views.maps)
-        if self.options.with_checkpoints:
-            header = checkpoints.write_header(self.header._replace(frames_to_skip=frame.frames_to_skip))
-            result.checkpoint = header + self._tracker.checkpoint()
-            result.appearances = self._gallery.take_changes() if self._gallery else {}
+            result.rejected = tracks.rejected.tolist() if frame.brought_detections else ()
+        if views:
+            result.fine_match_seconds, result.fine_match_crops = views.seconds, len(views.maps)
+        if self._gallery and checkpoint:
+            result.appearances = self._gallery.take_changes()
         return result
 
     def _associate(
@@ -117,19 +120,47 @@ class Session:
             compare_pairs=partial(self._gallery.compare, views) if self._gallery and views else None,
         )
 
-    def _start(self, header: checkpoints.Header) -> None:
-        calibration = {}
+    def _write_checkpoint(self, frames_to_skip: int) -> bytes:
+        """All sections but the appearances. Raises FrameError rather than give one that `_restore` would refuse."""
+        if not self.options.with_checkpoints:
+            return b""
+        checkpoint = write_state(self.state, frames_to_skip) + self._tracker.checkpoint()
+        size = len(checkpoint) + (self._gallery.max_bytes if self._gallery else 0)
+        if size > self._max_checkpoint_bytes:
+            raise TooLargeError(f"a checkpoint of {size:,} bytes", "max_checkpoint_bytes", self._max_checkpoint_bytes)
+        return checkpoint
+
+    def _restore(self, checkpoint: bytes, weights: str) -> None:
+        if len(checkpoint) > (limit := self._max_checkpoint_bytes):
+            raise CheckpointError(
+                f"it has {len(checkpoint):,} bytes, over the server's max_checkpoint_bytes of {limit:,}"
+            )
+        checkpoint = migrate(checkpoint)
+        state, appearances = read_sections(checkpoint)
+        self.appearance_dropped = state.weights != weights and not state.brings_detections
+        association = self.options.association or state.association
+        self._start(state.model_copy(update={"weights": weights, "association": association}))
+        self._tracker.restore(checkpoint, keep_appearance=not self.appearance_dropped)
+        self._checkpoint = self._tracker.checkpoint()
+        if self._gallery and not self._gallery.restore(appearances):
+            self.appearance_dropped = True
+
+    def _start(self, state: SessionState) -> None:
+        calibration: dict[str, Any] = {}
+        class_names: Sequence[str] = ()
         # A model's thresholds and classes say nothing about a client's own detector.
-        if self._manifest and not header.brings_detections:
+        if self._manifest and not state.brings_detections:
             calibration = {name: getattr(self._manifest.thresholds, name) for name in THRESHOLDS}
             calibration["class_groups"] = self._manifest.class_group_ids
+            class_names = self._manifest.classes
         try:
             settings = TrackerSettings(**{**calibration, **self.options.tracker_settings})
         except ValueError as error:
             raise OpenError(str(error)) from None
-        self._tracker = Tracker(header.association, settings=settings)
-        self._gallery = Gallery(self._matcher) if self._matcher and header.association == "adaptive" else None
-        self.header = header
+        self._tracker = Tracker(state.association, settings=settings, class_names=class_names)
+        self._checkpoint = self._tracker.checkpoint()
+        self._gallery = Gallery(self._matcher) if self._matcher and state.association == "adaptive" else None
+        self.state = state
 
     def _find_classes(self, names: list[str]) -> list[int]:
         known = self._manifest.classes if self._manifest else ()

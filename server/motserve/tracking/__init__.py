@@ -6,6 +6,7 @@ cycle, `motion/` the Kalman filter, `matching/` the match score and the two asso
 
 from motserve.tracking.checkpoint import CheckpointError
 from motserve.tracking.detections import MAX_DETECTIONS, MAX_EMBEDDING_SIZE
+from motserve.tracking.errors import InputError
 from motserve.tracking.report import Tracks
 from motserve.tracking.settings import ADDITIONS, TrackerSettings
 from motserve.tracking.state.table import MAX_TRACKS
@@ -18,6 +19,7 @@ __all__ = [
     "MAX_EMBEDDING_SIZE",
     "MAX_TRACKS",
     "CheckpointError",
+    "InputError",
     "Tracker",
     "TrackerSettings",
     "Tracks",

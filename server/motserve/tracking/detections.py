@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from motserve.tracking.compiler import compiled
+from motserve.tracking.errors import InputError
 from motserve.tracking.settings import Rules
 from motserve.tracking.state.columns import Rows
 from motserve.tracking.state.records import (
@@ -40,15 +41,15 @@ def check_input(
     visible_shares: ArrayLike | None,
     embeddings: ArrayLike | None,
 ) -> FrameInput:
-    """Return copies of the caller's arrays, or raise ValueError if their shapes do not fit together."""
+    """Return copies of the caller's arrays, or raise InputError if their shapes do not fit together."""
     checked_boxes = np.array(boxes, np.float64, order="C")
     if checked_boxes.shape == (0,):
         checked_boxes = checked_boxes.reshape(0, 4)
     if checked_boxes.ndim != 2 or checked_boxes.shape[1] != 4:
-        raise ValueError(f"boxes must be N×4 (left, top, right, bottom), got shape {checked_boxes.shape}")
+        raise InputError(f"boxes must be N×4 (left, top, right, bottom), got shape {checked_boxes.shape}")
     count = len(checked_boxes)
     if count > MAX_DETECTIONS:
-        raise ValueError(f"a frame may hold at most {MAX_DETECTIONS} detections, got {count}")
+        raise InputError(f"a frame may hold at most {MAX_DETECTIONS} detections, got {count}")
     return (
         checked_boxes,
         one_each("scores", scores, count),
@@ -59,17 +60,17 @@ def check_input(
 
 
 def one_each(name: str, values: ArrayLike, count: int) -> NDArray[np.float64]:
-    """Return `count` numbers as a new array, or raise ValueError."""
+    """Return `count` numbers as a new array, or raise InputError."""
     checked = np.array(values, np.float64)
     if checked.shape != (count,):
-        raise ValueError(f"{name} must have shape ({count},), got {checked.shape}")
+        raise InputError(f"{name} must have shape ({count},), got {checked.shape}")
     return checked
 
 
 def _check_embeddings(embeddings: ArrayLike, count: int) -> Embeddings:
     checked = np.array(embeddings, np.float32, order="C")
     if checked.ndim != 2 or len(checked) != count or checked.shape[1] > MAX_EMBEDDING_SIZE:
-        raise ValueError(f"embeddings must be {count}×D with D at most {MAX_EMBEDDING_SIZE}, got shape {checked.shape}")
+        raise InputError(f"embeddings must be {count}×D with D at most {MAX_EMBEDDING_SIZE}, got shape {checked.shape}")
     return checked
 
 

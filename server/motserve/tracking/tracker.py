@@ -10,6 +10,7 @@ from motserve.tracking import steps
 from motserve.tracking.checkpoint import Envelope, migrate
 from motserve.tracking.checkpoint.sections import read_state, write_state
 from motserve.tracking.detections import check_input
+from motserve.tracking.errors import InputError
 from motserve.tracking.matching import adaptive, motdt
 from motserve.tracking.matching.context import ComparePairs, Context, ScoreBoxes
 from motserve.tracking.motion.warp import check_camera_motion, check_frame_size, warp
@@ -90,7 +91,7 @@ class Tracker:
             compare_pairs: Compares tracks with detections. "adaptive" calls it at most once, on the hard pairs.
 
         Raises:
-            ValueError: An argument has the wrong shape or is out of range. The tracker is then unchanged.
+            InputError: An argument has the wrong shape or is out of range. The tracker is then unchanged.
                 What one of the two functions raises passes through, and leaves the tracks predicted but unmatched.
         """
         table, stream, rules = self._table, self._stream, self._rules
@@ -98,7 +99,7 @@ class Tracker:
         views = given[-1]
         embedding_size, known_size = views.shape[1], table.embeddings.shape[1]
         if embedding_size and known_size and embedding_size != known_size:
-            raise ValueError(f"this stream's embeddings have {known_size} values each, got {embedding_size}")
+            raise InputError(f"this stream's embeddings have {known_size} values each, got {embedding_size}")
         seconds, affine = self._take_camera(time, frame_size, camera_motion)
         table.reserve(len(given[0]), embedding_size)
         tracks, track_embeddings = table.live, table.embeddings
@@ -166,7 +167,7 @@ class Tracker:
     ) -> tuple[float, np.ndarray]:
         """Take on the frame's size, and return its time and the camera's motion as `steps.advance` wants them."""
         if time is not None and not math.isfinite(time):
-            raise ValueError(f"time must be finite, got {time}")
+            raise InputError(f"time must be finite, got {time}")
         affine = _STILL_CAMERA if camera_motion is None else check_camera_motion(camera_motion)
         if frame_size is not None and tuple(frame_size) != self._frame_size:
             self._resize(frame_size)

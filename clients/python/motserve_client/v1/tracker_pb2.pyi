@@ -75,7 +75,7 @@ class TrackResponse(_message.Message):
     def __init__(self, opened: _Optional[_Union[Opened, _Mapping]] = ..., answer: _Optional[_Union[Answer, _Mapping]] = ..., move: _Optional[_Union[Move, _Mapping]] = ...) -> None: ...
 
 class Open(_message.Message):
-    __slots__ = ("name", "association", "mode", "checkpoint", "previous_frame", "class_names", "thresholds", "detection_interval_frames", "include_visibility", "include_embeddings", "omit_checkpoints", "fixed_camera", "disable_fine_match")
+    __slots__ = ("name", "association", "mode", "checkpoint", "previous_frame", "class_names", "thresholds", "detection_interval_frames", "include_visibility", "include_embeddings", "omit_checkpoints", "fixed_camera", "disable_fine_match", "tracker_settings")
     NAME_FIELD_NUMBER: _ClassVar[int]
     ASSOCIATION_FIELD_NUMBER: _ClassVar[int]
     MODE_FIELD_NUMBER: _ClassVar[int]
@@ -89,6 +89,7 @@ class Open(_message.Message):
     OMIT_CHECKPOINTS_FIELD_NUMBER: _ClassVar[int]
     FIXED_CAMERA_FIELD_NUMBER: _ClassVar[int]
     DISABLE_FINE_MATCH_FIELD_NUMBER: _ClassVar[int]
+    TRACKER_SETTINGS_FIELD_NUMBER: _ClassVar[int]
     name: str
     association: Association
     mode: Mode
@@ -102,7 +103,22 @@ class Open(_message.Message):
     omit_checkpoints: bool
     fixed_camera: bool
     disable_fine_match: bool
-    def __init__(self, name: _Optional[str] = ..., association: _Optional[_Union[Association, str]] = ..., mode: _Optional[_Union[Mode, str]] = ..., checkpoint: _Optional[bytes] = ..., previous_frame: _Optional[_Union[Frame, _Mapping]] = ..., class_names: _Optional[_Iterable[str]] = ..., thresholds: _Optional[_Union[Thresholds, _Mapping]] = ..., detection_interval_frames: _Optional[int] = ..., include_visibility: bool = ..., include_embeddings: bool = ..., omit_checkpoints: bool = ..., fixed_camera: bool = ..., disable_fine_match: bool = ...) -> None: ...
+    tracker_settings: TrackerSettings
+    def __init__(self, name: _Optional[str] = ..., association: _Optional[_Union[Association, str]] = ..., mode: _Optional[_Union[Mode, str]] = ..., checkpoint: _Optional[bytes] = ..., previous_frame: _Optional[_Union[Frame, _Mapping]] = ..., class_names: _Optional[_Iterable[str]] = ..., thresholds: _Optional[_Union[Thresholds, _Mapping]] = ..., detection_interval_frames: _Optional[int] = ..., include_visibility: bool = ..., include_embeddings: bool = ..., omit_checkpoints: bool = ..., fixed_camera: bool = ..., disable_fine_match: bool = ..., tracker_settings: _Optional[_Union[TrackerSettings, _Mapping]] = ...) -> None: ...
+
+class TrackerSettings(_message.Message):
+    __slots__ = ("max_lost_seconds", "max_recall_seconds", "appearance_weight", "frame_rate", "paper")
+    MAX_LOST_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    MAX_RECALL_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    APPEARANCE_WEIGHT_FIELD_NUMBER: _ClassVar[int]
+    FRAME_RATE_FIELD_NUMBER: _ClassVar[int]
+    PAPER_FIELD_NUMBER: _ClassVar[int]
+    max_lost_seconds: float
+    max_recall_seconds: float
+    appearance_weight: float
+    frame_rate: float
+    paper: bool
+    def __init__(self, max_lost_seconds: _Optional[float] = ..., max_recall_seconds: _Optional[float] = ..., appearance_weight: _Optional[float] = ..., frame_rate: _Optional[float] = ..., paper: bool = ...) -> None: ...
 
 class Thresholds(_message.Message):
     __slots__ = ("low_score", "high_score", "birth_score")

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from motserve.tracking.compiler import compiled
+from motserve.tracking.errors import InputError
 from motserve.tracking.state.columns import Rows
 from motserve.tracking.state.records import AXES, MAX_COORDINATE, MIN_SIDE, Track
 
@@ -13,19 +14,19 @@ MAX_ZOOM = 100.0
 
 
 def check_camera_motion(camera_motion: ArrayLike) -> NDArray[np.float64]:
-    """Return the affine map as an array, or raise ValueError."""
+    """Return the affine map as an array, or raise InputError."""
     affine = np.array(camera_motion, np.float64, order="C")
     if affine.shape != (2, 3):
-        raise ValueError(f"camera_motion must be a 2×3 affine map, got shape {affine.shape}")
+        raise InputError(f"camera_motion must be a 2×3 affine map, got shape {affine.shape}")
     if not (np.abs(affine) <= (MAX_ZOOM, MAX_ZOOM, MAX_COORDINATE)).all():
-        raise ValueError(f"camera_motion must be finite, and zoom by at most {MAX_ZOOM:g}, got {affine.tolist()}")
+        raise InputError(f"camera_motion must be finite, and zoom by at most {MAX_ZOOM:g}, got {affine.tolist()}")
     return affine
 
 
 def check_frame_size(frame_size: tuple[float, float]) -> tuple[float, float]:
-    """Return (width, height) as floats, or raise ValueError."""
+    """Return (width, height) as floats, or raise InputError."""
     if len(frame_size) != 2 or not (1 <= frame_size[0] <= MAX_COORDINATE and 1 <= frame_size[1] <= MAX_COORDINATE):
-        raise ValueError(f"frame_size must be (width, height), each from 1 to {MAX_COORDINATE:g}, got {frame_size}")
+        raise InputError(f"frame_size must be (width, height), each from 1 to {MAX_COORDINATE:g}, got {frame_size}")
     return float(frame_size[0]), float(frame_size[1])
 
 
