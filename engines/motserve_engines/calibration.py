@@ -5,17 +5,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-from onnx import TensorProto, helper
+import onnx_ir as ir
 
+from motserve_engines.cores import usable_cores
 from motserve_engines.detector import FRAMES
 from motserve_engines.errors import ModelError
 from motserve_engines.folders import RANGES_FILE
 from motserve_engines.graphs import folding, int8, loading
-from motserve_engines.graphs.editing import Editor
+from motserve_engines.graphs.editing import serialise
 from motserve_engines.manifest import PsmotManifest, read_manifest
 from motserve_engines.placement import place_for
-from motserve_engines.runtimes.network import usable_cores
-from motserve_engines.runtimes.onnx_runtime import cpu_session
+from motserve_engines.reference import cpu_session
 
 
 def calibrate(folder: Path, images: Iterable[np.ndarray]) -> None:
@@ -35,10 +35,13 @@ def store_ranges(graph: Path, tensors: Path | None, rows: Sequence[Mapping[str, 
         raise ModelError("INT8 calibration needs at least one image")
     model = loading.load_model(graph, tensors, rows[0])
     folding.fold(model)
-    names = sorted(set(int8.quantised_tensors(Editor(model)).values()))
-    model.graph.ClearField("output")
-    model.graph.output.extend(helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in names)
-    session = cpu_session(model.SerializeToString(), usable_cores())
+    activations = {str(value.name): value for value in int8.quantised_tensors(model.graph).values()}
+    names = sorted(activations)
+    model.graph.outputs.clear()
+    for value in activations.values():
+        value.dtype = ir.DataType.FLOAT
+        model.graph.outputs.append(value)
+    session = cpu_session(serialise(model), usable_cores())
 
     extremes = [[(values.min(), values.max()) for values in session.run(names, row)] for row in rows]
     # The mean of each image's extremes, so that one freak value doesn't coarsen every step.

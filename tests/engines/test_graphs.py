@@ -2,16 +2,17 @@
 
 import numpy as np
 import onnx
+import onnx_ir as ir
 import pytest
 
 from motserve_engines.cache import Cache
 from motserve_engines.folders import find_folder
 from motserve_engines.graphs import loading, stem
-from motserve_engines.graphs.editing import Editor
+from motserve_engines.graphs.editing import serialise, tidy
 from motserve_engines.loader import detector_graphs
 from motserve_engines.manifest import read_manifest
 from motserve_engines.psmot.contract import MAPS
-from motserve_engines.runtimes.onnx_runtime import run_once
+from motserve_engines.reference import run_once
 from motserve_engines.self_check import relative_error
 from tests.support.models import FAST
 
@@ -24,14 +25,14 @@ def graph(engine_cache):
 
 
 def operators(model):
-    return [node.op_type for node in model.graph.node]
+    return [node.op_type for node in model.graph]
 
 
 def test_folding_removes_batch_norm_and_changes_no_result(graph):
     stored = loading.load_model(graph.path, FOLDER / read_manifest(FOLDER).tensors, graph.example)
     assert "BatchNormalization" in operators(stored)
-    assert "BatchNormalization" not in operators(onnx.load_from_string(graph.onnx("fp32")))
-    expected = run_once(stored.SerializeToString(), graph.example)
+    assert "BatchNormalization" not in operators(ir.from_proto(onnx.load_from_string(graph.onnx("fp32"))))
+    expected = run_once(serialise(stored), graph.example)
     assert max(relative_error(graph.reference[name], expected[name]) for name in MAPS) < 1e-4
 
 
@@ -57,7 +58,7 @@ def test_openvino_runs_every_int8_convolution_on_integers(graph, load):
     (lane,) = load(runtime="openvino")._network.lanes
     nodes = [node.get_rt_info() for node in lane._request.get_compiled_model().get_runtime_model().get_ops()]
     precisions = [node["runtimePrecision"].astype(str) for node in nodes if node["layerType"] == "Convolution"]
-    assert len(precisions) == operators(onnx.load_from_string(graph.onnx("fp32"))).count("Conv")
+    assert len(precisions) == operators(ir.from_proto(onnx.load_from_string(graph.onnx("fp32")))).count("Conv")
     assert set(precisions) <= {"u8", "i8"}
 
 
@@ -75,21 +76,20 @@ def stem_model(normalisation):
         }}""")
     weights = np.random.default_rng(0).standard_normal((4, 3, 3, 3), np.float32)
     model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "weights"))
-    return model
+    return ir.from_proto(model)
 
 
 def test_the_first_convolution_absorbs_the_normalisation():
     model = stem_model("Div(centred, spread)")
     frames = {"frames": np.random.default_rng(1).integers(0, 256, (2, 8, 12, 3), np.uint8)}
-    expected = run_once(model.SerializeToString(), frames)["out"]
-    editor = Editor(model)
-    assert stem.absorb_normalisation(editor) is not None
-    editor.commit()
+    expected = run_once(serialise(model), frames)["out"]
+    assert stem.absorb_normalisation(model.graph) is not None
+    tidy(model)
     assert operators(model) == ["DequantizeLinear", "Transpose", "Conv"]
-    actual = run_once(model.SerializeToString(), frames)["out"]
+    actual = run_once(serialise(model), frames)["out"]
     np.testing.assert_allclose(actual[..., 1:-1, 1:-1], expected[..., 1:-1, 1:-1], atol=1e-4)
     assert relative_error(actual, expected) < 0.1  # The border is padded with grey, not with the mean colour.
 
 
 def test_a_start_that_is_not_affine_is_left_alone():
-    assert stem.absorb_normalisation(Editor(stem_model("Relu(centred)"))) is None
+    assert stem.absorb_normalisation(stem_model("Relu(centred)").graph) is None

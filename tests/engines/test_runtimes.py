@@ -7,10 +7,9 @@ import numpy as np
 import onnx
 import pytest
 
-from motserve_engines import RUNTIME_CHOICES, EngineError
+from motserve_engines import RUNTIME_CHOICES, EngineError, cores
 from motserve_engines.cache import Cache
 from motserve_engines.graphs.graph import Graph
-from motserve_engines.runtimes import network
 from motserve_engines.runtimes.network import RuntimeOptions
 from motserve_engines.runtimes.selection import RUNTIMES, candidates, open_first
 from motserve_engines.self_check import check_network
@@ -95,8 +94,8 @@ def test_wrong_options_are_named(load):
 )
 def test_workers_fit_the_containers_quota(monkeypatch, tmp_path, quota, expected):
     (tmp_path / "cpu.max").write_text(quota)
-    monkeypatch.setattr(network, "CPU_QUOTA_FILE", tmp_path / "cpu.max")
-    monkeypatch.setattr(network.os, "sched_getaffinity", lambda _: range(32), raising=False)
+    monkeypatch.setattr(cores, "CPU_QUOTA_FILE", tmp_path / "cpu.max")
+    monkeypatch.setattr(cores.os, "sched_getaffinity", lambda _: range(32), raising=False)
     assert RuntimeOptions().on_cpu() == expected
 
 
@@ -108,4 +107,4 @@ def test_a_warm_start_imports_no_library_that_it_does_not_run(load, engine_cache
         motserve_engines.load_detector({FAST!r}, "cpu", workers=1, cache_dir={str(engine_cache)!r})
         print(*sys.modules)"""
     imported = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
-    assert {"openvino", "onnx", "onnxruntime", "torch", "pycuda"} & set(imported) == {"openvino"}
+    assert {"openvino", "onnx", "onnx_ir", "onnxruntime", "torch", "pycuda"} & set(imported) == {"openvino"}

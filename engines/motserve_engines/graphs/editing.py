@@ -1,59 +1,71 @@
-"""Small tools for rewriting an ONNX graph."""
-
-from collections import defaultdict
-from collections.abc import Iterable
+"""The few things that our rewrites need beyond onnx-ir's own."""
 
 import numpy as np
+import onnx_ir as ir
 from numpy.typing import ArrayLike
-from onnx import ModelProto, NodeProto, helper, numpy_helper
+from onnx_ir.passes.common import RemoveUnusedNodesPass
+
+Attribute = int | list[int]
 
 
-class Editor:
-    """A graph's nodes as a list and its constants as arrays. `commit` writes them back."""
-
-    def __init__(self, model: ModelProto) -> None:
-        self.graph = graph = model.graph
-        self.opsets = {entry.domain: entry.version for entry in model.opset_import}
-        self.nodes: list[NodeProto] = [NodeProto.FromString(node.SerializeToString()) for node in graph.node]
-        self.constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
-        self.outputs = {output.name for output in graph.output}
-
-    def constant(self, name: str, value: ArrayLike) -> str:
-        """Add a constant, and return its name."""
-        self.constants[name] = np.asarray(value)
-        return name
-
-    def consumers(self) -> dict[str, list[NodeProto]]:
-        """The nodes that read each tensor."""
-        readers = defaultdict(list)
-        for node in self.nodes:
-            for name in node.input:
-                readers[name].append(node)
-        return readers
-
-    def producers(self) -> dict[str, NodeProto]:
-        """The node that writes each tensor."""
-        return {name: node for node in self.nodes for name in node.output}
-
-    def commit(self, nodes: Iterable[NodeProto] | None = None) -> None:
-        """Store these nodes, or the current ones, leaving out whatever no output needs."""
-        needed, kept = set(self.outputs), []
-        for node in reversed(self.nodes if nodes is None else list(nodes)):
-            if needed.intersection(node.output):
-                needed.update(name for name in node.input if name)
-                kept.append(node)
-        for field in ("node", "initializer", "value_info"):  # The types in value_info may be out of date.
-            self.graph.ClearField(field)
-        self.graph.node.extend(reversed(kept))
-        used = (numpy_helper.from_array(value, name) for name, value in self.constants.items() if name in needed)
-        self.graph.initializer.extend(used)
+def add_constant(graph: ir.Graph, name: str, array: ArrayLike) -> ir.Value:
+    """Add an initializer."""
+    value = ir.Value(name=name, const_value=ir.tensor(np.asarray(array), name=name))
+    graph.register_initializer(value)
+    return value
 
 
-def attributes(node: NodeProto) -> dict:
-    """A node's attributes, by name."""
-    return {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
+def add_node(
+    graph: ir.Graph, operator: str, name: str, *inputs: ir.Value | ArrayLike, **attributes: Attribute
+) -> ir.Value:
+    """Add a node with one output, and return that. Arrays become constants. `tidy` moves the node to its place."""
+    values = [
+        value if isinstance(value, ir.Value) else add_constant(graph, f"{name}/{position}", value)
+        for position, value in enumerate(inputs)
+    ]
+    output = ir.Value(name=name)
+    graph.append(ir.node(operator, values, attributes, outputs=[output], name=name))
+    return output
 
 
-def make_node(operator: str, inputs: list[str], output: str, **settings: object) -> NodeProto:
-    """A node with one output, and that output's name."""
-    return helper.make_node(operator, inputs, [output], name=output, doc_string=None, domain=None, **settings)  # type: ignore[arg-type]
+def inputs_of(node: ir.Node) -> list[ir.Value]:
+    """A node's inputs, less the optional ones that it leaves out."""
+    return [value for value in node.inputs if value is not None]
+
+
+def are_constant(values: list[ir.Value]) -> bool:
+    return all(value.const_value is not None for value in values)
+
+
+def array_of(constant: ir.Value) -> np.ndarray:
+    assert constant.const_value is not None
+    return constant.const_value.numpy()
+
+
+def weights_and_bias(convolution: ir.Node) -> tuple[np.ndarray, np.ndarray | float]:
+    """Both must be constant. A convolution with no bias has 0."""
+    _, weights, *bias = inputs_of(convolution)
+    return array_of(weights), array_of(bias[0]) if bias else 0.0
+
+
+def set_weights_and_bias(convolution: ir.Node, name: str, weights: np.ndarray, bias: np.ndarray) -> None:
+    """Give a convolution new constants, whose names start with `name`."""
+    assert isinstance(convolution.graph, ir.Graph)
+    convolution.resize_inputs(3)
+    convolution.replace_input_with(1, add_constant(convolution.graph, f"{name}/weights", weights))
+    convolution.replace_input_with(2, add_constant(convolution.graph, f"{name}/bias", bias))
+
+
+def tidy(model: ir.Model) -> None:
+    """End a rewrite: order the nodes, and drop what no output needs and the inner types, which may be out of date."""
+    model.graph.sort()
+    RemoveUnusedNodesPass()(model)
+    for node in model.graph:
+        for value in node.outputs:
+            if not value.is_graph_output():
+                value.type = value.shape = None
+
+
+def serialise(model: ir.Model) -> bytes:
+    """The model as an ONNX file."""
+    return ir.to_proto(model).SerializeToString()

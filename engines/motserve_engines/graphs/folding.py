@@ -1,66 +1,61 @@
-"""Doing once what doesn't depend on the input, so that rounding to fp16 or INT8 sees the weights that really apply."""
+"""Doing once what doesn't depend on the input, so that rounding to fp16 or INT8 sees the weights that really apply.
+
+Every tensor that remains keeps its name, because a folder's INT8 ranges refer to it. The optimisers of ONNX Runtime and
+onnxscript don't promise that.
+"""
 
 import numpy as np
-from onnx import ModelProto, NodeProto
+import onnx_ir as ir
 from onnx.reference import ReferenceEvaluator
 
-from motserve_engines.graphs.editing import Editor, attributes
+from motserve_engines.graphs.editing import (
+    add_constant,
+    are_constant,
+    array_of,
+    inputs_of,
+    set_weights_and_bias,
+    tidy,
+    weights_and_bias,
+)
 
 DEFAULT_EPSILON = 1e-5
 # Folding these would undo a quantised model's own quantisation, or freeze a random draw.
 NEVER_FOLDED = {"QuantizeLinear", "DequantizeLinear", "RandomNormal", "RandomUniform"}
 
 
-def fold(model: ModelProto) -> None:
+def fold(model: ir.Model) -> None:
     """Evaluate constant nodes, and merge each BatchNorm into the convolution before it."""
-    editor = Editor(model)
-    _fold_constants(editor)
-    _fold_batch_norms(editor)
-    editor.commit()
+    for node in list(model.graph):
+        if are_constant(inputs_of(node)) and node.op_type not in NEVER_FOLDED:
+            if not any(output.is_graph_output() for output in node.outputs):
+                _evaluate(model.graph, node)
+        elif node.op_type == "BatchNormalization":
+            _merge_into_convolution(model.graph, node)
+    tidy(model)
 
 
-def _fold_constants(editor: Editor) -> None:
-    remaining = []
-    for node in editor.nodes:
-        inputs = [name for name in node.input if name]
-        constant = all(name in editor.constants for name in inputs)
-        if not constant or node.op_type in NEVER_FOLDED or editor.outputs.intersection(node.output):
-            remaining.append(node)
-            continue
-        values = ReferenceEvaluator(node, opsets=editor.opsets).run(
-            None, {name: editor.constants[name] for name in inputs}
-        )
-        for name, value in zip(node.output, values, strict=True):
-            editor.constant(name, value)
-    editor.nodes = remaining
+def _evaluate(graph: ir.Graph, node: ir.Node) -> None:
+    known = {str(value.name): array_of(value) for value in inputs_of(node)}
+    arrays = ReferenceEvaluator(ir.to_proto(node), opsets=graph.opset_imports).run(None, known)
+    for output, array in zip(node.outputs, arrays, strict=True):
+        output.replace_all_uses_with(add_constant(graph, str(output.name), array))
+    graph.remove(node, safe=True)
 
 
-def _fold_batch_norms(editor: Editor) -> None:
-    producers, consumers = editor.producers(), editor.consumers()
-    remaining = []
-    for node in editor.nodes:
-        before = producers.get(node.input[0]) if node.op_type == "BatchNormalization" else None
-        if (
-            before is not None
-            and before.op_type == "Conv"
-            and len(consumers[node.input[0]]) == 1
-            and node.input[0] not in editor.outputs
-            and all(name in editor.constants for name in [*before.input[1:], *node.input[1:]])
-        ):
-            _merge(editor, before, node)
-        else:
-            remaining.append(node)
-    editor.nodes = remaining
-
-
-def _merge(editor: Editor, convolution: NodeProto, norm: NodeProto) -> None:
-    gain, shift, mean, variance = (editor.constants[name].astype(np.float64) for name in norm.input[1:])
-    weights = editor.constants[convolution.input[1]]
-    bias = editor.constants[convolution.input[2]] if len(convolution.input) > 2 else 0.0
-    factor = gain / np.sqrt(variance + attributes(norm).get("epsilon", DEFAULT_EPSILON))
-    scaled = weights * factor.reshape(-1, *[1] * (weights.ndim - 1))
-    output = convolution.output[0] = norm.output[0]
-    convolution.input[1:] = [
-        editor.constant(f"{output}/weights", scaled.astype(weights.dtype)),
-        editor.constant(f"{output}/bias", ((bias - mean) * factor + shift).astype(weights.dtype)),
-    ]
+def _merge_into_convolution(graph: ir.Graph, norm: ir.Node) -> None:
+    """Leaves the BatchNorm alone unless it is the only reader of a convolution with constant weights."""
+    source, *statistics = inputs_of(norm)
+    convolution = source.producer()
+    if convolution is None or convolution.op_type != "Conv" or len(source.uses()) > 1 or source.is_graph_output():
+        return
+    if not are_constant(inputs_of(convolution)[1:] + statistics):
+        return
+    gain, shift, mean, variance = (array_of(value).astype(np.float64) for value in statistics)
+    weights, bias = weights_and_bias(convolution)
+    factor = gain / np.sqrt(variance + norm.attributes.get_float("epsilon", DEFAULT_EPSILON))
+    scaled = (weights * factor.reshape(-1, *[1] * (weights.ndim - 1))).astype(weights.dtype)
+    name = source.name = str(norm.outputs[0].name)
+    set_weights_and_bias(convolution, name, scaled, ((bias - mean) * factor + shift).astype(weights.dtype))
+    source.type, source.shape = norm.outputs[0].type, norm.outputs[0].shape
+    norm.outputs[0].replace_all_uses_with(source, replace_graph_outputs=True)
+    graph.remove(norm, safe=True)

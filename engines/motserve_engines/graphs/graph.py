@@ -1,4 +1,4 @@
-"""A network as the runtimes receive it. The onnx package is only imported when the cache lacks something."""
+"""A network as the runtimes receive it. The onnx packages are only imported when the cache lacks something."""
 
 import json
 from collections.abc import Mapping
@@ -9,9 +9,11 @@ from typing import Literal
 import numpy as np
 import safetensors.numpy
 
+from motserve_engines import quantisation, tensor_file
 from motserve_engines.cache import Cache, digest
 from motserve_engines.errors import EngineError, ModelError, one_line
 from motserve_engines.folders import read_file
+from motserve_engines.reference import run_once
 
 Precision = Literal["fp32", "fp16", "int8"]
 Arrays = dict[str, np.ndarray]
@@ -40,7 +42,8 @@ class Graph:
         graph_digest = digest(read_file(path))
         self.fingerprint = digest(read_file(tensors)) if tensors else graph_digest
         # The code that derives is part of the key, so an upgrade can never serve an older version's graph.
-        code = [module.read_bytes() for module in sorted(Path(__file__).parent.glob("*.py"))]
+        modules = [*sorted(Path(__file__).parent.glob("*.py")), Path(quantisation.__file__), Path(tensor_file.__file__)]
+        code = [module.read_bytes() for module in modules]
         shapes = str({name: (array.shape, array.dtype) for name, array in self.example.items()})
         self.key = digest(graph_digest, self.fingerprint, read_file(ranges) if ranges else b"", shapes, *code)
 
@@ -63,8 +66,6 @@ class Graph:
                 raise ModelError(f"{self.path} does not fit its manifest: the output {name} is {found}, not {wanted}")
 
     def _run_reference(self) -> bytes:
-        from motserve_engines.runtimes.onnx_runtime import run_once
-
         try:
             outputs = run_once(self.onnx("fp32"), self.example)
         except EngineError:
@@ -79,7 +80,7 @@ class Graph:
         return safetensors.numpy.save(outputs)
 
     def _derive(self, precision: Precision) -> bytes:
-        from motserve_engines.graphs import folding, half, int8, loading
+        from motserve_engines.graphs import editing, folding, half, int8, loading
 
         model = loading.load_model(self.path, self._tensors, self.example)
         folding.fold(model)
@@ -87,7 +88,7 @@ class Graph:
             half.convert(model)
         elif precision == "int8":
             int8.quantise(model, self._read_ranges())
-        return model.SerializeToString()
+        return editing.serialise(model)
 
     def _read_ranges(self) -> dict[str, tuple[float, float]]:
         assert self.ranges is not None, "INT8 needs ranges"

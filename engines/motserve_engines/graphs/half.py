@@ -5,9 +5,9 @@ normalisation, softmax, sampling grids, and everything after the last product, w
 """
 
 import numpy as np
-from onnx import ModelProto, NodeProto, TensorProto
+import onnx_ir as ir
 
-from motserve_engines.graphs.editing import Editor, make_node
+from motserve_engines.graphs.editing import add_constant, add_node, array_of, inputs_of, tidy
 
 PRODUCTS = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
 ELEMENTWISE = {"Add", "Mul", "Concat"}
@@ -17,53 +17,57 @@ UNARY |= {"Transpose", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Split", "S
 LARGEST_HALF = float(np.finfo(np.float16).max)
 
 
-def convert(model: ModelProto) -> None:
+def convert(model: ir.Model) -> None:
     """Rewrite a folded fp32 graph in place."""
-    editor = Editor(model)
-    feeds_product = _tensors_feeding_products(editor.nodes)
-    nodes: list[NodeProto] = []
-    halves: dict[str, str] = {}  # The fp16 twin of each tensor that has one.
-    computed_in_half: set[str] = set()
+    graph = model.graph
+    nodes = _nodes_in_half(graph)
+    halves: dict[ir.Value, ir.Value] = {}  # The fp16 copy of each tensor that has one.
 
-    def half_of(name: str) -> str:
-        if name not in halves:
-            halves[name] = f"{name}/fp16"
-            if name in editor.constants:
-                clipped = np.clip(editor.constants[name], -LARGEST_HALF, LARGEST_HALF)
-                editor.constant(halves[name], clipped.astype(np.float16))
+    def half_of(value: ir.Value) -> ir.Value:
+        if value not in halves:
+            name = f"{value.name}/fp16"
+            if value.const_value is None:
+                halves[value] = add_node(graph, "Cast", name, value, to=ir.DataType.FLOAT16)
             else:
-                nodes.append(make_node("Cast", [name], halves[name], to=TensorProto.FLOAT16))
-        return halves[name]
+                clipped = np.clip(array_of(value), -LARGEST_HALF, LARGEST_HALF)
+                halves[value] = add_constant(graph, name, clipped.astype(np.float16))
+        return halves[value]
 
-    for node in editor.nodes:
-        data, outputs = _data_inputs(node), list(node.output)
-        between_products = computed_in_half.intersection(data) and feeds_product.intersection(outputs)
-        if node.op_type not in PRODUCTS and not between_products:
+    for node in nodes:
+        for position, value in enumerate(_data_inputs(node)):
+            node.replace_input_with(position, half_of(value))
+        for output in node.outputs:
+            halves[_cast_back(graph, output)] = output
+    tidy(model)  # This drops the casts that nothing reads.
+
+
+def _cast_back(graph: ir.Graph, output: ir.Value) -> ir.Value:
+    """An output has become fp16. Return an fp32 copy, which takes over its name and its readers."""
+    full = ir.Value(name=output.name, type=output.type, shape=output.shape)
+    output.replace_all_uses_with(full, replace_graph_outputs=True)
+    output.name = f"{full.name}/fp16"
+    graph.append(ir.node("Cast", [output], {"to": ir.DataType.FLOAT}, outputs=[full], name=f"{full.name}/fp32"))
+    return full
+
+
+def _nodes_in_half(graph: ir.Graph) -> list[ir.Node]:
+    """The products, and the layers that may run in fp16 on a way from one product to another."""
+    feeds_product: set[ir.Value] = set()
+    for node in reversed(graph):
+        if node.op_type in PRODUCTS or feeds_product.intersection(node.outputs):
+            feeds_product.update(_data_inputs(node))
+    nodes, computed_in_half = [], set[ir.Value]()
+    for node in graph:
+        is_between = computed_in_half.intersection(_data_inputs(node)) and feeds_product.intersection(node.outputs)
+        if node.op_type in PRODUCTS or is_between:
             nodes.append(node)
-            continue
-        node.input[: len(data)] = [half_of(name) for name in data]
-        halves.update({name: f"{name}/fp16" for name in outputs})
-        computed_in_half.update(outputs)
-        node.output[:] = [halves[name] for name in outputs]
-        nodes.append(node)
-        # Every result is cast back under its old name. Committing drops the casts that nothing reads.
-        for name in outputs:
-            nodes.append(make_node("Cast", [halves[name]], name, to=TensorProto.FLOAT))
-            nodes[-1].name = f"{name}/fp32"
-    editor.commit(nodes)
+            computed_in_half.update(node.outputs)
+    return nodes
 
 
-def _data_inputs(node: NodeProto) -> list[str]:
+def _data_inputs(node: ir.Node) -> list[ir.Value]:
     """The inputs that would be fp16. A node that must stay in fp32 has none."""
     if node.op_type in PRODUCTS | ELEMENTWISE:
-        return [name for name in node.input if name]
-    return [node.input[0]] if node.op_type in UNARY and (node.op_type != "MaxPool" or len(node.output) == 1) else []
-
-
-def _tensors_feeding_products(nodes: list[NodeProto]) -> set[str]:
-    """The tensors that reach a product through nothing but layers that may run in fp16."""
-    feeding: set[str] = set()
-    for node in reversed(nodes):
-        if node.op_type in PRODUCTS or feeding.intersection(node.output):
-            feeding.update(_data_inputs(node))
-    return feeding
+        return inputs_of(node)
+    gives_indices = node.op_type == "MaxPool" and len(node.outputs) > 1
+    return inputs_of(node)[:1] if node.op_type in UNARY and not gives_indices else []

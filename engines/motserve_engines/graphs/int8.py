@@ -7,10 +7,10 @@ block then runs as two integer convolutions, with the sum, the ReLU and the next
 from collections.abc import Mapping
 
 import numpy as np
-from onnx import ModelProto, NodeProto
+import onnx_ir as ir
 
 from motserve_engines.errors import ModelError
-from motserve_engines.graphs.editing import Editor, make_node
+from motserve_engines.graphs.editing import add_node, are_constant, array_of, inputs_of, tidy
 from motserve_engines.graphs.stem import absorb_normalisation
 from motserve_engines.quantisation import SMALLEST_SCALE, WEIGHT_STEPS, quantise_weights
 
@@ -20,67 +20,50 @@ SELECTIONS = {"MaxPool"}
 STEM_WEIGHT_STEPS = 63
 
 
-def quantised_tensors(editor: Editor) -> dict[str, str]:
+def quantised_tensors(graph: ir.Graph) -> dict[ir.Value, ir.Value]:
     """Map each activation to quantise to the tensor whose range it takes."""
-    producers = editor.producers()
     tensors = {}
-    for node in editor.nodes:
-        if _is_quantisable(editor, node):
-            source = node.input[0]
-            if source in producers and producers[source].op_type in SELECTIONS:
-                source = producers[source].input[0]
-            tensors[node.input[0]] = tensors[source] = source
+    for convolution in _convolutions(graph):
+        source = activation = inputs_of(convolution)[0]
+        if (producer := activation.producer()) is not None and producer.op_type in SELECTIONS:
+            source = inputs_of(producer)[0]
+        tensors[activation] = tensors[source] = source
     return tensors
 
 
-def quantise(model: ModelProto, ranges: Mapping[str, tuple[float, float]]) -> None:
+def quantise(model: ir.Model, ranges: Mapping[str, tuple[float, float]]) -> None:
     """Rewrite a folded fp32 graph in place, given each activation's lowest and highest value."""
-    editor = Editor(model)
-    tensors = quantised_tensors(editor)
-    stem = absorb_normalisation(editor)
-    if missing := sorted(set(tensors.values()) - set(ranges)):
+    graph = model.graph
+    range_names = {activation: str(source.name) for activation, source in quantised_tensors(graph).items()}
+    if missing := sorted(set(range_names.values()) - set(ranges)):
         raise ModelError(f"the INT8 ranges lack {missing[0]}: they are another graph's, so export the model again")
-    nodes: list[NodeProto] = []
-    rounded: dict[str, str] = {}
-    for node in editor.nodes:
-        if _is_quantisable(editor, node):
-            nodes.append(_quantise_weights(editor, node, STEM_WEIGHT_STEPS if node is stem else WEIGHT_STEPS))
-            node.input[1] = nodes[-1].output[0]
-        for position, name in enumerate(node.input):
-            if name in tensors:
-                if name not in rounded:
-                    nodes += _quantise_activation(editor, name, *ranges[tensors[name]])
-                    rounded[name] = nodes[-1].output[0]
-                node.input[position] = rounded[name]
-        nodes.append(node)
-    editor.commit(nodes)
+    stem = absorb_normalisation(graph)
+    for convolution in _convolutions(graph):
+        _quantise_weights(graph, convolution, STEM_WEIGHT_STEPS if convolution is stem else WEIGHT_STEPS)
+    for activation, name in range_names.items():
+        _quantise_activation(graph, activation, *ranges[name])
+    tidy(model)
 
 
-def _is_quantisable(editor: Editor, node: NodeProto) -> bool:
-    return node.op_type == "Conv" and node.input[1] in editor.constants
+def _convolutions(graph: ir.Graph) -> list[ir.Node]:
+    """Those that can be quantised, which have constant weights."""
+    return [node for node in graph if node.op_type == "Conv" and are_constant(inputs_of(node)[1:2])]
 
 
-def _quantise_activation(editor: Editor, name: str, low: float, high: float) -> list[NodeProto]:
+def _quantise_activation(graph: ir.Graph, activation: ir.Value, low: float, high: float) -> None:
     # Zero stays at zero: any other zero point costs the convolution a correction pass.
     kind = np.uint8 if low >= 0 else np.int8
-    scale = max(high, -low, SMALLEST_SCALE) / np.iinfo(kind).max
-    grid = [
-        editor.constant(f"{name}/scale", np.array(scale, np.float32)),
-        editor.constant(f"{name}/zero", np.zeros((), kind)),
-    ]
-    return [
-        make_node("QuantizeLinear", [name, *grid], f"{name}/int8"),
-        make_node("DequantizeLinear", [f"{name}/int8", *grid], f"{name}/rounded"),
-    ]
+    scale, zero = np.float32(max(high, -low, SMALLEST_SCALE) / np.iinfo(kind).max), np.zeros((), kind)
+    readers = list(activation.uses())
+    integers = add_node(graph, "QuantizeLinear", f"{activation.name}/int8", activation, scale, zero)
+    rounded = add_node(graph, "DequantizeLinear", f"{activation.name}/rounded", integers, scale, zero)
+    for node, position in readers:
+        node.replace_input_with(position, rounded)
 
 
-def _quantise_weights(editor: Editor, convolution: NodeProto, steps: int) -> NodeProto:
-    """Round a convolution's weights, with a scale for each output channel."""
-    weights, name = editor.constants[convolution.input[1]], f"{convolution.output[0]}/kernel"
-    integers, scales = quantise_weights(weights, steps)
-    inputs = [
-        editor.constant(f"{name}/int8", integers),
-        editor.constant(f"{name}/scale", scales.ravel()),
-        editor.constant(f"{name}/zero", np.zeros(len(weights), np.int8)),
-    ]
-    return make_node("DequantizeLinear", inputs, f"{name}/rounded", axis=0)
+def _quantise_weights(graph: ir.Graph, convolution: ir.Node, steps: int) -> None:
+    integers, scales = quantise_weights(array_of(inputs_of(convolution)[1]), steps)
+    name, zeros = f"{convolution.outputs[0].name}/kernel", np.zeros(len(integers), np.int8)
+    convolution.replace_input_with(
+        1, add_node(graph, "DequantizeLinear", name, integers, scales.ravel(), zeros, axis=0)
+    )

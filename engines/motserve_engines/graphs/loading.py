@@ -5,11 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnx_ir as ir
 from google.protobuf.message import DecodeError
-from onnx import AttributeProto, helper, numpy_helper
+from onnx import AttributeProto
 from onnx.external_data_helper import uses_external_data
 
-from motserve_engines.errors import ModelError
+from motserve_engines.errors import ModelError, one_line
 from motserve_engines.folders import read_file
 from motserve_engines.tensor_file import read_tensors
 
@@ -36,34 +37,35 @@ def parse_model(path: Path) -> onnx.ModelProto:
     return model
 
 
-def load_model(path: Path, tensors: Path | None, example: Mapping[str, np.ndarray]) -> onnx.ModelProto:
+def load_model(path: Path, tensors: Path | None, example: Mapping[str, np.ndarray]) -> ir.Model:
     """Return the graph with only the example's inputs left: each other one becomes its tensor from the file."""
-    model = parse_model(path)
+    try:
+        model = ir.from_proto(parse_model(path))
+    except ir.serde.SerdeError as error:
+        raise ModelError(f"{path} is not a valid ONNX graph: {one_line(error.__cause__ or error)}") from error
     graph = model.graph
-    declared = {value.name: value for value in graph.input}
+    declared = {str(value.name): value for value in graph.inputs}
     if missing := sorted(set(example) - set(declared)):
         raise ModelError(f"{path} has no input named {missing[0]}")
     weights = read_tensors(tensors).tensors if tensors else {}
-    provided = set(example) | {tensor.name for tensor in graph.initializer}
+    graph.inputs.clear()
+    for name, array in example.items():
+        _check_shape(path, declared[name], array.shape)
+        declared[name].shape = ir.Shape(["batch", *array.shape[1:]])
+        graph.inputs.append(declared.pop(name))
     for name, value in declared.items():
-        if name in provided:
+        if value.const_value is not None:
             continue
         if name not in weights:
             raise ModelError(f"{path} needs the tensor {name}, which {tensors or 'the model folder'} lacks")
         _check_shape(path, value, weights[name].shape)
-        element_type = helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
-        graph.initializer.append(numpy_helper.from_array(weights[name].astype(element_type, copy=False), name))
-    inputs = []
-    for name, array in example.items():
-        _check_shape(path, declared[name], array.shape)
-        element_type_code = declared[name].type.tensor_type.elem_type
-        inputs.append(helper.make_tensor_value_info(name, element_type_code, ["batch", *array.shape[1:]]))
-    graph.ClearField("input")
-    graph.input.extend(inputs)
+        element_type = (value.dtype or ir.DataType.FLOAT).numpy()
+        value.const_value = ir.tensor(weights[name].astype(element_type, copy=False), name=name)
+        graph.register_initializer(value)
     return model
 
 
-def _check_shape(path: Path, value: onnx.ValueInfoProto, shape: tuple[int, ...]) -> None:
-    wanted = [side.dim_value or None for side in value.type.tensor_type.shape.dim]
+def _check_shape(path: Path, value: ir.Value, shape: tuple[int, ...]) -> None:
+    wanted = [side if isinstance(side, int) and side else None for side in value.shape or ()]
     if len(wanted) != len(shape) or any(side not in (None, given) for side, given in zip(wanted, shape, strict=True)):
         raise ModelError(f"{path} takes {value.name} with shape {wanted}, but the model folder gives {list(shape)}")

@@ -5,40 +5,33 @@ they are an affine map of each pixel, which the convolution's weights can absorb
 """
 
 import numpy as np
-from onnx import NodeProto, TensorProto, helper
+import onnx_ir as ir
 from onnx.reference import ReferenceEvaluator
 
-from motserve_engines.graphs.editing import Editor, attributes, make_node
+from motserve_engines.graphs.editing import add_node, are_constant, inputs_of, set_weights_and_bias, weights_and_bias
 
 CHANNELS = 3
 FIT_TOLERANCE = 1e-4
 STEP = 1 / 256  # Any but 1, which OpenVINO takes for no quantisation at all.
 
 
-def absorb_normalisation(editor: Editor) -> NodeProto | None:
+def absorb_normalisation(graph: ir.Graph) -> ir.Node | None:
     """Rewrite the graph's start, and return its first convolution. Return None if it has some other form."""
-    frames = editor.graph.input[0]
-    shape = [side.dim_value or 1 for side in frames.type.tensor_type.shape.dim]
-    if frames.type.tensor_type.elem_type != TensorProto.UINT8 or len(shape) != 4 or shape[3] != CHANNELS:
+    frames = graph.inputs[0]
+    shape = [side if isinstance(side, int) else 1 for side in frames.shape or ()]
+    if len(graph.inputs) != 1 or frames.dtype != ir.DataType.UINT8 or len(shape) != 4 or shape[3] != CHANNELS:
         return None
-    first = next((index for index, node in enumerate(editor.nodes) if node.op_type == "Conv"), None)
-    if first is None or len(editor.graph.input) != 1:
+    convolution = next((node for node in graph if node.op_type == "Conv"), None)
+    if convolution is None or convolution.attributes.get_int("group", 1) != 1:
         return None
-    convolution = editor.nodes[first]
-    plain = attributes(convolution).get("group", 1) == 1 and all(
-        name in editor.constants for name in convolution.input[1:]
-    )
-    if not plain:
+    if not are_constant(inputs_of(convolution)[1:]):
         return None
 
     # Exporters spell the same normalisation in many ways, so we fit the map instead of matching nodes.
     pixels = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
-    known = {**editor.constants, frames.name: pixels}
-    seen = helper.make_empty_tensor_value_info(convolution.input[0])
-    start = helper.make_graph(
-        editor.nodes[:first], "start", list(map(helper.make_empty_tensor_value_info, known)), [seen]
-    )
-    (normalised,) = map(np.asarray, ReferenceEvaluator(start, opsets=editor.opsets).run(None, known))
+    start = ir.to_proto(ir.convenience.extract(graph, [frames], inputs_of(convolution)[:1]))
+    evaluator = ReferenceEvaluator(start, opsets=graph.opset_imports)
+    (normalised,) = map(np.asarray, evaluator.run(None, {str(frames.name): pixels}))
     if normalised.shape != (1, CHANNELS, *shape[1:3]):
         return None
     before = np.column_stack([pixels.reshape(-1, CHANNELS), np.ones(pixels.size // CHANNELS)])
@@ -46,28 +39,20 @@ def absorb_normalisation(editor: Editor) -> NodeProto | None:
     fit = np.linalg.lstsq(before, after)[0]
     if np.abs(before @ fit - after).max() > FIT_TOLERANCE * np.abs(after).max():
         return None
-    _rewrite(editor, frames.name, convolution, mixing=fit[:CHANNELS], shift=fit[CHANNELS])
+    _rewrite(graph, convolution, mixing=fit[:CHANNELS], shift=fit[CHANNELS])
     return convolution
 
 
-def _rewrite(editor: Editor, frames: str, convolution: NodeProto, mixing: np.ndarray, shift: np.ndarray) -> None:
+def _rewrite(graph: ir.Graph, convolution: ir.Node, mixing: np.ndarray, shift: np.ndarray) -> None:
     """The convolution read pixel @ mixing + shift. Make it read (pixel − grey) × STEP."""
     # Its zero padding stood for the mean colour. The nearest grey takes over, since fast kernels have one zero point.
     grey = np.clip(np.rint(-shift.sum() / mixing.sum()), 0, 255)
-    weights = editor.constants[convolution.input[1]].astype(np.float64)
-    bias = editor.constants[convolution.input[2]] if len(convolution.input) > 2 else 0.0
+    weights, bias = weights_and_bias(convolution)
     bias = bias + np.einsum("ochw,c->o", weights, grey * mixing.sum(axis=0) + shift)
-    name = f"{frames}/stem"
-    grid = [
-        editor.constant(f"{name}/scale", np.array(STEP, np.float32)),
-        editor.constant(f"{name}/grey", np.array(grey, np.uint8)),
-    ]
-    editor.nodes[:0] = [  # In the other order, OpenVINO would run the convolution in fp32.
-        make_node("DequantizeLinear", [frames, *grid], f"{name}/pixels"),
-        make_node("Transpose", [f"{name}/pixels"], name, perm=[0, 3, 1, 2]),
-    ]
-    convolution.input[:] = [
-        name,
-        editor.constant(f"{name}/weights", np.einsum("ochw,pc->ophw", weights, mixing / STEP).astype(np.float32)),
-        editor.constant(f"{name}/bias", bias.astype(np.float32)),
-    ]
+    weights = np.einsum("ochw,pc->ophw", weights, mixing / STEP)
+    (frames,) = graph.inputs
+    name = f"{frames.name}/stem"
+    # With the transpose first, OpenVINO would run the convolution in fp32.
+    pixels = add_node(graph, "DequantizeLinear", f"{name}/pixels", frames, np.float32(STEP), np.uint8(grey))
+    convolution.replace_input_with(0, add_node(graph, "Transpose", name, pixels, perm=[0, 3, 1, 2]))
+    set_weights_and_bias(convolution, name, weights.astype(np.float32), bias.astype(np.float32))

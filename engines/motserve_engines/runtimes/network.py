@@ -1,16 +1,15 @@
 """A graph that is loaded in some runtime, as a set of lanes that each run one batch at a time."""
 
-import os
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
+from motserve_engines.cores import usable_cores
 from motserve_engines.errors import DeviceError, EngineError, one_line
 from motserve_engines.pool import Pool
 from motserve_kernels.cuda.gpu import Gpu
@@ -21,7 +20,6 @@ Rows = np.ndarray | Sequence[np.ndarray]  # A batch, stacked or not.
 MAX_DEFAULT_CPU_WORKERS = 8  # Each holds its own activations. Further cores join in as threads of these.
 DEFAULT_GPU_WORKERS = 2  # One uploads and runs its RoI stage while the other's network runs.
 DEFAULT_GPU_BATCH = 16
-CPU_QUOTA_FILE = Path("/sys/fs/cgroup/cpu.max")
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,15 +52,6 @@ class RuntimeOptions:
     def on_gpu(self) -> tuple[int, int]:
         """The number of workers, and the largest batch."""
         return self.workers or DEFAULT_GPU_WORKERS, self.max_batch or DEFAULT_GPU_BATCH
-
-
-def usable_cores() -> int:
-    """The cores that this process may use, within its container's quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with suppress(OSError, ValueError):  # With no quota the file is absent, or starts with "max".
-        quota, period = map(int, CPU_QUOTA_FILE.read_text().split())
-        cores = min(cores, max(1, round(quota / period)))
-    return cores
 
 
 def stacked(rows: Rows) -> np.ndarray:

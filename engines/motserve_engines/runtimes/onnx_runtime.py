@@ -1,55 +1,29 @@
-"""ONNX Runtime: the second choice on a GPU, the fallback on a CPU, and the fp32 reference."""
+"""ONNX Runtime: the second choice on a GPU, and the fallback on a CPU."""
 
-import os
 import platform
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from motserve_engines.errors import DeviceError, RuntimeUnavailableError, one_line
 from motserve_engines.graphs.graph import Graph
+from motserve_engines.reference import cpu_session, import_onnxruntime, run_session
 from motserve_engines.runtimes.gpu_lane import GpuLane, gpu_network
-from motserve_engines.runtimes.network import Lane, Network, Rows, RuntimeOptions, stacked, usable_cores
+from motserve_engines.runtimes.network import Lane, Network, Rows, RuntimeOptions, stacked
 from motserve_kernels.cuda import probe
 from motserve_kernels.cuda.gpu import Gpu
 
-CPU_PROVIDER = "CPUExecutionProvider"
+if TYPE_CHECKING:
+    from onnxruntime import InferenceSession
+
 CUDA_PROVIDER = "CUDAExecutionProvider"
-FATAL_ONLY = 4  # Its errors also arrive as exceptions, which we word ourselves.
 # Its default times every convolution algorithm again for each new batch size, which stalls frames for seconds.
 CUDA_SETTINGS = {"cudnn_conv_algo_search": "HEURISTIC"}
 
 
-def _library() -> Any:
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    import onnxruntime
-
-    return onnxruntime
-
-
-def cpu_session(model: bytes, threads: int) -> Any:
-    """A session on the CPU."""
-    onnxruntime = _library()
-    settings = onnxruntime.SessionOptions()
-    settings.log_severity_level = FATAL_ONLY
-    settings.intra_op_num_threads = threads
-    settings.add_session_config_entry("session.intra_op.allow_spinning", "0")  # Idle threads would starve decoding.
-    return onnxruntime.InferenceSession(model, settings, providers=[CPU_PROVIDER], enable_fallback=False)
-
-
-def run_once(model: bytes, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Load a graph, and run it on the CPU."""
-    return _run(cpu_session(model, usable_cores()), inputs)
-
-
-def _run(session: Any, inputs: Mapping[str, Rows]) -> dict[str, np.ndarray]:
-    names = [output.name for output in session.get_outputs()]
-    return dict(zip(names, session.run(names, {name: stacked(rows) for name, rows in inputs.items()}), strict=True))
-
-
-def _cuda_session(model: bytes, cuda_settings: Mapping[str, str]) -> Any:
-    onnxruntime = _library()
+def _cuda_session(model: bytes, cuda_settings: Mapping[str, str]) -> "InferenceSession":
+    onnxruntime = import_onnxruntime()
     onnxruntime.preload_dlls()  # Finds CUDA and cuDNN where pip put them.
     if CUDA_PROVIDER not in onnxruntime.get_available_providers():
         raise RuntimeUnavailableError("the installed ONNX Runtime is a CPU build, not onnxruntime-gpu")
@@ -64,12 +38,12 @@ def _cuda_session(model: bytes, cuda_settings: Mapping[str, str]) -> Any:
 class HostLane(Lane):
     """Takes and returns host arrays. Lanes can share a session."""
 
-    def __init__(self, session: Any) -> None:
+    def __init__(self, session: "InferenceSession") -> None:
         self._session = session
 
     def run(self, inputs: Mapping[str, Rows]) -> dict[str, np.ndarray]:
         try:
-            return _run(self._session, inputs)
+            return run_session(self._session, {name: stacked(rows) for name, rows in inputs.items()})
         except Exception as error:  # Its errors share no narrower base.
             raise DeviceError(f"ONNX Runtime failed: {one_line(error)}") from error
 

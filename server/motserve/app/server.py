@@ -32,7 +32,7 @@ from motserve.pipeline.resources import Limits, Resources
 from motserve_client.connection import SERVICE
 from motserve_client.v1 import tracker_pb2 as pb
 from motserve_engines import EngineError
-from motserve_engines.runtimes.network import usable_cores
+from motserve_engines.cores import usable_cores
 
 if sys.platform == "win32":
     from asyncio import new_event_loop

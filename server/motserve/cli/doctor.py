@@ -34,7 +34,7 @@ def doctor(
     """
     from motserve import tracking
     from motserve_engines.cache import Cache
-    from motserve_engines.runtimes.network import usable_cores
+    from motserve_engines.cores import usable_cores
 
     with failing_on(ServerError):
         # Nothing listens here, so a server's public address must not call for its secrets.

@@ -10,7 +10,7 @@ from importlib.util import module_from_spec
 
 import numpy as np
 
-from motserve_engines.runtimes.onnx_runtime import cpu_session
+from motserve_engines.reference import cpu_session
 
 MAGIC = b"pretend engine\n"
 
