@@ -8,7 +8,7 @@ import typer
 
 from motserve.app.errors import ServerError
 from motserve.cli import options
-from motserve.cli.errors import failing_on
+from motserve.cli.errors import fail, failing_on
 from motserve.cli.groups import with_flag_groups
 from motserve.cli.outputs import plan_outputs
 from motserve.cli.runs import Run, track_together
@@ -27,9 +27,19 @@ def demo(
     output: Annotated[Path | None, typer.Option(help="Also write the tracks (.txt or .jsonl).")] = None,
     association: options.Association = None,
     visibility: options.Visibility = False,
+    live: Annotated[bool, typer.Option("--live", help="Show it on the live page of `motserve watch` instead.")] = False,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The live page's. By default a free one.")] = 0,
     server: ServerFlags,
 ) -> None:
     """Track a synthetic scene of walking figures with the real service, and write an annotated video."""
+    if live:
+        if output or association or visibility or render != DEMO_VIDEO:
+            fail("--live goes with none of --render, --output, --association and --visibility")
+        from motserve.cli.live_demo import run_live_demo  # Slow to import.
+
+        with failing_on(ClientError, ServerError, OSError):
+            status = run_live_demo(server, port)
+        raise typer.Exit(status)
     scene = DemoScene()
 
     def read(_stopped: object) -> Iterator[Frame]:

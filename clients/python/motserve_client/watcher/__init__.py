@@ -1,0 +1,11 @@
+"""The site watcher: it reads a site's cameras, has them tracked, and turns the tracks into counts and events.
+
+Each camera has a thread (`camera`), which saves its checkpoint, counts and events in one transaction (`tally`,
+`store`). Each output has a thread that delivers the saved events (`outputs`). The main thread follows the site's
+file (`site`) and serves the page and the metrics (`page`).
+"""
+
+from motserve_client.watcher.errors import SiteError
+from motserve_client.watcher.run import DEFAULT_PORT, watch_site
+
+__all__ = ["DEFAULT_PORT", "SiteError", "watch_site"]

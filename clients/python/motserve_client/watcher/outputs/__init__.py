@@ -1,0 +1,16 @@
+"""Where events go: a file, an MQTT broker or a webhook."""
+
+from motserve_client.watcher.outputs.files import EventFile, StandardOutput
+from motserve_client.watcher.outputs.mqtt import Broker
+from motserve_client.watcher.outputs.sender import Output, Sender
+from motserve_client.watcher.outputs.webhook import Webhook
+from motserve_client.watcher.settings import STANDARD_OUTPUT
+
+__all__ = ["Sender", "open_output"]
+
+
+def open_output(key: str, location: str) -> Output:
+    """The output for a key of [output] and its value. Nothing is connected yet."""
+    if key == "events":
+        return StandardOutput() if location == STANDARD_OUTPUT else EventFile(location)
+    return Broker(location) if key == "mqtt" else Webhook(location)

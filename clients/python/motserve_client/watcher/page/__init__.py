@@ -1,0 +1,48 @@
+"""The live page and /metrics, served from a thread of their own."""
+
+import asyncio
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from aiohttp import web
+
+from motserve_client.watcher.errors import SiteError, cause_of
+from motserve_client.watcher.page.access import add_headers, guard, tls_context
+from motserve_client.watcher.page.routes import Routes
+from motserve_client.watcher.settings import PageSettings, read_tokens
+from motserve_client.watcher.site import Site
+
+MAX_REQUEST_BYTES = 2**16
+SHUTDOWN_SECONDS = 1.0
+
+
+@contextmanager
+def serve_page(site: Site, settings: PageSettings, port: int) -> Iterator[str]:
+    """Serve while the block lasts, and give it the page's URL. Raises ClientError."""
+    tokens = read_tokens(settings.token_file, "page.token_file") if settings.token_file else []
+    tls = tls_context(settings)
+    host = settings.host.strip("[]")
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, OverflowError) as error:
+        cause = cause_of(error).partition(" (while")[0]
+        raise SiteError(f"cannot serve the page on {host}, port {port}: {cause}; --port chooses another") from None
+    app = web.Application(middlewares=[guard(tokens)], client_max_size=MAX_REQUEST_BYTES)
+    app.on_response_prepare.append(add_headers)
+    app.add_routes(Routes(site).table())
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=SHUTDOWN_SECONDS)
+    loop = asyncio.new_event_loop()
+    loop.run_until_complete(runner.setup())
+    endpoint = web.SockSite(runner, listener, ssl_context=tls)
+    loop.run_until_complete(endpoint.start())
+    thread = threading.Thread(target=loop.run_forever, name="page", daemon=True)
+    thread.start()
+    try:
+        yield f"{endpoint.name}/"
+    finally:
+        asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()
+        loop.close()

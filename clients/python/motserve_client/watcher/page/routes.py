@@ -1,0 +1,127 @@
+"""What the page asks for. It polls, so nothing is decoded or encoded unless someone is looking."""
+
+import asyncio
+import base64
+import re
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import cv2
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST
+from pydantic import ValidationError
+
+from motserve_client.analytics.sightings import Anchor, frame_size, sight
+from motserve_client.drawing import colour_of
+from motserve_client.results import Result
+from motserve_client.watcher.editing import Edit
+from motserve_client.watcher.errors import SiteError
+from motserve_client.watcher.metrics import render_metrics
+from motserve_client.watcher.report import report_camera
+from motserve_client.watcher.site import Site
+from motserve_client.writers import _pixels
+
+STATIC = Path(__file__).with_name("static")
+# Windows may have other types for these in its registry, and a browser runs a module only under the right one.
+CONTENT_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+MIN_WIDTH, MAX_WIDTH = 160, 1920
+JPEG_QUALITY = 80
+#: Some cameras keep a secret in their URL's path, so the page is shown no part of one.
+URL = re.compile(r"\w+://\S*[^\s:]")
+
+
+class Routes:
+    """The work is done on other threads, since it may wait for a camera's lock or the disk."""
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+
+    def table(self) -> list[web.RouteDef]:
+        files = {f"/{path.name}": path for path in STATIC.iterdir() if path.suffix in CONTENT_TYPES}
+        return [
+            *(web.get(url, partial(_file, path)) for url, path in (files | {"/": STATIC / "index.html"}).items()),
+            web.get("/api/site", self.site),
+            web.get("/api/picture", self.picture),
+            web.post("/api/edit", self.edit),
+            web.get("/metrics", self.metrics),
+            web.get("/livez", self.livez),
+        ]
+
+    async def site(self, _request: web.Request) -> web.Response:
+        return web.json_response(await asyncio.to_thread(_describe_site, self._site))
+
+    async def picture(self, request: web.Request) -> web.Response:
+        """A camera's newest frame with its tracks, unless it is the one named in `after`."""
+        if not (camera := self._site.cameras.get(request.query.get("camera", ""))):
+            raise web.HTTPNotFound(text="there is no such camera")
+        if not re.fullmatch(r"[0-9]{1,5}", width := request.query.get("width", "640")):
+            raise web.HTTPBadRequest(text="width must be a number of pixels")
+        result = camera.health.latest
+        if result is None or request.query.get("after") == _name_of(result):
+            return web.Response(status=204)
+        return web.json_response(await asyncio.to_thread(_describe_frame, result, camera.settings.anchor, int(width)))
+
+    async def edit(self, request: web.Request) -> web.Response:
+        if request.content_type != "application/json":  # Another site's form can send any other kind unasked.
+            raise web.HTTPUnsupportedMediaType(text="send application/json")
+        try:
+            await asyncio.to_thread(self._site.edit, Edit.model_validate_json(await request.read()))
+        except ValidationError as error:
+            first = error.errors()[0]
+            key, message = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
+            raise web.HTTPBadRequest(text=f"{key}: {message}") from None
+        except SiteError as error:
+            raise web.HTTPConflict(text=str(error).removeprefix(f"{self._site.path}: ")) from None
+        return await self.site(request)
+
+    async def metrics(self, _request: web.Request) -> web.Response:
+        body = await asyncio.to_thread(render_metrics, self._site)
+        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    async def livez(self, _request: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+
+async def _file(path: Path, _request: web.Request) -> web.Response:
+    return web.Response(body=path.read_bytes(), content_type=CONTENT_TYPES[path.suffix], charset="utf-8")
+
+
+def _describe_site(site: Site) -> dict[str, Any]:
+    cameras = [asdict(report_camera(camera)) for camera in site.cameras.values()]
+    for camera in cameras:
+        camera["problem"] = camera["problem"] and URL.sub("the camera", camera["problem"])
+    problems = [f"{problem.subject}: {problem.message}" for problem in site.problems]
+    return {"name": site.path.stem, "cameras": cameras, "problems": problems}
+
+
+def _name_of(result: Result) -> str:
+    return f"{result.epoch}/{result.frame.time}"
+
+
+def _describe_frame(result: Result, anchor: Anchor, wanted_width: int) -> dict[str, Any]:
+    width, height = size = frame_size(result.frame)
+    scale = min(max(wanted_width, MIN_WIDTH), MAX_WIDTH, width) / width
+    shown = max(round(width * scale), 1), max(round(height * scale), 1)
+    image = cv2.resize(_pixels(result.frame), shown, interpolation=cv2.INTER_AREA)
+    jpeg = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].tobytes()
+    tracks = []
+    for track in result.tracks:
+        sighting = sight(track, 0.0, size, anchor)
+        tracks.append(
+            {
+                "id": track.id,
+                "class_name": sighting.class_name,
+                "box": [edge / side for edge, side in zip(track.box, size * 2, strict=True)],
+                "place": [sighting.x, sighting.y],
+                "predicted": track.predicted,
+                "colour": f"#{bytes(reversed(colour_of(track.id))).hex()}",
+            }
+        )
+    return {
+        "name": _name_of(result),
+        "time": result.frame.time,
+        "jpeg": base64.b64encode(jpeg).decode(),
+        "tracks": tracks,
+    }

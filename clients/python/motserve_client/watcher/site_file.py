@@ -1,0 +1,87 @@
+"""Reading a site's file, with errors that name the key."""
+
+import difflib
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from motserve_client.watcher.errors import SiteError
+from motserve_client.watcher.settings import (
+    CameraSettings,
+    LineSettings,
+    MaskSettings,
+    OutputSettings,
+    PageSettings,
+    SiteSettings,
+    Table,
+    ZoneSettings,
+)
+
+TABLES: dict[str, type[Table]] = {
+    "output": OutputSettings,
+    "page": PageSettings,
+    "cameras": CameraSettings,
+    "lines": LineSettings,
+    "zones": ZoneSettings,
+    "masks": MaskSettings,
+}
+#: Pydantic speaks of Python's types, and the file's author knows TOML's.
+MESSAGES = {
+    "missing": "this is missing",
+    "tuple_type": "must be a list: [1, 2] for values, and [[double.brackets]] for tables",
+    "model_type": "must be a table",
+    "too_long": "has too many items",
+}
+
+
+def read_text(path: Path) -> str:
+    """The file with its own line ends, or SiteError."""
+    try:
+        return path.read_bytes().decode("utf-8-sig")
+    except OSError as error:
+        raise SiteError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise SiteError(f"{path} is not UTF-8 text: save it as UTF-8") from None
+
+
+def parse_site(text: str, path: Path) -> SiteSettings:
+    """The settings in the text of the file at `path`. A SiteError quotes no value that could be a password."""
+    try:
+        tables = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise SiteError(f"{path} is not valid TOML: {error}") from None
+    try:
+        return SiteSettings.model_validate(tables, context={"folder": path.absolute().parent})
+    except ValidationError as error:
+        # A misspelt key also leaves the right one missing, and is the better clue.
+        first = min(error.errors(), key=lambda details: details["type"] != "extra_forbidden")
+        raise SiteError(": ".join(filter(None, (str(path), _key(first, tables), _message(first))))) from None
+
+
+def _key(details: ErrorDetails, tables: Any) -> str:
+    """Such as cameras['door'].lines['entrance'].points[1], with names in place of numbers where there are any."""
+    key = ""
+    for part in details["loc"]:
+        try:
+            tables = tables[part]
+        except (LookupError, TypeError):
+            tables = None
+        if isinstance(part, int):
+            name = tables.get("name") if isinstance(tables, dict) else None
+            key += f"[{name!r:.60}]" if isinstance(name, str) else f"[{part}]"
+        else:
+            key += f".{part}" if part.isidentifier() else f".{part!r:.60}"
+    return key.removeprefix(".")
+
+
+def _message(details: ErrorDetails) -> str:
+    if details["type"] != "extra_forbidden":
+        return MESSAGES.get(details["type"], details["msg"].removeprefix("Value error, "))
+    *parents, key = (part for part in details["loc"] if isinstance(part, str))
+    known = list((TABLES[parents[-1]] if parents else SiteSettings).model_fields)
+    if close := difflib.get_close_matches(key, known, n=1):
+        return f"there is no such key; did you mean {close[0]}?"
+    return f"there is no such key here; there are {', '.join(known)}"

@@ -1,0 +1,104 @@
+"""One camera's counts, kept in step with its checkpoint.
+
+The checkpoint, the analytics and the new events are always saved together, as of one frame, and an event is delivered
+only once it is saved. After a crash, the frames since the last save are counted again from exactly that state.
+"""
+
+import datetime
+import json
+import threading
+import time
+from collections import deque
+from dataclasses import asdict
+
+from motserve_client.analytics import Analytics, Event, Shape
+from motserve_client.results import Result
+from motserve_client.watcher.errors import SiteError
+from motserve_client.watcher.settings import CameraSettings
+from motserve_client.watcher.store import Progress, Record, Store
+
+#: The longest time between saves. A frame that brings an event is saved at once.
+SAVE_SECONDS = 1.0
+#: While the disk is full, this many events of a camera wait in memory.
+MAX_UNSAVED_EVENTS = 10_000
+FIELDS = ("id", "time", "camera", "kind", "name", "epoch", "track", "class_name", "direction", "dwell_seconds")
+
+
+class Tally:
+    """The camera's thread writes. Hold `lock` to read `analytics` from another."""
+
+    def __init__(self, settings: CameraSettings, store: Store) -> None:
+        self._camera, self._store = settings.name, store
+        self._unsaved: deque[Record] = deque(maxlen=MAX_UNSAVED_EVENTS)
+        self._next_save = 0.0
+        self._is_live = self._is_closed = False
+        self.lock = threading.RLock()
+        self.progress = store.load(settings.name)
+        self.save_error: SiteError | None = None
+        self.shapes = settings.shapes()
+        try:
+            self.analytics = Analytics(self.shapes, settings.anchor, self.progress.analytics)
+        except ValueError as error:
+            raise SiteError(f"state: cannot read the counts of {settings.name!r}: {error}") from None
+
+    def begin(self, source: str, is_live: bool) -> None:
+        """Carry on if the source is the one that was saved. Any other starts at its first frame, with new IDs."""
+        with self.lock:
+            self._is_live = is_live
+            if source != self.progress.source:
+                self._record(self.analytics.finish())
+                self.progress = Progress(source, events=self.progress.events)
+
+    def add(self, result: Result, checkpoint: bytes) -> None:
+        """Count the next frame."""
+        with self.lock:
+            if self._is_closed:
+                return
+            self._record(self.analytics.update(result))
+            self.progress = self.progress._replace(frames=self.progress.frames + 1, checkpoint=checkpoint)
+            if (self._unsaved and not self.save_error) or time.monotonic() >= self._next_save:
+                self.save()
+
+    def finish(self) -> None:
+        """End every track, and the epoch. The counts stay."""
+        with self.lock:
+            self._record(self.analytics.finish())
+            self.progress = self.progress._replace(checkpoint=b"")
+            self.save()
+
+    def set_shapes(self, shapes: list[Shape]) -> None:
+        with self.lock:
+            self.shapes = shapes
+            self.analytics.set_shapes(shapes)
+
+    def save(self) -> None:
+        """A failure is kept in `save_error`, and the next save makes up for it."""
+        with self.lock:
+            if self._is_closed:
+                return
+            self._next_save = time.monotonic() + SAVE_SECONDS
+            try:
+                self._store.save(self._camera, self.progress._replace(analytics=self.analytics.state), self._unsaved)
+            except SiteError as error:
+                self.save_error = error
+            else:
+                self.save_error = None
+                self._unsaved.clear()
+
+    def close(self) -> None:
+        """Save for the last time, so that a successor can start while the camera's thread is still winding down."""
+        with self.lock:
+            self.save()
+            self._is_closed = True
+
+    def _record(self, events: list[Event]) -> None:
+        for event in events:
+            self.progress = self.progress._replace(events=self.progress.events + 1)
+            values = asdict(event) | {"id": f"{event.epoch}-{self.progress.events}", "camera": self._camera}
+            rounded = {key: round(value, 3) if isinstance(value, float) else value for key, value in values.items()}
+            fields = {key: rounded[key] for key in FIELDS if rounded[key] is not None}
+            # A file's times count from its start, so its events belong to the day on which it is read.
+            date = datetime.date.fromtimestamp(event.time if self._is_live else time.time())
+            if len(self._unsaved) == MAX_UNSAVED_EVENTS:
+                self._store.discarded.update(self._store.outputs)
+            self._unsaved.append(Record(date.isoformat(), json.dumps(fields, ensure_ascii=False)))

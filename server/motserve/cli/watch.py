@@ -1,0 +1,26 @@
+"""`motserve watch`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from motserve.app.errors import ServerError
+from motserve.cli.errors import failing_on
+from motserve.cli.server_flags import ServerFlags
+from motserve_client import ClientError
+from motserve_client.watcher import DEFAULT_PORT, watch_site
+
+Port = Annotated[int, typer.Option(min=0, max=65535, help="Of the live page and the metrics. 0 takes a free one.")]
+
+
+def watch(
+    site: Annotated[Path, typer.Argument(help="The site's TOML file: its cameras, lines, zones and outputs.")],
+    port: Port = DEFAULT_PORT,
+    realtime: Annotated[bool, typer.Option("--realtime", help="Read files at their own frame rate.")] = False,
+    model: Annotated[str | None, typer.Option(help="The embedded server's model, if the site names no server.")] = None,
+) -> None:
+    """Count what a site's cameras see, unattended, with events, metrics and a live page."""
+    with failing_on(ClientError, ServerError, OSError):
+        status = watch_site(site, port, realtime, ServerFlags(model=model).connect)
+    raise typer.Exit(status)

@@ -1,0 +1,147 @@
+"""Reading and editing a site's file."""
+
+import tomllib
+
+import pytest
+
+from motserve_client.watcher import SiteError
+from motserve_client.watcher.editing import Edit, apply_edit
+from motserve_client.watcher.site_file import parse_site, read_text
+
+CAMERA = '[[cameras]]\nname = "door"\nsource = "rtsp://viewer:hunter2@door/1"\n'
+LINE = '[[cameras.lines]]\nname = "way"\n'
+POINTS = [[0.1, 0.2], [0.9, 0.2], [0.5, 0.8]]
+COMMENTED = """\
+# The shop.
+[[cameras]]
+name = "door"  # By the street.
+source = "rtsp://viewer:${PASSWORD}@door/1"
+
+# Customers.
+[[cameras.lines]]
+name = "way"
+points = [[0, 0.7], [1, 0.7]]  # Measured.
+
+# The back room.
+[[cameras]]
+name = "store"
+source = "store.mp4"
+
+# Where events go.
+[output]
+events = "-"
+"""
+
+
+@pytest.fixture
+def path(tmp_path, monkeypatch):
+    monkeypatch.setenv("PASSWORD", "p@ss/w#rd")
+    (tmp_path / "site.toml").write_text(COMMENTED)
+    return tmp_path / "site.toml"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "cameras: this is missing"),
+        ("[[cameras]\n", "is not valid TOML.*line 1"),
+        (CAMERA.replace("source", "sorce"), r"cameras\['door'\].sorce: there is no such key; did you mean source"),
+        (CAMERA.replace("[[cameras]]", "[cameras]"), r"cameras: must be a list.*\[\[double"),
+        (CAMERA + 'state = "x"', r"cameras\['door'\].state: there is no such key here"),
+        (CAMERA * 2, "two cameras have the name 'door'"),
+        (CAMERA.replace('"door"', '"a\\nb"'), r"cameras\['a\\nb'\].name: must be one line"),
+        (CAMERA.replace("hunter2", "${UNSET_HERE}"), "source: the environment variable UNSET_HERE is not set"),
+        (CAMERA + 'classes = "person"', "classes: must be a list"),
+        (CAMERA + LINE, r"lines\['way'\].points: this is missing"),
+        (CAMERA + LINE + "points = [[0, 500], [640, 500]]", r"lines\['way'\]: points: .* from 0 to 1"),
+        (CAMERA + LINE + "points = [[0, 0], [0, 0]]", "points: a line needs at least 2 different"),
+        (CAMERA + LINE + "points = [[0, nan], [1, 1]]", r"points\[0\]\[1\]: .*finite"),
+        (CAMERA + LINE + 'points = [[0, 0], [1, 1]]\ndirections = ["up", "up"]', "directions: .*differ"),
+        (CAMERA + "[[cameras.masks]]\npoints = [[0, 0], [1, 1], [1, 0], [0, 1]]", r"masks\[0\]: points: .*cross"),
+        (CAMERA + '[output]\nevents = "events.txt"', "output.events: must end in .jsonl or .csv"),
+        (CAMERA + '[output]\nmqtt = "mqtt://me:hunter2/@broker"', "output.mqtt: must be a URL"),
+        (CAMERA + '[output]\nmqtt = "mqtt://broker/#"', "output.mqtt: a topic cannot"),
+        (CAMERA + '[page]\nhost = "0.0.0.0"\ninsecure = true', "page: .* needs token_file"),
+        (CAMERA + '[page]\nhost = "0.0.0.0"\ntoken_file = "token"', "page: .* tls_certificate"),
+    ],
+)
+def test_an_error_names_the_key_and_no_password(text, message, path):
+    with pytest.raises(SiteError, match=message) as raised:
+        parse_site(text, path)
+    assert "hunter2" not in str(raised.value)
+
+
+def test_variables_are_escaped_in_a_login_and_paths_start_at_the_file(path):
+    path.write_bytes(COMMENTED.replace("\n", "\r\n").encode("utf-8-sig"))
+    site = parse_site(read_text(path), path)
+    sources = ["rtsp://viewer:p%40ss%2Fw%23rd@door/1", str(path.with_name("store.mp4"))]
+    assert [camera.source for camera in site.cameras] == sources
+    assert site.state == path.with_name("state")
+    assert "p%40ss" not in repr(site)
+
+
+@pytest.mark.parametrize(
+    ("camera", "kind", "before"),
+    [("door", "lines", "\n# The back"), ("door", "zones", "\n# The back"), ("store", "masks", "\n# Where")],
+)
+def test_a_shape_is_added_under_its_camera_and_deleted_without_a_trace(path, camera, kind, before):
+    path.chmod(0o600)
+    shape = {"camera": camera, "kind": kind, "name": 'a "${PASSWORD}"'}
+    apply_edit(path, Edit(action="add", points=POINTS, **shape))
+    table = f'\n[[cameras.{kind}]]\nname = "a \\"${{PASSWORD}}\\""\npoints = {POINTS}\n'
+    assert path.read_text() == COMMENTED.replace(before, table + before)
+    apply_edit(path, Edit(action="delete", old_points=POINTS, **shape))
+    assert path.read_text() == COMMENTED
+    assert path.stat().st_mode & 0o777 == 0o600
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_moving_keeps_comments_and_line_ends_and_deleting_keeps_comments(path):
+    path.write_bytes(COMMENTED.replace("\n", "\r\n").encode())
+    way = {"camera": "door", "kind": "lines", "name": "way"}
+    apply_edit(path, Edit(action="move", points=POINTS, old_points=[[0, 0.7], [1, 0.7]], **way))
+    assert read_text(path) == COMMENTED.replace("[[0, 0.7], [1, 0.7]]", str(POINTS)).replace("\n", "\r\n")
+    apply_edit(path, Edit(action="delete", old_points=POINTS, **way))
+    assert "# The back room.\n[[cameras]]" in path.read_text()
+    assert "lines" not in path.read_text()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CAMERA.strip(),
+        CAMERA + "lines = []\n",
+        CAMERA + 'lines = [{name = "old", points = [[0, 0], [1, 1]]}]\n',
+        'cameras = [{name = "door", source = "0"}]\n',
+        CAMERA + '[output]\nevents = "-"\n' + CAMERA.replace('"door"', '"yard"'),
+        CAMERA + '[output]\nevents = "-"\n' + LINE + "points = [[0, 0], [1, 1]]\n",
+        CAMERA
+        + (LINE + "points = [[0, 0], [1, 1]]\n[[cameras.masks]]\n" + f"points = {POINTS}\n")
+        + LINE.replace("way", "b")
+        + "points = [[0, 0], [1, 1]]\n",
+    ],
+)
+def test_any_layout_of_the_file_takes_a_shape(path, text):
+    path.write_text(text)
+    expected = tomllib.loads(text)
+    expected["cameras"][0].setdefault("lines", []).append({"name": "new", "points": POINTS})
+    apply_edit(path, Edit(action="add", camera="door", kind="lines", name="new", points=POINTS))
+    assert tomllib.loads(path.read_text()) == expected
+    apply_edit(path, Edit(action="delete", camera="door", kind="lines", name="new", old_points=POINTS))
+    assert parse_site(path.read_text(), path) == parse_site(text, path)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"name": "way"}, "two lines have the name"),
+        ({"points": [[0, 0], [2, 2]]}, "from 0 to 1"),
+        ({"camera": "yard"}, "has no camera"),
+        ({"action": "delete", "name": "way", "old_points": POINTS}, "has been changed"),
+    ],
+)
+def test_a_bad_or_stale_edit_leaves_the_file_alone(path, change, message):
+    edit = {"action": "add", "camera": "door", "kind": "lines", "name": "new", "points": POINTS}
+    with pytest.raises(SiteError, match=message):
+        apply_edit(path, Edit(**edit | change))
+    assert path.read_text() == COMMENTED
