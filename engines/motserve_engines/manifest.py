@@ -12,6 +12,10 @@ MAX_INPUT_SIDE = 4096
 MAX_GRID = 8  # A RoI's visibility mask travels as the 64 bits of one integer.
 MAX_PROPOSALS = 3840  # TensorRT's limit for TopK.
 MAX_EMBEDDING_SIZE = 1024  # The embedding kernel takes a thread a channel, in one block.
+PADDING = 114  # The grey that PSMOT and YOLO are trained with.
+# These were trained with padding of the mean colour, which is nearly that grey, and give boxes as shares of the part
+# inside it. Black is picture to them, so their boxes are then shares of the whole input, as our wrapping assumes.
+PADDED_WITH_BLACK = ("detr", "conditional_detr")
 
 Size = tuple[int, int]  # Width and height.
 Probability = Annotated[float, Field(ge=0, le=1)]
@@ -66,6 +70,8 @@ class DetectorManifest(ModelManifest):
     """The most by which a small frame is enlarged to fit the input. None is no limit."""
     centred: bool = False
     """Whether the padding goes on both sides of the frame, as Ultralytics puts it, or to its right and below."""
+    padding: int = Field(default=PADDING, ge=0, le=255)
+    """The padding's grey level."""
     classes: tuple[str, ...] = Field(min_length=1)
     class_groups: tuple[tuple[str, ...], ...] = ()
     """Names of classes that the model confuses with each other."""
@@ -127,6 +133,13 @@ class BoxDetectorManifest(DetectorManifest):
     proposals: int = Field(gt=0, le=MAX_PROPOSALS)
     batched: bool = True
     """False for a graph that only takes one frame at a time."""
+
+    @model_validator(mode="after")
+    def _detr_is_padded_with_black(self) -> Self:
+        """This also mends the folders that were exported before there was a `padding`."""
+        if "padding" not in self.model_fields_set and self.provenance.get("architecture") in PADDED_WITH_BLACK:
+            object.__setattr__(self, "padding", 0)  # The record is frozen.
+        return self
 
 
 class FineMatchManifest(ModelManifest):

@@ -8,9 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from motserve_engines.manifest import DetectorManifest, Size
-
-PADDING = 114
+from motserve_engines.manifest import PADDING, DetectorManifest, Size
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +51,7 @@ def place(
     max_stretch: float,
     centred: bool = False,
     max_zoom: float | None = None,
+    padding: int = PADDING,
 ) -> Prepared:
     """Resize an image into the top left corner, or the centre, of the first input that shows it largest."""
     if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or image.size == 0:
@@ -67,7 +66,7 @@ def place(
     pixels = resize(image, width, height)
     if spare_x or spare_y:
         borders = (top, spare_y - top, left, spare_x - left)
-        pixels = cv2.copyMakeBorder(pixels, *borders, cv2.BORDER_CONSTANT, value=(PADDING,) * 3)
+        pixels = cv2.copyMakeBorder(pixels, *borders, cv2.BORDER_CONSTANT, value=(padding,) * 3)
     scale = np.array([width / source_size[0], height / source_size[1]] * 2, np.float32)
     return Prepared(pixels, source_size, scale, np.array([left, top] * 2, np.float32))
 
@@ -80,7 +79,9 @@ def place_for(
 ) -> Prepared:
     """Place an image as this model expects it. `input_size` chooses among its graphs, in place of the image's shape."""
     input_sizes = [input_size] if input_size else manifest.graphs
-    return place(image, source_size, input_sizes, manifest.max_stretch, manifest.centred, manifest.max_zoom)
+    return place(
+        image, source_size, input_sizes, manifest.max_stretch, manifest.centred, manifest.max_zoom, manifest.padding
+    )
 
 
 def resize(image: np.ndarray, width: int, height: int) -> np.ndarray:

@@ -1,12 +1,16 @@
 """DETR-family detectors, against the transformers package's own predictions."""
 
+import json
 import os
 
 import numpy as np
 import pytest
 
+from benchmarks.association.sets import DEFAULT_DATA
+from motserve_client.sources import open_source
 from motserve_engines import ModelError, load_detector
 from motserve_engines.synthetic import DemoScene
+from motserve_kernels.boxes import iou_matrix
 from tests.support.gpu.rtx import assert_builds
 from tests.support.models import detect
 
@@ -17,6 +21,12 @@ from motserve_training.detr import SIGMOID_KINDS, SOFTMAX_KINDS, convert_detr  #
 
 SIZE = (256, 160)
 BEST = 5
+REAL = "facebook/detr-resnet-50"
+STREET = DEFAULT_DATA.parent / "video" / "TUD-Stadtmitte"
+
+needs_hub = pytest.mark.skipif(
+    not os.environ.get("MOTSERVE_TEST_HUB"), reason="downloads 170 MB: set MOTSERVE_TEST_HUB=1"
+)
 
 
 def save_small(kind, folder):
@@ -68,10 +78,39 @@ def test_each_kind_matches_transformers_and_builds(kind, tmp_path):
     assert_builds(tmp_path / "model", tmp_path)
 
 
-@pytest.mark.skipif(not os.environ.get("MOTSERVE_TEST_HUB"), reason="downloads 170 MB: set MOTSERVE_TEST_HUB=1")
+@needs_hub
 def test_the_real_detr_matches_transformers_and_builds(tmp_path):
-    assert_matches_transformers("facebook/detr-resnet-50", tmp_path, (640, 384))
+    assert_matches_transformers(REAL, tmp_path, (640, 384))
     assert_builds(tmp_path / "model", tmp_path)
+
+
+@needs_hub
+@pytest.mark.skipif(not STREET.is_dir(), reason="the labelled sequences of ../shared/data are absent")
+def test_the_real_detr_finds_its_own_boxes_in_a_frame_of_any_shape(tmp_path):
+    convert_detr(REAL, tmp_path / "model")
+    model = transformers.AutoModelForObjectDetection.from_pretrained(REAL).eval()
+    processor = transformers.AutoImageProcessor.from_pretrained(REAL, size={"shortest_edge": 480, "longest_edge": 1333})
+    street = next(iter(open_source(STREET))).image
+    shapes = {"4:3": street, "square": street[:, 160:], "3:4": street[:, 280:], "9:16": street[:, 370:]}
+    with load_detector(tmp_path / "model", "openvino", workers=1, cache_dir=tmp_path) as detector:
+        for shape, image in (shapes | {"8:3": street[90:330]}).items():
+            with torch.no_grad():
+                outputs = model(**processor(np.ascontiguousarray(image[..., ::-1]), return_tensors="pt"))
+            (own,) = processor.post_process_object_detection(outputs, threshold=0.95, target_sizes=[image.shape[:2]])
+            people = own["boxes"][own["labels"] == 1].numpy()
+            assert len(people) >= 2
+            assert np.median(iou_matrix(people, detect(detector, [image])[0].boxes).max(axis=1)) > 0.8, shape
+
+
+def test_a_detr_is_padded_with_black_also_in_a_folder_that_predates_the_field(tmp_path):
+    convert_detr(str(save_small("detr", tmp_path / "source")), tmp_path / "model", SIZE)
+    path = tmp_path / "model" / "manifest.json"
+    manifest = json.loads(path.read_text())
+    assert manifest.pop("padding") == 0
+    path.write_text(json.dumps(manifest))
+    with load_detector(path.parent, "onnxruntime-cpu", workers=1, cache_dir=tmp_path) as detector:
+        pixels = detector.prepare(np.full((90, 90, 3), 200, np.uint8)).pixels
+    assert (pixels[0, 0, 0], pixels[0, -1, 0]) == (200, 0)
 
 
 def test_another_kind_of_model_is_named_and_its_code_is_not_run(tmp_path):
