@@ -28,7 +28,7 @@ from motserve_engines.folders import find_folder
 from motserve_engines.manifest import read_manifest
 from motserve_engines.placement import place_for
 from motserve_engines.synthetic import DemoScene
-from motserve_kernels.cuda.gpu import Stream
+from motserve_kernels.cuda.gpu import CudaStream
 from tests.support.footage import encoded
 from tests.support.gpu.host_kernels import HostKernels
 from tests.support.gpu.pretend import pretend_gpu
@@ -43,9 +43,9 @@ SIZES = ((1920, 1080), (960, 540))
 
 def gpu_path() -> None:
     waits: list[float] = []
-    wait = Stream.wait
+    wait = CudaStream.wait
 
-    def timed_wait(stream: Stream) -> None:
+    def timed_wait(stream: CudaStream) -> None:
         started = time.thread_time()
         wait(stream)
         waits.append(time.thread_time() - started)
@@ -56,7 +56,7 @@ def gpu_path() -> None:
         pytest.MonkeyPatch.context() as patch,
     ):
         pretend_gpu(patch, kernels)
-        patch.setattr(Stream, "wait", timed_wait)
+        patch.setattr(CudaStream, "wait", timed_wait)
         with load_detector(MODEL, "tensorrt", workers=1, cache_dir=Path(scratch)) as detector:
             scene, costs = DemoScene(), []
             frames = [detector.prepare(scene.frame(70 + number)[0]) for number in range(detector.max_batch)]

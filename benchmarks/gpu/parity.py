@@ -8,7 +8,7 @@ from motserve_kernels.roi.layout import VisibilityRule
 from tests.support.gpu.kernel_parity import assert_equals_the_twins, run_kernels
 from tests.support.roi_reference import layout_for, random_case
 
-GRIDS_AND_CLASSES = ((3, 2), (5, 2), (7, 2), (8, 81))
+GRIDS_AND_CLASSES = ((3, 7), (5, 7), (7, 7), (8, 81))  # With the background.
 ROIS = 100
 
 

@@ -7,7 +7,7 @@ import torch
 from motserve_engines.detector import FRAMES
 from motserve_engines.graphs.graph import Graph
 from motserve_engines.manifest import PsmotManifest, read_manifest
-from motserve_engines.runtimes.gpu_lane import GpuLane, gpu_network
+from motserve_engines.runtimes.gpu_worker import GpuWorker, gpu_network
 from motserve_engines.runtimes.network import Network, RuntimeOptions
 from motserve_kernels.cuda.gpu import DeviceArray, Gpu
 from motserve_training.graph import OUTPUTS, ServedPsmot
@@ -20,12 +20,12 @@ def as_tensor(array: DeviceArray) -> torch.Tensor:
     return torch.as_tensor(SimpleNamespace(__cuda_array_interface__=interface), device="cuda")
 
 
-class PyTorchLane(GpuLane):
-    """Runs the training-time network on the lane's stream."""
+class PyTorchWorker(GpuWorker):
+    """Runs the training-time network on the worker's stream."""
 
-    def __init__(self, gpu: Gpu, graph: Graph, options: RuntimeOptions, network: ServedPsmot) -> None:
-        super().__init__(gpu, graph, options.on_gpu()[1])
-        self._network, self._in_half = network, not options.full_precision
+    def __init__(self, gpu: Gpu, graph: Graph, max_batch: int, network: ServedPsmot, in_half: bool) -> None:
+        super().__init__(gpu, graph, max_batch)
+        self._network, self._in_half = network, in_half
         self._torch_stream = torch.cuda.ExternalStream(self.stream.handle)
 
     def enqueue(self, batch: int) -> None:
@@ -40,5 +40,5 @@ def open_network(graph: Graph, options: RuntimeOptions) -> Network:
     assert isinstance(manifest, PsmotManifest)
     network = ServedPsmot(read_network(graph.path.parent), manifest.grid, manifest.proposals).eval().cuda()
     torch.cuda.synchronize()  # The weights went up on the default stream, which ours don't wait for.
-    gpu = Gpu()
-    return gpu_network(gpu, options, lambda: PyTorchLane(gpu, graph, options, network))
+    gpu, in_half = Gpu(), not options.full_precision
+    return gpu_network(gpu, graph, options, lambda batch: PyTorchWorker(gpu, graph, batch, network, in_half))

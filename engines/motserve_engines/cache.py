@@ -4,14 +4,16 @@ import hashlib
 import logging
 import os
 import uuid
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
 DIGEST_BYTES = hashlib.sha256().digest_size
 FOLDER_VARIABLE = "MOTSERVE_CACHE_DIR"
+LOCK_FILE = "build.lock"
 
 logger = logging.getLogger(__name__)
 
@@ -32,15 +34,21 @@ class Cache:
 
     def __init__(self, folder: Path | None = None) -> None:
         self.folder = Path(folder or os.environ.get(FOLDER_VARIABLE) or user_cache_path("motserve"))
+        self._lock = FileLock(self.folder / LOCK_FILE)
         self._warned = False
 
-    def fetch(self, name: str, build: Callable[[], bytes]) -> bytes:
-        """Return an entry, building it if it is absent or damaged."""
-        with suppress(OSError), (self.folder / name).open("rb") as file:
-            checksum, contents = file.read(DIGEST_BYTES), file.read()
-            if checksum == _checksum(name, contents):
-                return contents
-        return self.store(name, build())
+    def fetch(self, name: str, build: Callable[[], bytes], rejected: bytes | None = None) -> bytes:
+        """Return an entry, building it if it is absent, damaged, or the contents that the caller has `rejected`.
+
+        The folder's processes build one entry at a time. TensorRT picks its kernels by timing them, so builds that
+        overlap on a GPU would cache slow ones.
+        """
+        if (contents := self._read(name)) is not None and contents != rejected:
+            return contents
+        with self._build_lock():
+            if (contents := self._read(name)) is not None and contents != rejected:
+                return contents  # Another process was building it.
+            return self.store(name, build())
 
     def store(self, name: str, contents: bytes) -> bytes:
         """Replace an entry in one step, so that a reader sees the old one or the new one. Return the contents."""
@@ -58,6 +66,25 @@ class Cache:
             with suppress(OSError):
                 partial.unlink()
         return contents
+
+    def _read(self, name: str) -> bytes | None:
+        with suppress(OSError), (self.folder / name).open("rb") as file:
+            checksum, contents = file.read(DIGEST_BYTES), file.read()
+            if checksum == _checksum(name, contents):
+                return contents
+        return None
+
+    @contextmanager
+    def _build_lock(self) -> Iterator[None]:
+        """The lock is re-entrant, and ends with its process. In a folder that can't hold one, we go without."""
+        with ExitStack() as held:
+            with suppress(OSError, NotImplementedError):
+                try:
+                    held.enter_context(self._lock.acquire(blocking=False))
+                except Timeout:
+                    logger.info("waiting for another process that is building in %s", self.folder)
+                    held.enter_context(self._lock.acquire())
+            yield
 
 
 def _checksum(name: str, contents: bytes) -> bytes:

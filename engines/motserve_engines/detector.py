@@ -66,9 +66,9 @@ class Detector(ABC):
         self.description = network.description
         self.max_batch = network.max_batch
         """How many frames the network takes in one pass. `detect` splits longer lists."""
-        self.workers = len(network.lanes)
+        self.workers = len(network.workers)
         """How many `detect` calls can run at once. Further ones wait."""
-        self.has_wide_lane = network.wide_lane is not None
+        self.has_wide_worker = network.wide_worker is not None
         self.capacity = max(SMALLEST_CAPACITY, BATCHES_HELD * self.workers * self.max_batch)
         """How many results may be unreleased at once. Past that, `detect` may raise EngineError."""
         self._network = network
@@ -93,7 +93,7 @@ class Detector(ABC):
     def detect(self, frames: Sequence[Prepared], wide: bool = False) -> list[FrameResult]:
         """Run the network, blocking but without the GIL. A DeviceError means that the detector is lost.
 
-        Pass `wide` when no other frame needs the cores: if `has_wide_lane`, all workers' cores then share the work.
+        Pass `wide` when no other frame needs the cores: if `has_wide_worker`, all workers' cores then share the work.
         """
         by_size: dict[Size, list[int]] = {}
         for number, frame in enumerate(frames):

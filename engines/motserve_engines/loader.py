@@ -41,10 +41,10 @@ def load_detector(
     manifest = read_manifest(folder)
     if isinstance(manifest, BoxDetectorManifest) and not manifest.batched:
         max_batch = 1
-    options = RuntimeOptions(workers=workers, max_batch=max_batch, full_precision=full_precision, wide_lane=True)
+    options = RuntimeOptions(workers=workers, max_batch=max_batch, full_precision=full_precision, wide_worker=True)
     graph, *portraits = detector_graphs(folder, manifest, Cache(cache_dir))
-    # A wide lane holds another copy of the weights, so only the usual shape has one.
-    graphs = {graph: options} | dict.fromkeys(portraits, replace(options, wide_lane=False))
+    # A wide worker holds another copy of the weights, so only the usual shape has one.
+    graphs = {graph: options} | dict.fromkeys(portraits, replace(options, wide_worker=False))
 
     def start(networks: list[Network]) -> Detector:
         detector = (

@@ -1,4 +1,4 @@
-"""Lending out things that are costly to make: a runtime's lanes, and the buffers that hold frames' maps."""
+"""Lending out things that are costly to make: a runtime's workers, and the buffers that hold frames' maps."""
 
 import threading
 from collections.abc import Iterable

@@ -46,17 +46,17 @@ def compare_outputs(actual: Arrays, expected: Arrays) -> dict[str, float]:
 def check_network(
     network: Network, graph: Graph, compare: Comparison = compare_outputs, note: str = ""
 ) -> list[Finding]:
-    """Run the example on every lane, alone and in every slot of a full batch, which also warms them up.
+    """Run the example on every worker, alone and in every slot of a full batch, which also warms them up.
 
     `note` is added to each subject, to tell a model's graphs apart.
     """
     errors: dict[str, list[float]] = {}
     with network.on_device():
-        for lane in network.lanes:
+        for worker in network.workers:
             for batch in sorted({1, network.max_batch}):
-                outputs = lane.run({name: [row[0]] * batch for name, row in graph.example.items()})
+                outputs = worker.run({name: [row[0]] * batch for name, row in graph.example.items()})
                 for slot in range(batch):
-                    actual = {name: lane.read(output[slot : slot + 1]) for name, output in outputs.items()}
+                    actual = outputs.read(slice(slot, slot + 1))
                     for subject, error in compare(actual, graph.reference).items():
                         errors.setdefault(subject + note, []).append(error)
     tolerance = TOLERANCES[network.precision]

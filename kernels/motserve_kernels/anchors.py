@@ -36,11 +36,11 @@ def decode_anchors(
 
 
 @compiled
-def refine_boxes(rois: np.ndarray, verdicts: np.ndarray) -> np.ndarray:
-    """Move and resize each RoI by its verdict's deltas, which are Faster R-CNN's (dx, dy, log dw, log dh)."""
+def refine_boxes(rois: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+    """Move and resize each RoI by its prediction's deltas, which are Faster R-CNN's (dx, dy, log dw, log dh)."""
     boxes = np.empty((len(rois), 4), np.float32)
     for roi in range(len(rois)):
-        deltas = verdicts[roi].deltas
+        deltas = predictions[roi].deltas
         for axis in range(2):
             start, size = rois[roi, 1 + axis], rois[roi, 3 + axis] - rois[roi, 1 + axis]
             centre = start + size * (0.5 + deltas[axis] * DELTA_SCALES[axis])

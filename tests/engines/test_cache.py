@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
 
@@ -44,6 +46,17 @@ def test_a_reader_never_meets_a_half_written_entry(tmp_path):
     with ThreadPoolExecutor(2) as threads:
         assert all(threads.map(write_and_read, versions))
     assert [path.name for path in tmp_path.iterdir()] == ["a"]
+
+
+def test_a_build_may_fetch_another_entry(tmp_path):
+    cache = Cache(tmp_path)
+    assert cache.fetch("a", lambda: cache.fetch("b", lambda: b"two") * 2) == b"twotwo"
+
+
+def test_the_lock_of_a_process_that_dies_while_building_is_free(tmp_path):
+    script = f"import os, motserve_engines.cache as c; c.Cache({str(tmp_path)!r}).fetch('a', lambda: os._exit(7))"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 7
+    assert Cache(tmp_path).fetch("a", lambda: b"one") == b"one"
 
 
 def test_a_cache_that_cannot_be_written_costs_only_a_warning(tmp_path, load, caplog):

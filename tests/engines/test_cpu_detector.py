@@ -39,8 +39,8 @@ def test_a_result_is_identical_in_any_company_and_on_any_worker(detector, images
             assert_same_detections(result, alone[number])
 
 
-def test_a_result_is_identical_on_the_wide_lane(detector, images):
-    if not detector.has_wide_lane:
+def test_a_result_is_identical_on_the_wide_worker(detector, images):
+    if not detector.has_wide_worker:
         pytest.skip("needs OpenVINO and two cores")
     for image in images[:2]:
         (wide,) = detector.detect([detector.prepare(image)], wide=True)

@@ -22,7 +22,7 @@ DESCRIBE = """if True:
         except AttributeError:
             pass
     print(json.dumps(docs))"""
-BUILDING = {"Builder", "IBuilderConfig", "INetworkDefinition", "IOptimizationProfile", "OnnxParser"}
+BUILDING = {"Builder", "IBuilderConfig", "INetworkDefinition", "IOptimizationProfile", "MemoryPoolType", "OnnxParser"}
 
 
 def public_members(double):

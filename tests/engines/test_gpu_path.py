@@ -1,9 +1,11 @@
 """The GPU's host code, from the engine's cache to tracks, on the doubles of tests/support/gpu."""
 
-import shutil
+import gc
+import logging
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from threading import Barrier
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,9 +14,15 @@ from motserve import Tracker
 from motserve_engines import DeviceError, EngineError
 from motserve_engines.cache import Cache
 from motserve_engines.errors import SelfCheckError
+from motserve_engines.psmot.roi_stage import affordable_slots
+from motserve_engines.runtimes.network import ACTIVATION_BYTES_PER_INPUT_VALUE, RuntimeOptions
+from motserve_kernels.cuda.gpu import Gpu
 from motserve_kernels.roi import embedding
+from motserve_kernels.roi.layout import RoiLayout, VisibilityRule
 from tests.support.gpu.onnxruntime_double import install_cuda_provider
 from tests.support.models import assert_same_detections, detect
+from tests.support.servers import wait_until
+from tests.support.tiny_psmot import noise, write_tiny_psmot
 
 ROUNDING = {"pixels": 0.02, "rounding": 1e-4}
 
@@ -86,37 +94,79 @@ def test_without_the_gpu_extra_onnx_runtime_brings_the_maps_back(gpu, load, monk
 
 
 @pytest.fixture
-def cache_without_engines(load, engine_cache, tmp_path):
-    load()
-    for path in engine_cache.glob("*.reference"):
-        shutil.copy(path, tmp_path)
-    return tmp_path
+def load_tiny(load, tmp_path):
+    """Loads a model that is quick to build, with a cache of its own. It has one graph."""
+    folder = write_tiny_psmot(tmp_path / "model", portrait_graph=None)
+    return partial(load, folder, cache_dir=tmp_path)
 
 
-def test_a_truncated_or_foreign_engine_is_rebuilt(gpu, load, cache_without_engines):
+def test_a_truncated_or_foreign_engine_is_rebuilt(gpu, load_tiny, tmp_path):
     def builds_to_start():
         gpu.controls.builds = 0
-        load(runtime="tensorrt", cache_dir=cache_without_engines).close()
+        load_tiny(runtime="tensorrt").close()
         return gpu.controls.builds
 
     assert builds_to_start() == 1
-    (engine,) = cache_without_engines.glob("*.engine")
+    (engine,) = tmp_path.glob("*.engine")
     engine.write_bytes(engine.read_bytes()[:-1000])
     assert builds_to_start() == 1
-    Cache(cache_without_engines).store(engine.name, b"whole, but not for this GPU")
+    Cache(tmp_path).store(engine.name, b"whole, but not for this GPU")
     assert builds_to_start() == 1
     assert builds_to_start() == 0
     sys.modules["tensorrt"].__version__ = "12.0.pretend"
     assert builds_to_start() == 1
 
 
-def test_two_servers_build_at_once(gpu, load, cache_without_engines):
-    gpu.controls.before_build = Barrier(2, timeout=120).wait
-    with ThreadPoolExecutor(2) as threads:
-        list(threads.map(lambda _: load(runtime="tensorrt", cache_dir=cache_without_engines), range(2)))
-    load(runtime="tensorrt", cache_dir=cache_without_engines)
-    assert gpu.controls.builds == 2
-    assert len(list(cache_without_engines.glob("*.engine*"))) == 1
+def test_of_replicas_that_start_together_one_builds_and_the_others_wait(gpu, load_tiny, caplog):
+    load_tiny(runtime="onnxruntime-cpu")
+    caplog.set_level(logging.INFO, "motserve_engines")
+    gpu.controls.before_build = lambda: wait_until(lambda: caplog.text.count("waiting for another process") == 2)
+    with ThreadPoolExecutor(3) as threads:
+        list(threads.map(lambda _: load_tiny(runtime="tensorrt"), range(3)))
+    assert gpu.controls.builds == 1
+
+
+def test_a_batch_waits_three_times(gpu, load_tiny):
+    detector = load_tiny(runtime="tensorrt", max_batch=4)
+    gpu.waits = 0
+    assert all(len(result.boxes) for result in detect(detector, [noise(96, 64)] * 4))
+    assert gpu.waits == 3
+
+
+def test_a_frame_with_no_proposals_still_keeps_its_maps(gpu, load, tmp_path):
+    folder, scores = write_tiny_psmot(tmp_path, portrait_graph=None, thresholds={"proposal": 1}), []
+    for runtime in ("tensorrt", "onnxruntime-cpu"):
+        detector = load(folder, runtime, full_precision=True)
+        (result,) = detector.detect([detector.prepare(noise(96, 64))])
+        assert len(result.boxes) == 0
+        scores.append(result.score_boxes([[8, 8, 40, 40]], [5]))
+    np.testing.assert_allclose(*scores, atol=1e-4)
+
+
+def test_the_primary_context_outlives_every_gpu(gpu):
+    Gpu().close()
+    gc.collect()
+    assert gpu.destroyed_contexts == 0
+
+
+def test_batches_and_slots_shrink_to_a_quarter_of_a_small_gpu(gpu, load, tmp_path):
+    gpu.total_memory = 2**25
+    detector = load(write_tiny_psmot(tmp_path), "tensorrt", workers=None, max_batch=None)
+    assert (detector.workers, detector.max_batch, detector.capacity) == (2, 1, 21)
+    assert sum(map(len, gpu.memory.values())) < gpu.total_memory / 4
+
+
+@pytest.mark.parametrize("classes", [6, 80])
+@pytest.mark.parametrize(("size", "grid"), [((320, 192), 3), ((640, 384), 5), ((1088, 608), 7)])
+def test_four_replicas_fit_8_gb_with_any_number_of_classes(size, grid, classes):
+    layout = RoiLayout(size[0] // 8, size[1] // 8, 8, grid, classes + 1, 64, VisibilityRule.THRESHOLD, 0.5)
+    frame = np.empty((*size, 3), np.uint8)
+    maps = np.empty((layout.map_height, layout.map_width, grid**2 * (classes + 5) + 64), np.float32)
+    graph, card = SimpleNamespace(example={"frames": frame}, reference={"maps": maps}), 8 * 2**30
+    workers, batch = RuntimeOptions().on_gpu(graph, card)
+    slots = affordable_slots(layout, SimpleNamespace(gpu=SimpleNamespace(memory_bytes=card), workers=[None] * workers))
+    buffers = 2 * workers * batch * (frame.nbytes * (1 + ACTIVATION_BYTES_PER_INPUT_VALUE) + maps.nbytes)
+    assert buffers + slots * 4 * np.prod(layout.class_map_shape) < 1.4 * 2**30  # The rest is the context and weights.
 
 
 def nan_in_one_cell(outputs):
@@ -139,32 +189,32 @@ def shifted_anchors(outputs):
         (shifted_anchors, "anchor_edges"),
     ],
 )
-def test_the_self_check_refuses_a_wrong_engine(gpu, load, fault, subject):
+def test_the_self_check_refuses_a_wrong_engine(gpu, load_tiny, fault, subject):
     gpu.controls.tamper = fault
     with pytest.raises(SelfCheckError, match=subject):
-        load(runtime="tensorrt", max_batch=2)
+        load_tiny(runtime="tensorrt", max_batch=2)
     assert not gpu.memory
 
 
-def test_auto_moves_on_from_a_wrong_engine(gpu, load, monkeypatch):
+def test_auto_moves_on_from_a_wrong_engine(gpu, load_tiny, monkeypatch):
     install_cuda_provider(monkeypatch, gpu)
     gpu.controls.tamper = nan_in_one_cell
-    detector = load(runtime="auto")
+    detector = load_tiny(runtime="auto")
     assert detector.runtime_name == "onnxruntime-cuda"
     assert "not tensorrt: it failed the self-check" in detector.runtime_reason
 
 
-def test_the_self_check_refuses_a_kernel_that_differs_from_its_twin(gpu, load, monkeypatch):
+def test_the_self_check_refuses_a_kernel_that_differs_from_its_twin(gpu, load_tiny, monkeypatch):
     def ignoring_the_mask(maps, rois, masks, grid, scale):
         return embedding.masked_embedding(maps, rois, masks ^ np.uint64(1), grid, scale)
 
     monkeypatch.setattr("motserve_kernels.roi.operators.masked_embedding", ignoring_the_mask)
     with pytest.raises(SelfCheckError, match="the kernels' embeddings"):
-        load(runtime="tensorrt")
+        load_tiny(runtime="tensorrt")
 
 
-def test_a_gpu_that_fails_while_serving_is_a_device_error(gpu, load, images):
-    detector = load(runtime="tensorrt")
+def test_a_gpu_that_fails_while_serving_is_a_device_error(gpu, load_tiny, images):
+    detector = load_tiny(runtime="tensorrt")
     gpu.failure = "an illegal memory access was encountered"
     with pytest.raises(DeviceError, match="illegal memory access"):
         detect(detector, images[:1])

@@ -55,8 +55,8 @@ def test_fp16_covers_the_convolutions_but_not_the_anchors(graph):
 
 
 def test_openvino_runs_every_int8_convolution_on_integers(graph, load):
-    (lane,) = load(runtime="openvino")._network.lanes
-    nodes = [node.get_rt_info() for node in lane._request.get_compiled_model().get_runtime_model().get_ops()]
+    (worker,) = load(runtime="openvino")._network.workers
+    nodes = [node.get_rt_info() for node in worker._request.get_compiled_model().get_runtime_model().get_ops()]
     precisions = [node["runtimePrecision"].astype(str) for node in nodes if node["layerType"] == "Convolution"]
     assert len(precisions) == operators(ir.from_proto(onnx.load_from_string(graph.onnx("fp32")))).count("Conv")
     assert set(precisions) <= {"u8", "i8"}

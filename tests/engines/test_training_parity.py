@@ -32,11 +32,11 @@ def in_pytorch(exact_cpu, images):
     proposed = logits[0].sigmoid() >= thresholds.proposal
     rois = torch.nn.functional.pad(anchors[cells[0, proposed].long()], (1, 0))
     class_maps, box_maps, reid_map = to_torch(layout, *(item.contiguous().numpy() for item in maps))
-    verdicts = torch_classify(layout, class_maps, box_maps, rois)
+    predictions = torch_classify(layout, class_maps, box_maps, rois)
     coder = BoxCoder(tuple(1 / scale for scale in regions.DELTA_SCALES))
-    boxes = coder.decode_single(verdicts["deltas"], rois[:, 1:])
+    boxes = coder.decode_single(predictions["deltas"], rois[:, 1:])
     scores = final_score(
-        logits[0, proposed].sigmoid().numpy(), {name: value.numpy() for name, value in verdicts.items()}
+        logits[0, proposed].sigmoid().numpy(), {name: value.numpy() for name, value in predictions.items()}
     )
     kept = nms(boxes, torch.from_numpy(scores), thresholds.nms).numpy()
     kept = kept[scores[kept] >= thresholds.low_score]
@@ -44,8 +44,8 @@ def in_pytorch(exact_cpu, images):
         prepared.to_source(boxes[kept].numpy()),
         scores[kept],
         np.zeros(len(kept), np.int32),
-        torch_embed(layout, reid_map, rois[kept], verdicts["mask"][kept]).numpy(),
-        verdicts["mask"][kept].reshape(-1, manifest.grid, manifest.grid).numpy(),
+        torch_embed(layout, reid_map, rois[kept], predictions["mask"][kept]).numpy(),
+        predictions["mask"][kept].reshape(-1, manifest.grid, manifest.grid).numpy(),
     )
 
 

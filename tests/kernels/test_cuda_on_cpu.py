@@ -30,8 +30,8 @@ def gpu(monkeypatch, kernels):
 @pytest.mark.parametrize(
     "layout",
     [
-        layout_for(3, 2, VisibilityRule.THRESHOLD),
-        layout_for(5, 3, VisibilityRule.BAND),
+        layout_for(3, 7, VisibilityRule.THRESHOLD),
+        layout_for(5, 7, VisibilityRule.BAND),
         layout_for(8, 2, VisibilityRule.NONE, embedding_size=33),
         layout_for(2, 81, VisibilityRule.THRESHOLD),
     ],
@@ -46,14 +46,14 @@ def test_the_kernels_equal_torchvision(gpu):
     pytest.importorskip("torchvision")
     import torch
 
-    layout = layout_for(7, 3)
+    layout = layout_for(7, 7)  # Six classes and the background.
     *maps, rois = random_case(layout, frames=2, count=CAPACITY, seed=1)
-    verdicts, embeddings, _ = run_kernels(gpu, layout, CAPACITY, *maps, rois)
+    predictions, embeddings, _ = run_kernels(gpu, layout, CAPACITY, *maps, rois)
     class_maps, box_maps, reid_map = to_torch(layout, *maps)
     expected = torch_classify(layout, class_maps, box_maps, torch.from_numpy(rois))
-    assert np.array_equal(unpack_masks(verdicts["mask"], 7).reshape(CAPACITY, -1), expected["mask"])
+    assert np.array_equal(unpack_masks(predictions["mask"], 7).reshape(CAPACITY, -1), expected["mask"])
     for field in ("class_id", "masked_probability", "deltas"):
-        np.testing.assert_allclose(verdicts[field], expected[field], atol=1e-4)
+        np.testing.assert_allclose(predictions[field], expected[field], atol=1e-4)
     np.testing.assert_allclose(
         embeddings, torch_embed(layout, reid_map, torch.from_numpy(rois), expected["mask"]), atol=1e-4
     )

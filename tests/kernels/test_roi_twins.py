@@ -5,7 +5,7 @@ import pytest
 
 from motserve_kernels.anchors import decode_anchors, refine_boxes
 from motserve_kernels.roi import embedding, ps_roi_align, visibility
-from motserve_kernels.roi.layout import VERDICT, VisibilityRule, make_rois, unpack_masks
+from motserve_kernels.roi.layout import PREDICTION, VisibilityRule, make_rois, unpack_masks
 from motserve_kernels.roi.operators import CpuRoiOperators
 from tests.support.roi_reference import layout_for, random_case, to_torch, torch_classify, torch_embed
 
@@ -30,30 +30,30 @@ def test_a_bin_pools_its_own_channels_at_its_own_centre():
 
 
 def test_the_threshold_rule_keeps_the_visible_bins_of_a_mostly_hidden_person():
-    verdict = occluded_person(VisibilityRule.THRESHOLD)
-    assert (verdict["class_id"], verdict["visible_bins"], verdict["mask"]) == (1, 10, 2**10 - 1)
-    assert (verdict["mean_probability"], verdict["masked_probability"]) == pytest.approx((0.56, 0.95))
-    assert verdict["deltas"].tolist() == [1, 1, 1, 1]
+    prediction = occluded_person(VisibilityRule.THRESHOLD)
+    assert (prediction["class_id"], prediction["visible_bins"], prediction["mask"]) == (1, 10, 2**10 - 1)
+    assert (prediction["mean_probability"], prediction["masked_probability"]) == pytest.approx((0.56, 0.95))
+    assert prediction["deltas"].tolist() == [1, 1, 1, 1]
 
 
 def test_the_papers_band_keeps_the_hidden_bins_instead():
-    verdict = occluded_person(VisibilityRule.BAND)
-    assert verdict["mask"] == 2**25 - 2**10
-    assert verdict["masked_probability"] == pytest.approx(0.30)
+    prediction = occluded_person(VisibilityRule.BAND)
+    assert prediction["mask"] == 2**25 - 2**10
+    assert prediction["masked_probability"] == pytest.approx(0.30)
 
 
 def test_an_empty_mask_averages_every_bin():
     logits = np.tile(np.log(np.float32([0.8, 0.2])), (1, 9, 1))
-    verdict = visibility.aggregate(layout_for(), logits, np.full((1, 9, 4), 3, np.float32), INSIDE)[0]
-    assert (verdict["mask"], verdict["visible_bins"]) == (0, 0)
-    assert (verdict["masked_probability"], *verdict["deltas"]) == pytest.approx((0.2, 3, 3, 3, 3))
+    prediction = visibility.aggregate(layout_for(), logits, np.full((1, 9, 4), 3, np.float32), INSIDE)[0]
+    assert (prediction["mask"], prediction["visible_bins"]) == (0, 0)
+    assert (prediction["masked_probability"], *prediction["deltas"]) == pytest.approx((0.2, 3, 3, 3, 3))
 
 
 def test_bins_outside_the_map_are_never_visible():
     layout = layout_for(rule=VisibilityRule.NONE)
     class_maps, box_maps, _, _ = random_case(layout, 1, 0)
-    verdicts = CpuRoiOperators(layout).classify(class_maps, box_maps, make_rois(0, np.array([[-20, 60, 40, 120]])))
-    assert unpack_masks(verdicts["mask"], 3)[0].tolist() == [[0, 1, 1], [0, 1, 1], [0, 0, 0]]
+    predictions = CpuRoiOperators(layout).classify(class_maps, box_maps, make_rois(0, np.array([[-20, 60, 40, 120]])))
+    assert unpack_masks(predictions["mask"], 3)[0].tolist() == [[0, 1, 1], [0, 1, 1], [0, 0, 0]]
 
 
 def test_no_rois_give_empty_results():
@@ -77,16 +77,16 @@ def test_the_twins_equal_torchvision(grid, classes, rule):
     expected = torch_classify(layout, class_maps, box_maps, torch.from_numpy(rois))
 
     operators = CpuRoiOperators(layout)
-    verdicts = operators.classify(*maps[:2], rois)
-    assert np.array_equal(unpack_masks(verdicts["mask"], grid).reshape(60, -1), expected["mask"])
-    assert np.array_equal(verdicts["visible_bins"], expected["mask"].sum(dim=1))
+    predictions = operators.classify(*maps[:2], rois)
+    assert np.array_equal(unpack_masks(predictions["mask"], grid).reshape(60, -1), expected["mask"])
+    assert np.array_equal(predictions["visible_bins"], expected["mask"].sum(dim=1))
     for field in ("class_id", "mean_probability", "masked_probability", "deltas"):
-        np.testing.assert_allclose(verdicts[field], expected[field], atol=1e-4)
+        np.testing.assert_allclose(predictions[field], expected[field], atol=1e-4)
     np.testing.assert_allclose(
-        operators.score(maps[0], rois, verdicts["class_id"]), expected["mean_probability"], atol=1e-4
+        operators.score(maps[0], rois, predictions["class_id"]), expected["mean_probability"], atol=1e-4
     )
     embeddings = torch_embed(layout, reid_map, torch.from_numpy(rois), expected["mask"])
-    np.testing.assert_allclose(operators.embed(maps[2], rois, verdicts["mask"]), embeddings, atol=1e-4)
+    np.testing.assert_allclose(operators.embed(maps[2], rois, predictions["mask"]), embeddings, atol=1e-4)
 
 
 def test_anchors_over_the_threshold_become_rois():
@@ -99,9 +99,9 @@ def test_anchors_over_the_threshold_become_rois():
 
 
 def test_deltas_move_and_resize_a_roi_and_stay_finite():
-    verdicts = np.zeros(2, VERDICT)
-    verdicts["deltas"] = [[1, -1, 5 * np.log(2), 0], [0, 0, 1e6, 1e6]]
-    boxes = refine_boxes(np.repeat(INSIDE, 2, axis=0), verdicts)
+    predictions = np.zeros(2, PREDICTION)
+    predictions["deltas"] = [[1, -1, 5 * np.log(2), 0], [0, 0, 1e6, 1e6]]
+    boxes = refine_boxes(np.repeat(INSIDE, 2, axis=0), predictions)
     np.testing.assert_allclose(boxes[0], [-16, 0, 144, 80], atol=1e-4)
     assert np.isfinite(boxes).all()
 

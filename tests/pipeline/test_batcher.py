@@ -20,7 +20,7 @@ def batching(gate=None, **traits):
         assert not gate or gate.wait(PATIENCE_SECONDS)
         return [FrameResult([], [], []) for _ in frames]
 
-    usual = {"workers": 1, "max_batch": 2, "capacity": 10, "has_wide_lane": False}
+    usual = {"workers": 1, "max_batch": 2, "capacity": 10, "has_wide_worker": False}
     batcher = Batcher(SimpleNamespace(detect=detect, **usual | traits), lambda *_batch: None)
     try:
         yield batcher, batches, widths
@@ -50,7 +50,7 @@ def test_a_newcomer_goes_before_a_backlog_and_a_closed_stream_is_skipped():
 
 
 def test_only_a_frame_that_is_alone_in_the_server_takes_every_core():
-    with batching(workers=2, has_wide_lane=True) as (batcher, _, widths), ExitStack() as stack:
+    with batching(workers=2, has_wide_worker=True) as (batcher, _, widths), ExitStack() as stack:
         for name in ("first", "second"):
             submit(stack, batcher, Share(), name).result(PATIENCE_SECONDS)
     assert widths == [True, False]

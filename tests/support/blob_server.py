@@ -24,7 +24,7 @@ class BlobDetector(Detector):
 
     manifest = DetectorManifest(name="blobs", input_size=(320, 320), classes=("tall", "wide"))
     runtime_name = runtime_reason = precision = "test"
-    max_batch, workers, capacity, has_wide_lane = 3, 2, 5, False
+    max_batch, workers, capacity, has_wide_worker = 3, 2, 5, False
 
     def __init__(self, *_arguments, **_options):
         self.fingerprint = os.environ.get("MOTSERVE_BLOB_WEIGHTS", "first")

@@ -35,7 +35,7 @@ def to_torch(layout, class_maps, box_maps, reid_map, device="cpu"):
 
 
 def torch_classify(layout, class_maps, box_maps, rois):
-    """Equations 8 to 13. Return tensors named as the verdict's fields, with the mask as R×K² booleans."""
+    """Equations 8 to 13. Return tensors named as the prediction's fields, with the mask as R×K² booleans."""
     import torch
     from torchvision.ops import ps_roi_align
 

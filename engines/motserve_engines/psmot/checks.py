@@ -4,7 +4,7 @@ import numpy as np
 
 from motserve_engines.graphs.graph import Arrays, Graph
 from motserve_engines.psmot.contract import MAPS
-from motserve_engines.psmot.maps import MapStore
+from motserve_engines.psmot.roi_stage import RoiStage
 from motserve_engines.runtimes.network import Network
 from motserve_engines.self_check import Finding, compare_outputs, relative_error, required
 from motserve_kernels.roi.layout import RoiLayout, make_rois
@@ -30,31 +30,29 @@ def compare_dense(actual: Arrays, expected: Arrays) -> dict[str, float]:
     return errors
 
 
-def check_kernels(network: Network, graph: Graph, layout: RoiLayout, store: MapStore, note: str) -> list[Finding]:
+def check_kernels(network: Network, graph: Graph, layout: RoiLayout, stage: RoiStage, note: str) -> list[Finding]:
     """Run each operator on fixed boxes, which also compiles it. On a GPU, hold the results to the CPU twins'."""
     size = np.array([layout.map_width, layout.map_height]) * layout.stride
     random = np.random.default_rng(0)
     corners = random.uniform(-0.1, 0.9, (FIXED_BOXES, 2)) * size  # Some boxes cross the border.
     rois = make_rois(0, np.hstack([corners, corners + random.uniform(0.02, 0.4, corners.shape) * size]))
     class_ids = 1 + np.arange(FIXED_BOXES, dtype=np.int32) % (layout.classes - 1)
-    with network.lane() as lane:
-        outputs = lane.run(graph.example)
-        operators = store.operators(lane)
-        verdicts = operators.classify(outputs["class_maps"], outputs["box_maps"], rois)
-        embeddings = operators.embed(outputs["reid_map"], rois, verdicts["mask"])
-        store.keep(lane, outputs["class_maps"], {0: 0})
-        maps = {name: lane.read(outputs[name]) for name in MAPS}
-    scores = store.score(rois, class_ids)
+    with network.borrow() as worker:
+        outputs = worker.run(graph.example)
+        predictions = stage.classify(outputs, rois, slots={0: 0})
+        embeddings = stage.embed(outputs, rois, predictions["mask"])
+        maps = outputs.read()
+    scores = stage.score(rois, class_ids)
     if network.gpu is None:
         return []
 
     twins = CpuRoiOperators(layout)
     expected = twins.classify(maps["class_maps"], maps["box_maps"], rois)
-    same = (verdicts["mask"] == expected["mask"]) & (verdicts["class_id"] == expected["class_id"])
+    same = (predictions["mask"] == expected["mask"]) & (predictions["class_id"] == expected["class_id"])
     pairs = {
-        "probabilities": (verdicts["masked_probability"][same], expected["masked_probability"][same]),
-        "box deltas": (verdicts["deltas"][same], expected["deltas"][same]),
-        "embeddings": (embeddings, twins.embed(maps["reid_map"], rois, verdicts["mask"])),
+        "probabilities": (predictions["masked_probability"][same], expected["masked_probability"][same]),
+        "box deltas": (predictions["deltas"][same], expected["deltas"][same]),
+        "embeddings": (embeddings, twins.embed(maps["reid_map"], rois, predictions["mask"])),
         "second-pass scores": (scores, twins.score(maps["class_maps"], rois, class_ids)),
     }
     findings = [Finding(f"the kernels' masks{note}", 1 - float(same.mean()), MASK_TOLERANCE)]

@@ -30,7 +30,7 @@ def require_outputs(manifest: PsmotManifest, layout: RoiLayout, graph: Graph) ->
             "anchor_logits": ("float32", (manifest.proposals,)),
             "anchor_cells": ("int32", (manifest.proposals,)),
             "anchor_edges": ("float32", (manifest.proposals, 4)),
-            "class_maps": ("float32", (*cells, layout.bins * layout.classes)),
+            "class_maps": ("float32", layout.class_map_shape),
             "box_maps": ("float32", (*cells, layout.bins * DELTAS)),
             "reid_map": ("float32", (*cells, layout.embedding_size)),
         }

@@ -15,16 +15,16 @@ from motserve_engines.placement import Prepared
 from motserve_engines.pool import Pool
 from motserve_engines.psmot.checks import check_kernels, compare_dense
 from motserve_engines.psmot.contract import require_outputs, roi_layout
-from motserve_engines.psmot.maps import MapStore, make_stores
+from motserve_engines.psmot.roi_stage import RoiStage, affordable_slots, make_stages
 from motserve_engines.runtimes.network import Network
 from motserve_engines.self_check import check_network
 from motserve_kernels.anchors import decode_anchors, refine_boxes
 from motserve_kernels.roi.layout import RoiLayout, make_rois, unpack_masks
 
 
-def final_score(anchor_probabilities: np.ndarray, verdicts: np.ndarray) -> np.ndarray:
-    """A detection's score: the geometric mean of the two stages' beliefs."""
-    return np.sqrt(anchor_probabilities * verdicts["masked_probability"])
+def final_score(anchor_probabilities: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+    """A detection's score: the geometric mean of the two stages' probabilities."""
+    return np.sqrt(anchor_probabilities * predictions["masked_probability"])
 
 
 class _Orientation(NamedTuple):
@@ -32,7 +32,7 @@ class _Orientation(NamedTuple):
 
     network: Network
     layout: RoiLayout
-    store: MapStore
+    stage: RoiStage
 
 
 class PsmotDetector(Detector):
@@ -45,20 +45,21 @@ class PsmotDetector(Detector):
         super().__init__(manifest, graphs[0], networks[0])
         self.description += ", with the CUDA kernels" if networks[0].gpu else ", with the kernels' CPU twins"
         layouts = [roi_layout(manifest, size) for size in manifest.graphs]
-        stores = make_stores(layouts, networks, self.capacity, manifest.proposals)
-        self._orientations = dict(zip(manifest.graphs, map(_Orientation, networks, layouts, stores), strict=True))
+        self.capacity = min(self.capacity, affordable_slots(layouts[0], networks[0]))
+        stages = make_stages(layouts, networks, self.capacity, manifest.proposals)
+        self._orientations = dict(zip(manifest.graphs, map(_Orientation, networks, layouts, stages), strict=True))
         self._slots = Pool(reversed(range(self.capacity)))
         self.findings = []
-        for graph, (size, (network, layout, store)) in zip(graphs, self._orientations.items(), strict=True):
+        for graph, (size, (network, layout, stage)) in zip(graphs, self._orientations.items(), strict=True):
             require_outputs(manifest, layout, graph)
             note = "" if size == manifest.input_size else " (portrait)"
             self.findings += check_network(network, graph, compare_dense, note)
-            self.findings += check_kernels(network, graph, layout, store, note)
+            self.findings += check_kernels(network, graph, layout, stage, note)
 
     def close(self) -> None:
         # In reverse, since the first network owns the slots that all use.
-        for network, _, store in reversed(self._orientations.values()):
-            store.close()
+        for network, _, stage in reversed(self._orientations.values()):
+            stage.close()
             network.close()
 
     def _detect_batch(self, frames: Sequence[Prepared], wide: bool) -> list[FrameResult]:
@@ -74,17 +75,17 @@ class PsmotDetector(Detector):
             raise
 
     def _detect_into(self, frames: Sequence[Prepared], slots: dict[int, int], wide: bool) -> list[FrameResult]:
-        network, layout, store = self._orientations[frames[0].input_size]
-        with network.lane(wide) as lane:
-            outputs = lane.run({FRAMES: [frame.pixels for frame in frames]})
-            operators = store.operators(lane)
-            anchors = (outputs["anchor_logits"], outputs["anchor_cells"], outputs["anchor_edges"])
-            rois, beliefs = decode_anchors(*anchors, layout.map_width, layout.stride, self.manifest.thresholds.proposal)
-            verdicts = operators.classify(outputs["class_maps"], outputs["box_maps"], rois)
+        network, layout, stage = self._orientations[frames[0].input_size]
+        with network.borrow(wide) as worker:
+            outputs = worker.run({FRAMES: [frame.pixels for frame in frames]})
+            logits, cells, edges = (outputs.host[name] for name in ("anchor_logits", "anchor_cells", "anchor_edges"))
+            threshold = self.manifest.thresholds.proposal
+            rois, probabilities = decode_anchors(logits, cells, edges, layout.map_width, layout.stride, threshold)
+            predictions = stage.classify(outputs, rois, slots)
             boxes, scores, class_ids = (
-                refine_boxes(rois, verdicts),
-                final_score(beliefs, verdicts),
-                verdicts["class_id"] - 1,
+                refine_boxes(rois, predictions),
+                final_score(probabilities, predictions),
+                predictions["class_id"] - 1,
             )
 
             starts = np.searchsorted(rois[:, 0], np.arange(len(frames) + 1))
@@ -93,12 +94,11 @@ class PsmotDetector(Detector):
                 for frame, (start, end) in zip(frames, pairwise(starts), strict=True)
             ]
             kept = np.concatenate(kept_by_frame)
-            masks = verdicts["mask"][kept]
-            embeddings = operators.embed(outputs["reid_map"], rois[kept], masks)
-            store.keep(lane, outputs["class_maps"], slots)
+            masks = predictions["mask"][kept]
+            embeddings = stage.embed(outputs, rois[kept], masks)
 
         visibility = unpack_masks(masks, layout.grid)
-        shares = verdicts["visible_bins"].astype(np.float32) / layout.bins
+        shares = predictions["visible_bins"].astype(np.float32) / layout.bins
         results, start = [], 0
         for number, (frame, rows) in enumerate(zip(frames, kept_by_frame, strict=True)):
             survivors = slice(start, start + len(rows))
@@ -124,5 +124,5 @@ class PsmotDetector(Detector):
             raise ValueError(f"{len(rois)} boxes need as many classes, not an array of shape {class_ids.shape}")
         # A track restored from another model's checkpoint may have a class that this one lacks: it scores 0.
         known = (class_ids >= 0) & (class_ids < len(self.manifest.classes))
-        store = self._orientations[frame.input_size].store
-        return store.score(rois, np.where(known, class_ids + 1, 0)) * known
+        stage = self._orientations[frame.input_size].stage
+        return stage.score(rois, np.where(known, class_ids + 1, 0)) * known

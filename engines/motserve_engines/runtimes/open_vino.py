@@ -2,35 +2,38 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from motserve_engines.errors import DeviceError, one_line
 from motserve_engines.graphs.graph import Graph, Precision
-from motserve_engines.runtimes.network import Lane, Network, Rows, RuntimeOptions, stacked
+from motserve_engines.runtimes.network import Network, Outputs, Rows, RuntimeOptions, Worker, stacked
+
+if TYPE_CHECKING:
+    from openvino import CompiledModel
 
 MAX_WIDE_THREADS = 8  # The maps are too small to keep more busy.
 
 
-class OpenVinoLane(Lane):
+class OpenVinoWorker(Worker):
     """One inference request, which reads its inputs in place."""
 
-    def __init__(self, compiled: Any, output_names: list[str]) -> None:
+    def __init__(self, compiled: "CompiledModel", output_names: list[str]) -> None:
         self._request = compiled.create_infer_request()
         self._output_names = output_names
 
-    def run(self, inputs: Mapping[str, Rows]) -> dict[str, np.ndarray]:
+    def run(self, inputs: Mapping[str, Rows]) -> Outputs:
         arrays = {name: stacked(rows) for name, rows in inputs.items()}
         try:
             outputs = self._request.infer(arrays, share_inputs=True, share_outputs=True)
         except RuntimeError as error:
             raise DeviceError(f"OpenVINO failed: {one_line(error)}") from error
-        return {name: outputs[name] for name in self._output_names}
+        return Outputs({name: outputs[name] for name in self._output_names})
 
 
 def open_network(graph: Graph, options: RuntimeOptions) -> Network:
-    """The lanes share one copy of the weights, and the wide lane has another."""
+    """The workers share one copy of the weights, and the wide worker has another."""
     os.environ.setdefault("OPENVINO_TELEMETRY_OPTOUT", "1")
     import openvino
 
@@ -42,9 +45,9 @@ def open_network(graph: Graph, options: RuntimeOptions) -> Network:
     precision: Precision = "int8" if quantised else "fp32"
     model = core.read_model(graph.onnx(precision))
     model.reshape({name: list(array.shape) for name, array in graph.example.items()})  # A fixed shape runs faster.
-    workers, threads = options.on_cpu()
+    worker_count, threads = options.on_cpu()
 
-    def open_lanes(count: int, threads_each: int) -> list[OpenVinoLane]:
+    def open_workers(count: int, threads_each: int) -> list[OpenVinoWorker]:
         settings = {
             "INFERENCE_PRECISION_HINT": "bf16" if use_bf16 else "f32",
             "NUM_STREAMS": count,
@@ -53,14 +56,14 @@ def open_network(graph: Graph, options: RuntimeOptions) -> Network:
             "ENABLE_CPU_PINNING": False,  # The same cores decode and associate, so we must be free to move.
         }
         compiled = core.compile_model(model, "CPU", settings)
-        return [OpenVinoLane(compiled, list(graph.reference)) for _ in range(count)]
+        return [OpenVinoWorker(compiled, list(graph.reference)) for _ in range(count)]
 
-    lanes, device = open_lanes(workers, threads), core.get_property("CPU", "FULL_DEVICE_NAME").strip()
-    network = Network(lanes, 1, "bf16" if use_bf16 else precision, device)
-    if options.wide_lane and (wide_threads := min(workers * threads, MAX_WIDE_THREADS)) > threads:
-        (wide,) = open_lanes(1, wide_threads)
+    workers, device = open_workers(worker_count, threads), core.get_property("CPU", "FULL_DEVICE_NAME").strip()
+    network = Network(workers, 1, "bf16" if use_bf16 else precision, device)
+    if options.wide_worker and (wide_threads := min(worker_count * threads, MAX_WIDE_THREADS)) > threads:
+        (wide,) = open_workers(1, wide_threads)
         # More threads may split a sum another way, and a frame's result must not depend on the load.
-        usual, found = lanes[0].run(graph.example), wide.run(graph.example)
+        usual, found = workers[0].run(graph.example).host, wide.run(graph.example).host
         if all(np.array_equal(usual[name], found[name]) for name in usual):
-            network.wide_lane = wide
+            network.wide_worker = wide
     return network

@@ -3,30 +3,37 @@
 import logging
 from collections.abc import Mapping
 from functools import cache
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from motserve_engines.cache import digest
 from motserve_engines.errors import DeviceError, RuntimeUnavailableError
 from motserve_engines.graphs.graph import Graph
-from motserve_engines.runtimes.gpu_lane import GpuLane, gpu_network
+from motserve_engines.runtimes.gpu_worker import GpuWorker, gpu_network
 from motserve_engines.runtimes.network import Network, RuntimeOptions
 from motserve_kernels.cuda.gpu import Gpu
+
+if TYPE_CHECKING:
+    from tensorrt import ICudaEngine, ILogger, Runtime
+
+# The builder would otherwise try kernels with all the free memory, which the other replicas on the GPU need.
+WORKSPACE_BYTES = 256 * 2**20
 
 logger = logging.getLogger(__name__)
 
 
 @cache
-def _log_bridge(tensorrt: Any) -> Any:
+def _log_bridge(tensorrt: ModuleType) -> "ILogger":
     """TensorRT wants one logger a process, which must outlive everything else."""
 
-    class LogBridge(tensorrt.ILogger):
+    class LogBridge(tensorrt.ILogger):  # type: ignore[name-defined]
         """Passes messages on, and keeps the last error: a failed call itself returns only None or False."""
 
         last_error = "it gave no reason"
 
-        def log(self, severity: Any, message: str) -> None:
+        def log(self, severity: "ILogger.Severity", message: str) -> None:
             failed = severity in (tensorrt.ILogger.Severity.ERROR, tensorrt.ILogger.Severity.INTERNAL_ERROR)
             if failed:
                 self.last_error = message
@@ -36,7 +43,7 @@ def _log_bridge(tensorrt: Any) -> Any:
     return LogBridge()
 
 
-def build_engine(tensorrt: Any, model: bytes, example: Mapping[str, np.ndarray], max_batch: int) -> bytes:
+def build_engine(tensorrt: ModuleType, model: bytes, example: Mapping[str, np.ndarray], max_batch: int) -> bytes:
     """Build an engine for batches of 1 to `max_batch`. `tensorrt` is that module, or a sibling with the same calls."""
     bridge = _log_bridge(tensorrt)
     builder = tensorrt.Builder(bridge)
@@ -47,9 +54,10 @@ def build_engine(tensorrt: Any, model: bytes, example: Mapping[str, np.ndarray],
         raise RuntimeUnavailableError(f"TensorRT cannot read the graph: {reason}")
     profile = builder.create_optimization_profile()
     for name, row in example.items():
-        # Tuned for half the limit: a server that keeps up seldom fills its batches.
+        # Tuned for half the limit, since a server that keeps up gathers fewer frames than that.
         profile.set_shape(name, *((batch, *row.shape[1:]) for batch in (1, (max_batch + 1) // 2, max_batch)))
     config = builder.create_builder_config()
+    config.set_memory_pool_limit(tensorrt.MemoryPoolType.WORKSPACE, WORKSPACE_BYTES)
     config.add_optimization_profile(profile)
     engine = builder.build_serialized_network(network, config)
     if engine is None:
@@ -57,10 +65,12 @@ def build_engine(tensorrt: Any, model: bytes, example: Mapping[str, np.ndarray],
     return bytes(engine)
 
 
-class TensorRtLane(GpuLane):
-    """An execution context whose tensors are bound, once, to this lane's buffers."""
+class TensorRtWorker(GpuWorker):
+    """An execution context whose tensors are bound, once, to this worker's buffers."""
 
-    def __init__(self, gpu: Gpu, graph: Graph, max_batch: int, tensorrt: Any, runtime: Any, engine: Any) -> None:
+    def __init__(
+        self, gpu: Gpu, graph: Graph, max_batch: int, tensorrt: ModuleType, runtime: "Runtime", engine: "ICudaEngine"
+    ) -> None:
         super().__init__(gpu, graph, max_batch)
         self._bridge = _log_bridge(tensorrt)
         self._context = engine.create_execution_context()
@@ -100,7 +110,7 @@ def open_network(graph: Graph, options: RuntimeOptions) -> Network:
         import tensorrt
     except ImportError as error:
         raise RuntimeUnavailableError(f"tensorrt, which the gpu extra installs, did not load: {error}") from error
-    _, max_batch = options.on_gpu()
+    _, max_batch = options.on_gpu(graph, gpu.memory_bytes)
     target = (tensorrt.__version__, gpu.name, gpu.compute_capability, options.gpu_precision, max_batch)
     name = f"{digest(graph.key, str(target))}.engine"
 
@@ -111,9 +121,10 @@ def open_network(graph: Graph, options: RuntimeOptions) -> Network:
     with gpu.current():
         bridge = _log_bridge(tensorrt)
         runtime = tensorrt.Runtime(bridge)
-        engine = runtime.deserialize_cuda_engine(graph.cache.fetch(name, build))
+        cached = graph.cache.fetch(name, build)
+        engine = runtime.deserialize_cuda_engine(cached)
         if engine is None:
-            engine = runtime.deserialize_cuda_engine(graph.cache.store(name, build()))
+            engine = runtime.deserialize_cuda_engine(graph.cache.fetch(name, build, rejected=cached))
         if engine is None:
             raise RuntimeUnavailableError(f"TensorRT cannot load the engine that it built: {bridge.last_error}")
-    return gpu_network(gpu, options, lambda: TensorRtLane(gpu, graph, max_batch, tensorrt, runtime, engine))
+    return gpu_network(gpu, graph, options, lambda batch: TensorRtWorker(gpu, graph, batch, tensorrt, runtime, engine))

@@ -1,10 +1,13 @@
 """One GPU through pycuda: its context, memory, streams and kernel launches."""
 
+import ctypes
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from functools import cache
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -12,7 +15,11 @@ from numpy.typing import DTypeLike
 from motserve_kernels.cuda import compiler, probe
 from motserve_kernels.cuda.probe import CudaError
 
+if TYPE_CHECKING:
+    from pycuda.driver import Context, DeviceAllocation, Function, Module
+
 STREAM_NON_BLOCKING = 1  # Never wait for the default stream, which other libraries may use.
+EVENT_BLOCKING_SYNC, EVENT_DISABLE_TIMING = 1, 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +44,7 @@ class DeviceArray:
 
 
 @dataclass(frozen=True, slots=True)
-class Mirror:
+class StagedArray:
     """A device array, and the pinned host array through which it is filled or read."""
 
     host: np.ndarray
@@ -45,6 +52,15 @@ class Mirror:
 
 
 KernelArgument = DeviceArray | int | float
+
+
+@cache
+def _primary_context(driver: ModuleType) -> "Context":
+    """TensorRT and ONNX Runtime work in the primary context, and addresses only hold within one context."""
+    context = driver.Device(0).retain_primary_context()
+    # pycuda's destructor calls cuCtxDetach, which is not for a primary context. So it must never run, even at exit.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(context))
+    return context
 
 
 class Gpu:
@@ -56,17 +72,17 @@ class Gpu:
             from pycuda import driver
         except ImportError as error:
             raise CudaError(f"pycuda, which the gpu extra installs, did not load: {error}") from error
-        self.driver: Any = driver
-        self._allocations: list[Any] = []
-        self._modules: dict[str, Any] = {}
-        self._kernels: dict[str, Any] = {}
+        self.driver = driver
+        self._allocations: list[DeviceAllocation] = []
+        self._modules: dict[str, Module] = {}
+        self._kernels: dict[str, Function] = {}
         with self._errors():
             driver.init()
             device = driver.Device(0)
             self.name: str = device.name()
             self.compute_capability: tuple[int, int] = device.compute_capability()
-            # TensorRT and ONNX Runtime work in the primary context, and addresses only hold within one context.
-            self._context = device.retain_primary_context()
+            self.memory_bytes: int = device.total_memory()
+            self._context = _primary_context(driver)
 
     @contextmanager
     def current(self) -> Iterator[None]:
@@ -84,12 +100,12 @@ class Gpu:
         self._allocations.append(allocation)
         return DeviceArray(int(allocation), shape, np.dtype(dtype))
 
-    def mirror(self, shape: tuple[int, ...], dtype: DTypeLike) -> Mirror:
+    def allocate_staged(self, shape: tuple[int, ...], dtype: DTypeLike) -> StagedArray:
         """Reserve device memory, and as much pinned host memory."""
         device = self.allocate(shape, dtype)
-        return Mirror(self.driver.pagelocked_empty((device.nbytes,), np.uint8).view(dtype).reshape(shape), device)
+        return StagedArray(self.driver.pagelocked_empty((device.nbytes,), np.uint8).view(dtype).reshape(shape), device)
 
-    def kernel(self, source: str, name: str, arguments: Sequence[KernelArgument]) -> Any:
+    def kernel(self, source: str, name: str, arguments: Sequence[KernelArgument]) -> "Function":
         """Return a kernel, which is compiled on first use and then takes arguments of these types."""
         if name not in self._kernels:
             if source not in self._modules:
@@ -116,28 +132,29 @@ class Gpu:
             raise CudaError(str(error)) from error
 
 
-class Stream:
+class CudaStream:
     """A queue of work on the GPU. Only `wait` and `read` block."""
 
     def __init__(self, gpu: Gpu) -> None:
         self.gpu = gpu
         self._stream = gpu.driver.Stream(STREAM_NON_BLOCKING)
         self.handle: int = self._stream.handle
+        self._done = gpu.driver.Event(EVENT_BLOCKING_SYNC | EVENT_DISABLE_TIMING)
 
-    def upload(self, mirror: Mirror, rows: np.ndarray | Sequence[np.ndarray]) -> DeviceArray:
-        """Send rows to the start of a mirror, which must not be filled again before the next `wait`."""
-        staged = mirror.host[: len(rows)]
+    def upload(self, array: StagedArray, rows: np.ndarray | Sequence[np.ndarray]) -> DeviceArray:
+        """Send rows to the start of an array, which must not be filled again before the next `wait`."""
+        staged = array.host[: len(rows)]
         if isinstance(rows, np.ndarray):
             np.copyto(staged, rows, casting="same_kind")
         else:
             np.stack(rows, out=staged)
-        self.gpu.driver.memcpy_htod_async(mirror.device.address, staged, self._stream)
-        return mirror.device[: len(rows)]
+        self.gpu.driver.memcpy_htod_async(array.device.address, staged, self._stream)
+        return array.device[: len(rows)]
 
-    def download(self, mirror: Mirror, count: int) -> np.ndarray:
-        """Fetch a mirror's first rows. They arrive by the next `wait`, and last until the next download."""
-        staged = mirror.host[:count]
-        self.gpu.driver.memcpy_dtoh_async(staged, mirror.device.address, self._stream)
+    def download(self, array: StagedArray, count: int) -> np.ndarray:
+        """Fetch an array's first rows. They arrive by the next `wait`, and last until the next download."""
+        staged = array.host[:count]
+        self.gpu.driver.memcpy_dtoh_async(staged, array.device.address, self._stream)
         return staged
 
     def read(self, array: DeviceArray) -> np.ndarray:
@@ -158,5 +175,6 @@ class Stream:
         kernel.prepared_async_call((blocks, 1, 1), (threads, 1, 1), self._stream, *values)
 
     def wait(self) -> None:
-        """Block, without the GIL, until all that was queued is done."""
-        self._stream.synchronize()
+        """Sleep, without the GIL, until all that was queued is done. Waiting on the stream itself would spin a core."""
+        self._done.record(self._stream)
+        self._done.synchronize()

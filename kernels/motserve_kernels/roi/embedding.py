@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from motserve_kernels.compiling import compiled
-from motserve_kernels.cuda.gpu import DeviceArray, Stream
+from motserve_kernels.cuda.gpu import CudaStream, DeviceArray
 from motserve_kernels.roi.layout import RoiLayout
 from motserve_kernels.roi.sampling import TAPS, axis_taps
 
@@ -44,7 +44,12 @@ def masked_embedding(maps: np.ndarray, rois: np.ndarray, masks: np.ndarray, grid
 
 
 def launch_masked_embedding(
-    stream: Stream, layout: RoiLayout, maps: DeviceArray, rois: DeviceArray, masks: DeviceArray, embeddings: DeviceArray
+    stream: CudaStream,
+    layout: RoiLayout,
+    maps: DeviceArray,
+    rois: DeviceArray,
+    masks: DeviceArray,
+    embeddings: DeviceArray,
 ) -> None:
     """Queue the kernel, which fills the first R rows of `embeddings`."""
     arguments = (maps, rois, masks, embeddings, layout.map_height, layout.map_width, layout.grid, layout.scale)

@@ -8,8 +8,8 @@ import numpy as np
 ROI_COLUMNS = 5
 DELTAS = 4
 
-# The same bytes as `Verdict` in visibility.cu.
-VERDICT = np.dtype(
+# The same bytes as `Prediction` in visibility.cu.
+PREDICTION = np.dtype(
     [
         ("class_id", np.int32),  # 0 is the background, which only the band rule can choose.
         ("visible_bins", np.int32),
@@ -47,6 +47,11 @@ class RoiLayout:
     @property
     def bins(self) -> int:
         return self.grid * self.grid
+
+    @property
+    def class_map_shape(self) -> tuple[int, int, int]:
+        """Of one frame."""
+        return self.map_height, self.map_width, self.bins * self.classes
 
     @property
     def scale(self) -> float:

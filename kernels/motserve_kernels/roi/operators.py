@@ -1,33 +1,18 @@
 """The three things that PSMOT asks of its maps, on the CPU and on the GPU.
 
-RoIs and results are host arrays on both; the maps stay where the network left them.
+RoIs and results are host arrays on both; the maps stay where the network left them. The operators trust frame and
+class numbers to be in range. Boxes may hold anything.
 """
 
 from collections.abc import Iterator
-from typing import Protocol, TypeVar
 
 import numpy as np
 
-from motserve_kernels.cuda.gpu import DeviceArray, Mirror, Stream
+from motserve_kernels.cuda.gpu import CudaStream, DeviceArray, StagedArray
 from motserve_kernels.roi.embedding import launch_masked_embedding, masked_embedding
-from motserve_kernels.roi.layout import DELTAS, ROI_COLUMNS, VERDICT, RoiLayout
+from motserve_kernels.roi.layout import DELTAS, PREDICTION, ROI_COLUMNS, RoiLayout
 from motserve_kernels.roi.ps_roi_align import launch_ps_roi_align, ps_roi_align
 from motserve_kernels.roi.visibility import aggregate, class_probability, launch_aggregate, launch_class_probability
-
-Maps = TypeVar("Maps", contravariant=True)
-
-
-class RoiOperators(Protocol[Maps]):
-    """The kernels trust frame and class numbers to be in range. Boxes may hold anything."""
-
-    def classify(self, class_maps: Maps, box_maps: Maps, rois: np.ndarray) -> np.ndarray:
-        """Return a VERDICT row for each RoI."""
-
-    def embed(self, reid_map: Maps, rois: np.ndarray, masks: np.ndarray) -> np.ndarray:
-        """Return a unit embedding for each RoI, over its mask's bins."""
-
-    def score(self, class_maps: Maps, rois: np.ndarray, class_ids: np.ndarray) -> np.ndarray:
-        """Return each RoI's mean probability of its given class, where 0 is the background."""
 
 
 class CpuRoiOperators:
@@ -37,12 +22,15 @@ class CpuRoiOperators:
         self._layout = layout
 
     def classify(self, class_maps: np.ndarray, box_maps: np.ndarray, rois: np.ndarray) -> np.ndarray:
+        """Return a PREDICTION row for each RoI."""
         return aggregate(self._layout, self._pool(class_maps, rois), self._pool(box_maps, rois), rois)
 
     def embed(self, reid_map: np.ndarray, rois: np.ndarray, masks: np.ndarray) -> np.ndarray:
+        """Return a unit embedding for each RoI, over its mask's bins."""
         return masked_embedding(reid_map, rois, np.array(masks, np.uint64), self._layout.grid, self._layout.scale)
 
     def score(self, class_maps: np.ndarray, rois: np.ndarray, class_ids: np.ndarray) -> np.ndarray:
+        """Return each RoI's mean probability of its given class, where 0 is the background."""
         return class_probability(self._pool(class_maps, rois), np.array(class_ids, np.int32))
 
     def _pool(self, maps: np.ndarray, rois: np.ndarray) -> np.ndarray:
@@ -50,31 +38,31 @@ class CpuRoiOperators:
 
 
 class CudaRoiOperators:
-    """The kernels, on one stream, for one thread at a time, which must have the GPU's context current.
+    """The same on one CUDA stream, for one thread at a time, which must have the GPU's context current.
 
     Every buffer is made here, for `capacity` RoIs. A longer list takes several passes.
     """
 
-    def __init__(self, layout: RoiLayout, stream: Stream, capacity: int) -> None:
+    def __init__(self, layout: RoiLayout, stream: CudaStream, capacity: int) -> None:
         gpu = stream.gpu
         self._layout, self._stream, self._capacity = layout, stream, capacity
         self._logits = gpu.allocate((capacity, layout.bins, layout.classes), np.float32)
         self._deltas = gpu.allocate((capacity, layout.bins, DELTAS), np.float32)
-        self._rois = gpu.mirror((capacity, ROI_COLUMNS), np.float32)
-        self._masks = gpu.mirror((capacity,), np.uint64)
-        self._class_ids = gpu.mirror((capacity,), np.int32)
-        self._verdicts = gpu.mirror((capacity,), VERDICT)
-        self._embeddings = gpu.mirror((capacity, layout.embedding_size), np.float32)
-        self._scores = gpu.mirror((capacity,), np.float32)
+        self._rois = gpu.allocate_staged((capacity, ROI_COLUMNS), np.float32)
+        self._masks = gpu.allocate_staged((capacity,), np.uint64)
+        self._class_ids = gpu.allocate_staged((capacity,), np.int32)
+        self._predictions = gpu.allocate_staged((capacity,), PREDICTION)
+        self._embeddings = gpu.allocate_staged((capacity, layout.embedding_size), np.float32)
+        self._scores = gpu.allocate_staged((capacity,), np.float32)
 
     def classify(self, class_maps: DeviceArray, box_maps: DeviceArray, rois: np.ndarray) -> np.ndarray:
         stream, layout = self._stream, self._layout
-        verdicts = np.empty(len(rois), VERDICT)
-        for _, device_rois in self._passes(rois, self._verdicts, verdicts):
+        predictions = np.empty(len(rois), PREDICTION)
+        for _, device_rois in self._passes(rois, self._predictions, predictions):
             launch_ps_roi_align(stream, layout, class_maps, device_rois, self._logits)
             launch_ps_roi_align(stream, layout, box_maps, device_rois, self._deltas)
-            launch_aggregate(stream, layout, self._logits, self._deltas, device_rois, self._verdicts.device)
-        return verdicts
+            launch_aggregate(stream, layout, self._logits, self._deltas, device_rois, self._predictions.device)
+        return predictions
 
     def embed(self, reid_map: DeviceArray, rois: np.ndarray, masks: np.ndarray) -> np.ndarray:
         stream, layout = self._stream, self._layout
@@ -93,7 +81,9 @@ class CudaRoiOperators:
             launch_class_probability(stream, layout, self._logits, device_class_ids, self._scores.device)
         return scores
 
-    def _passes(self, rois: np.ndarray, output: Mirror, results: np.ndarray) -> Iterator[tuple[slice, DeviceArray]]:
+    def _passes(
+        self, rois: np.ndarray, output: StagedArray, results: np.ndarray
+    ) -> Iterator[tuple[slice, DeviceArray]]:
         """Upload RoIs a bufferful at a time, and after the caller's launches copy `output` into `results`."""
         for start in range(0, len(rois), self._capacity):
             rows = slice(start, start + self._capacity)

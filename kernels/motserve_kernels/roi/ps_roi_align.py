@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from motserve_kernels.compiling import compiled
-from motserve_kernels.cuda.gpu import DeviceArray, Stream
+from motserve_kernels.cuda.gpu import CudaStream, DeviceArray
 from motserve_kernels.roi.layout import RoiLayout
 from motserve_kernels.roi.sampling import TAPS, axis_taps
 
@@ -53,7 +53,7 @@ def ps_roi_align(maps: np.ndarray, rois: np.ndarray, grid: int, scale: float) ->
 
 
 def launch_ps_roi_align(
-    stream: Stream, layout: RoiLayout, maps: DeviceArray, rois: DeviceArray, pooled: DeviceArray
+    stream: CudaStream, layout: RoiLayout, maps: DeviceArray, rois: DeviceArray, pooled: DeviceArray
 ) -> None:
     """Queue the kernel, which fills the first R rows of `pooled`."""
     depth = maps.shape[-1]

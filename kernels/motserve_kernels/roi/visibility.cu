@@ -7,7 +7,7 @@ constexpr float BAND_SLACK = 1e-6f;
 
 enum Rule { NONE = 0, THRESHOLD = 1, BAND = 2 };
 
-struct Verdict {
+struct Prediction {
     int class_id;
     int visible_bins;
     float mean_probability;
@@ -32,7 +32,7 @@ __device__ inline bool centre_inside(float start, float end, float scale, int gr
 
 // A block of MAX_BINS threads a RoI. Sums run in bin order with no atomics, so a result never depends on the batch.
 extern "C" __global__ void aggregate(const float* __restrict__ pooled_logits, const float* __restrict__ pooled_deltas,
-                                     const float* __restrict__ rois, Verdict* __restrict__ verdicts, int height,
+                                     const float* __restrict__ rois, Prediction* __restrict__ predictions, int height,
                                      int width, int grid, int classes, int rule, float threshold, float scale) {
     __shared__ float normalisers[MAX_BINS];
     __shared__ float best_means[MAX_BINS];
@@ -102,15 +102,15 @@ extern "C" __global__ void aggregate(const float* __restrict__ pooled_logits, co
     }
     const float average = total / (mask != 0 ? visible_bins : bins);
 
-    Verdict& verdict = verdicts[roi_index];
+    Prediction& prediction = predictions[roi_index];
     if (thread < DELTAS) {
-        verdict.deltas[thread] = average;
+        prediction.deltas[thread] = average;
     } else {
-        verdict.class_id = class_id;
-        verdict.visible_bins = visible_bins;
-        verdict.mean_probability = mean;
-        verdict.masked_probability = average;
-        verdict.mask = mask;
+        prediction.class_id = class_id;
+        prediction.visible_bins = visible_bins;
+        prediction.mean_probability = mean;
+        prediction.masked_probability = average;
+        prediction.mask = mask;
     }
 }
 

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from motserve_kernels.compiling import compiled
-from motserve_kernels.cuda.gpu import DeviceArray, Stream
-from motserve_kernels.roi.layout import DELTAS, VERDICT, RoiLayout, VisibilityRule
+from motserve_kernels.cuda.gpu import CudaStream, DeviceArray
+from motserve_kernels.roi.layout import DELTAS, PREDICTION, RoiLayout, VisibilityRule
 
 MAX_BINS = 64
 SCORE_THREADS = 64
@@ -64,7 +64,7 @@ def _aggregate(
     logits: np.ndarray,
     deltas: np.ndarray,
     rois: np.ndarray,
-    verdicts: np.ndarray,
+    predictions: np.ndarray,
     height: int,
     width: int,
     grid: int,
@@ -95,12 +95,12 @@ def _aggregate(
                     mask |= np.uint64(1) << np.uint64(i * grid + j)
                     visible_bins += 1
 
-        verdict = verdicts[roi]
-        verdict.class_id, verdict.mean_probability = class_id, mean
-        verdict.mask, verdict.visible_bins = mask, visible_bins
-        verdict.masked_probability = _masked_mean(probabilities, class_id, mask)  # Equation 12.
+        prediction = predictions[roi]
+        prediction.class_id, prediction.mean_probability = class_id, mean
+        prediction.mask, prediction.visible_bins = mask, visible_bins
+        prediction.masked_probability = _masked_mean(probabilities, class_id, mask)  # Equation 12.
         for coordinate in range(DELTAS):
-            verdict.deltas[coordinate] = _masked_mean(deltas[roi], coordinate, mask)  # Equation 13.
+            prediction.deltas[coordinate] = _masked_mean(deltas[roi], coordinate, mask)  # Equation 13.
 
 
 def _settings(layout: RoiLayout) -> tuple[int, float, float]:
@@ -108,23 +108,23 @@ def _settings(layout: RoiLayout) -> tuple[int, float, float]:
 
 
 def aggregate(layout: RoiLayout, logits: np.ndarray, deltas: np.ndarray, rois: np.ndarray) -> np.ndarray:
-    """Turn pooled R×K²×C logits and R×K²×4 deltas into R rows of VERDICT."""
-    verdicts = np.empty(len(rois), VERDICT)
-    _aggregate(logits, deltas, rois, verdicts, layout.map_height, layout.map_width, layout.grid, *_settings(layout))
-    return verdicts
+    """Turn pooled R×K²×C logits and R×K²×4 deltas into R rows of PREDICTION."""
+    predictions = np.empty(len(rois), PREDICTION)
+    _aggregate(logits, deltas, rois, predictions, layout.map_height, layout.map_width, layout.grid, *_settings(layout))
+    return predictions
 
 
 def launch_aggregate(
-    stream: Stream,
+    stream: CudaStream,
     layout: RoiLayout,
     logits: DeviceArray,
     deltas: DeviceArray,
     rois: DeviceArray,
-    verdicts: DeviceArray,
+    predictions: DeviceArray,
 ) -> None:
-    """Queue the kernel, which fills the first R rows of `verdicts`."""
+    """Queue the kernel, which fills the first R rows of `predictions`."""
     sizes = (layout.map_height, layout.map_width, layout.grid, layout.classes)
-    arrays = (logits, deltas, rois, verdicts)
+    arrays = (logits, deltas, rois, predictions)
     stream.launch("roi/visibility.cu", "aggregate", len(rois), MAX_BINS, *arrays, *sizes, *_settings(layout))
 
 
@@ -140,7 +140,7 @@ def class_probability(logits: np.ndarray, class_ids: np.ndarray) -> np.ndarray:
 
 
 def launch_class_probability(
-    stream: Stream, layout: RoiLayout, logits: DeviceArray, class_ids: DeviceArray, scores: DeviceArray
+    stream: CudaStream, layout: RoiLayout, logits: DeviceArray, class_ids: DeviceArray, scores: DeviceArray
 ) -> None:
     """Queue the kernel, which fills the first R rows of `scores`."""
     blocks = math.ceil(len(class_ids) / SCORE_THREADS)

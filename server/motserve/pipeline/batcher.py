@@ -116,7 +116,7 @@ class Batcher:
     def _detect(self, detector: Detector, batch: list[_Entry]) -> None:
         if not batch:
             return
-        started, wide = time.perf_counter(), detector.has_wide_lane and self._under_way == 1
+        started, wide = time.perf_counter(), detector.has_wide_worker and self._under_way == 1
         try:
             results = detector.detect([entry.frame for entry in batch], wide)
         except Exception as error:

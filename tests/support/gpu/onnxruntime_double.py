@@ -27,7 +27,8 @@ def install_cuda_provider(monkeypatch, machine):
             assert (device_type, device_id) == ("cuda", 0)
             arrays[name] = machine.array(buffer_ptr, shape, element_type)
 
-        def run_with_iobinding(iobinding):
+        def run_with_iobinding(iobinding, run_options):
+            assert run_options.get_run_config_entry("disable_synchronize_execution_providers") == "1"
             bound = dict(arrays)
             machine.enqueue(int(cuda_settings["user_compute_stream"]), lambda: run_in_place(cpu_session, bound))
 

@@ -1,12 +1,12 @@
 """A double of `pycuda.driver`. Every public name here is one of the real module's, which a test checks.
 
 Device memory is host memory, and starts as NaN. It is as strict as a GPU can be: a call needs the context on its
-thread, a copy must stay within its allocation, and a stream does nothing until it is synchronised.
+thread, a copy must stay within its allocation, and a stream does nothing until an event on it is synchronised.
 """
 
 import itertools
 import threading
-from types import SimpleNamespace
+from types import ModuleType
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from tests.support.gpu.host_kernels import kernel_names
 FIRST_ADDRESS = 1 << 40  # Past 32 bits, as real ones are.
 ADDRESS_SPACING = 1 << 34
 MOST_THREADS = 1024
+BLOCKING_SYNC = 1
 
 
 class Error(Exception):
@@ -27,7 +28,8 @@ class Machine:
     def __init__(self, kernels):
         self.kernels = kernels
         self.memory, self.streams = {}, {}
-        self.allocations = self.downloaded_bytes = 0
+        self.allocations = self.downloaded_bytes = self.waits = self.destroyed_contexts = 0
+        self.total_memory = 8 * 2**30
         self.failure = None
         self.thread = threading.local()
         self.addresses = itertools.count(FIRST_ADDRESS, ADDRESS_SPACING)
@@ -68,6 +70,9 @@ def make_driver(machine):
         def pop(self):
             machine.thread.depth -= 1
 
+        def __del__(self):
+            machine.destroyed_contexts += 1
+
     class Device:
         def __init__(self, number):
             assert number == 0
@@ -78,12 +83,17 @@ def make_driver(machine):
         def compute_capability(self):
             return (9, 0)
 
+        def total_memory(self):
+            return machine.total_memory
+
         def retain_primary_context(self):
             return Context()
 
     class DeviceAllocation:
         def __init__(self, size):
             machine.require_context()
+            if size + sum(map(len, machine.memory.values())) > machine.total_memory:
+                raise Error("out of memory")
             machine.allocations += 1
             self._address = next(machine.addresses)
             machine.memory[self._address] = np.full(size, 0xFF, np.uint8)
@@ -105,9 +115,21 @@ def make_driver(machine):
         def handle(self):
             return self._handle
 
+    class Event:
+        def __init__(self, flags=0):
+            machine.require_context()
+            assert flags & BLOCKING_SYNC, "a wait would spin"
+            self._handle, self._queued = None, 0
+
+        def record(self, stream):
+            machine.require_context()
+            self._handle, self._queued = stream.handle, len(machine.streams[stream.handle])
+
         def synchronize(self):
             machine.require_context()
-            while machine.streams[self._handle]:
+            machine.waits += 1
+            while self._queued:
+                self._queued -= 1
                 machine.streams[self._handle].pop(0)()
 
     class Function:
@@ -149,11 +171,13 @@ def make_driver(machine):
     def memcpy_dtod_async(dest, src, size, stream):
         machine.enqueue(stream.handle, lambda: np.copyto(machine.view(dest, size), machine.view(src, size)))
 
-    named = [Error, Context, Device, DeviceAllocation, Stream, Function, Module, pagelocked_empty]
+    named = [Error, Context, Device, DeviceAllocation, Stream, Event, Function, Module, pagelocked_empty]
     named += [memcpy_htod_async, memcpy_dtoh_async, memcpy_dtod_async]
-    return SimpleNamespace(
+    module = ModuleType("pycuda.driver")
+    vars(module).update(
         **{member.__name__: member for member in named},
         init=lambda: None,
         mem_alloc=lambda size: DeviceAllocation(size),
         module_from_buffer=lambda buffer: Module(buffer),
     )
+    return module

@@ -28,7 +28,14 @@ class IOptimizationProfile:
         self._limits[input] = (min, max)
 
 
+MemoryPoolType = enum.Enum("MemoryPoolType", ["WORKSPACE"])
+
+
 class IBuilderConfig:
+    def set_memory_pool_limit(self, pool, pool_size):
+        assert pool is MemoryPoolType.WORKSPACE
+        self._workspace = pool_size
+
     def add_optimization_profile(self, profile):
         self._limits = profile._limits
         return 0
@@ -73,6 +80,7 @@ def make_tensorrt(machine, controls):
             return IBuilderConfig()
 
         def build_serialized_network(self, network, config):
+            assert config._workspace <= 2**30  # By default it is all of the memory.
             controls.before_build()
             controls.builds += 1
             return memoryview(MAGIC + json.dumps(config._limits).encode() + b"\n" + network._model)
@@ -135,7 +143,7 @@ def make_tensorrt(machine, controls):
             return ICudaEngine(json.loads(limits), model)
 
     module = module_from_spec(ModuleSpec("tensorrt", None))
-    members = [ILogger, IOptimizationProfile, IBuilderConfig, INetworkDefinition, OnnxParser, Builder]
+    members = [ILogger, IOptimizationProfile, IBuilderConfig, INetworkDefinition, OnnxParser, Builder, MemoryPoolType]
     vars(module).update({member.__name__: member for member in [*members, IExecutionContext, ICudaEngine, Runtime]})
     vars(module).update(__version__="11.0.pretend", nptype=lambda trt_type: np.dtype(trt_type).type)
     return module
