@@ -2,7 +2,8 @@
 
     python -m benchmarks.gpu.load [MODEL]
 
-Decoding, association and gRPC are left out, so this is the ceiling for the replicas that share the GPU.
+Decoding, association and gRPC are left out, so this is the ceiling for the replicas that share the GPU. The exit
+status is 0 only if it holds 100.
 """
 
 import sys
@@ -18,13 +19,14 @@ from motserve_engines.synthetic import DemoScene
 
 CAMERA_FPS = 30
 CAMERAS = (1, 25, 50, 100, 200, 400)
+REQUIRED_CAMERAS = 100
 SECONDS = 5
 BOUND_MILLISECONDS = 50
 
 
-def latencies(detector: Detector, cameras: int, seconds: float) -> np.ndarray:
+def latencies(detector: Detector, threads: ThreadPoolExecutor, cameras: int, seconds: float) -> np.ndarray:
     """Each frame's milliseconds from when it was due to its result. It gives up at twice the planned time."""
-    frame = detector.prepare(DemoScene().frame(70)[0])
+    frame = detector.prepare(DemoScene().frame(70)[0], keep_maps=False)
     started = time.perf_counter()
     due = started + np.arange(0, seconds, 1 / (cameras * CAMERA_FPS))
     done = np.full(len(due), np.inf)
@@ -40,12 +42,10 @@ def latencies(detector: Detector, cameras: int, seconds: float) -> np.ndarray:
                 waiting = int(np.searchsorted(due, time.perf_counter())) - taken
                 rows = slice(taken, taken + min(max(waiting, 1), detector.max_batch))
                 taken = rows.stop
-            for result in detector.detect([frame] * (rows.stop - rows.start)):
-                result.release()
+            detector.detect([frame] * (rows.stop - rows.start))
             done[rows] = time.perf_counter()
 
-    with ThreadPoolExecutor(detector.workers) as threads:
-        list(threads.map(work, range(detector.workers)))
+    list(threads.map(work, range(detector.workers)))
     return 1000 * (done - due)
 
 
@@ -58,16 +58,26 @@ def open_detector(model: str) -> Detector:
     return load_detector(model, {"pytorch": pytorch_runtime.open_network})
 
 
-def main(model: str = "psmot-balance") -> None:
-    with open_detector(model) as detector:
-        print(f"{model} with {detector.runtime_name}: {detector.description}")
-        for finding in detector.findings:
-            print(f"  {finding.subject}: error {finding.error:.2g}, limit {finding.tolerance:g}")
+def cameras_held(detector: Detector) -> int:
+    """Print a line for more and more cameras, until their p99 is over the bound."""
+    held = 0
+    with ThreadPoolExecutor(detector.workers) as threads:
         for cameras in CAMERAS:
-            median, worst = np.percentile(latencies(detector, cameras, SECONDS), [50, 99], method="higher")
+            latencies(detector, threads, cameras, SECONDS / 2)  # PyTorch plans anew for each thread and batch size.
+            median, worst = np.percentile(latencies(detector, threads, cameras, SECONDS), [50, 99], method="higher")
             print(f"{cameras} cameras: median {median:.1f} ms, p99 {worst:.1f} ms")
             if worst > BOUND_MILLISECONDS:
                 break
+            held = cameras
+    return held
+
+
+def main(model: str = "psmot-balance") -> None:
+    with open_detector(model) as detector:
+        print(f"{model} with {detector.runtime_name}: {detector.description}, in batches of up to {detector.max_batch}")
+        held = cameras_held(detector)
+    if held < REQUIRED_CAMERAS:
+        sys.exit(f"it held {held} cameras at a p99 of {BOUND_MILLISECONDS} ms, where {REQUIRED_CAMERAS} are required")
 
 
 if __name__ == "__main__":

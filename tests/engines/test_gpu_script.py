@@ -1,27 +1,52 @@
 """The script for a real GPU runs, as far as the doubles can take it."""
 
+import os
+import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from unittest import mock
+
 import numpy as np
 import pytest
 
-from benchmarks.gpu import check, load, node, parity, stand_in
+from benchmarks.gpu import check, load, node, pack, parity, self_check, stand_in
+from motserve_engines import EngineError
 from tests.support.gpu.pretend import no_gpu
 from tests.support.servers import ServerProcess
+from tests.support.tiny_psmot import write_tiny_psmot
 
 
-def test_without_a_gpu_it_ends_with_one_line(monkeypatch):
+@pytest.mark.skipif(shutil.which("nvidia-smi") is not None, reason="needs a machine with no GPU")
+def test_without_a_gpu_it_ends_with_one_line():
+    with pytest.raises(SystemExit, match=r"^error: .*no NVIDIA driver.*$"):
+        check.main(["kernels"])
+
+
+def test_a_step_passes_only_if_it_ran_and_succeeded_in_time(capfd, monkeypatch):
+    def run(*command):
+        return check.run_step(check.Step("A step", command), os.environ)
+
+    assert run(sys.executable, "-c", "pass")
+    assert not run(sys.executable, "-c", "raise SystemExit(1)")
+    assert not run("no-such-tool")
+    monkeypatch.setattr(check, "STEP_SECONDS", 0.1)
+    assert not run("sleep", "60")
+    lines = capfd.readouterr().out.splitlines()
+    assert [line[:6] for line in lines if line[:3].isupper()] == ["PASSED", "FAILED", "NOT RU", "FAILED"]
+
+
+def test_the_bundle_has_what_the_machine_lacks_and_a_step_needs():
+    packed = set(map(pack.package_name, pack.missing_requirements(["Package Version", "NumPy 2.5.2", "grpcio==1.60"])))
+    assert {"pycuda", "pydantic-core", "lap", "grpcio"} <= packed
+    assert not {"numpy", "av", "openvino", "tensorrt"} & packed
+
+
+def test_the_self_check_step_fails_with_only_a_cpu(monkeypatch, tmp_path):
     no_gpu(monkeypatch)
-    with pytest.raises(SystemExit, match="error: no NVIDIA driver"):
-        check.main()
-
-
-def test_a_step_passes_only_if_it_ran_and_succeeded(capfd):
-    assert check.run_step("Good", check.python("platform"))
-    assert not check.run_step("Bad", check.python("no_such_module"))
-    assert not check.run_step("Absent", check.python("platform"), missing="a tool")
-    verdicts = [
-        line for line in capfd.readouterr().out.splitlines() if line.startswith(("PASSED", "FAILED", "NOT RUN"))
-    ]
-    assert verdicts == ["PASSED", "FAILED", "NOT RUN: it needs a tool."]
+    monkeypatch.setattr(load, "find_spec", lambda _: True)
+    with pytest.raises(EngineError, match="no NVIDIA driver"):
+        self_check.main(write_tiny_psmot(tmp_path))
 
 
 def test_the_parity_step(gpu, monkeypatch, capsys):
@@ -31,9 +56,18 @@ def test_the_parity_step(gpu, monkeypatch, capsys):
 
 
 def test_the_load_step_times_each_frame_from_when_it_was_due(exact_cpu):
-    milliseconds = load.latencies(exact_cpu, cameras=2, seconds=0.1)
+    with ThreadPoolExecutor(1) as threads:
+        milliseconds = load.latencies(exact_cpu, threads, cameras=2, seconds=0.1)
     assert len(milliseconds) == 6
     assert np.all(milliseconds > 0)
+
+
+@pytest.mark.parametrize(("slowest_held", "fails"), [(50, True), (100, False)])
+def test_the_load_step_fails_under_100_cameras(monkeypatch, slowest_held, fails):
+    monkeypatch.setattr(load, "open_detector", lambda _: nullcontext(mock.Mock(workers=1)))
+    monkeypatch.setattr(load, "latencies", lambda _, __, cameras, ___: [50 * cameras / slowest_held])
+    with pytest.raises(SystemExit, match="it held 50 cameras") if fails else nullcontext():
+        load.main()
 
 
 def test_the_node_step_shares_the_cameras_among_replicas_and_can_fail(capsys):
