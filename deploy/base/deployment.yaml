@@ -5,7 +5,7 @@ metadata:
 spec:
   # There is no `replicas`: the autoscaler owns it.
   strategy:
-    # A surge would wait for ever in a cluster that has no spare GPU.
+    # A surge would wait for ever in a cluster that has no spare share of a GPU.
     rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
   minReadySeconds: 10
   progressDeadlineSeconds: 1800 # Pulling the image, and then the startup probe's 20 minutes.
@@ -22,12 +22,12 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       tolerations:
         - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
-      topologySpreadConstraints:
-        - maxSkew: 1
-          topologyKey: kubernetes.io/hostname
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels: {app.kubernetes.io/name: motserve}
+      affinity:
+        podAffinity: # All on one node, whose GPU and cache they share. components/many-nodes lifts this.
+          requiredDuringSchedulingIgnoredDuringExecution:
+            - topologyKey: kubernetes.io/hostname
+              labelSelector:
+                matchLabels: {app.kubernetes.io/name: motserve}
       containers:
         - name: motserve
           image: motserve
@@ -46,7 +46,7 @@ spec:
           resources:
             # No limit on the CPU: throttling would show in the latency.
             requests: {cpu: "4", memory: 6Gi}
-            limits: {nvidia.com/gpu: 1, memory: 12Gi}
+            limits: {nvidia.com/gpu.shared: 1, memory: 12Gi} # A quarter of a GPU: see device-plugin.yaml.
           # Kubernetes' gRPC probes speak no TLS, so these use the metrics port.
           startupProbe: # 20 minutes for the engine's build.
             httpGet: {path: /readyz, port: metrics}
@@ -74,7 +74,7 @@ spec:
             - {name: scratch, mountPath: /tmp}
             - {name: secrets, mountPath: /etc/motserve, readOnly: true}
       volumes:
-        - {name: cache, emptyDir: {}}
+        - {name: cache, persistentVolumeClaim: {claimName: motserve-cache}}
         - {name: scratch, emptyDir: {}}
         - name: secrets
           projected:

@@ -1,4 +1,4 @@
-# GPU replicas with their monitoring. docs/deployment.md lists what the cluster needs.
+# Replicas that share one GPU, with their monitoring. docs/deployment.md lists what the cluster needs.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: motserve
@@ -9,6 +9,7 @@ images:
   - {name: motserve, newTag: 0.2.0-gpu}
 resources:
   - namespace.yaml
+  - cache.yaml
   - deployment.yaml
   - network.yaml
   - scaling.yaml

@@ -8,6 +8,13 @@ spec:
   template:
     spec:
       tolerations: null
+      affinity: null
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: motserve}
       containers:
         - name: motserve
           env:
@@ -16,4 +23,6 @@ spec:
           resources:
             # The detector starts a worker for each core of the limit.
             requests: {cpu: "2", memory: 1Gi}
-            limits: {cpu: "2", memory: 3Gi, nvidia.com/gpu: null}
+            limits: {cpu: "2", memory: 3Gi, nvidia.com/gpu.shared: null}
+      volumes:
+        - {name: cache, emptyDir: {}, persistentVolumeClaim: null}

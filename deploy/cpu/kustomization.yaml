@@ -6,3 +6,9 @@ images:
   - {name: motserve, newTag: 0.2.0-cpu}
 patches:
   - path: deployment.yaml
+  - patch: |-
+      {$patch: delete, apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: motserve-cache, namespace: motserve}}
+  - target: {kind: HorizontalPodAutoscaler, name: motserve}
+    patch: |-
+      - {op: replace, path: /spec/maxReplicas, value: 16}
+      - {op: replace, path: /spec/metrics/0/resource/target/averageUtilization, value: 60}

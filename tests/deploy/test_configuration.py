@@ -107,7 +107,7 @@ def test_a_pod_has_valid_settings_its_device_and_time_to_start_and_drain(folder,
     variables = {entry["name"]: entry["value"].replace("/etc/motserve", secrets) for entry in container["env"]}
     settings = read_settings(**as_settings(variables))
     assert (settings.runtime, container["image"]) == (runtime, f"motserve:{VERSION}-{device}")
-    assert ("nvidia.com/gpu" in container["resources"]["limits"]) == (device == "gpu")
+    assert ("nvidia.com/gpu.shared" in container["resources"]["limits"]) == (device == "gpu")
     assert settings.tokens and settings.tls_key.exists() and not settings.insecure
     ports = {port["name"]: port["containerPort"] for port in container["ports"]}
     assert ports == {"grpc": settings.port, "metrics": settings.metrics_port}
