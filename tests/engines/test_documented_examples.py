@@ -3,9 +3,10 @@
 import runpy
 
 import cv2
+import pytest
 
-from tests.support.models import copy_preset
 from tests.support.pages import examples
+from tests.support.tiny_psmot import write_tiny_psmot
 
 
 def run_example(page, folder):
@@ -14,21 +15,16 @@ def run_example(page, folder):
     return runpy.run_path(str(folder / "example.py"))
 
 
-def test_detecting(tmp_path, engine_cache, monkeypatch):
+@pytest.mark.parametrize("page", ["runtimes.md", "fine-match.md"])
+def test_an_example_prints_what_its_page_shows(page, tmp_path, engine_cache, monkeypatch, capsys):
     monkeypatch.setenv("MOTSERVE_CACHE_DIR", str(engine_cache))
-    assert len(run_example("runtimes.md", tmp_path)["result"].boxes) > 0
-
-
-def test_matching(tmp_path, engine_cache, monkeypatch):
-    monkeypatch.setenv("MOTSERVE_CACHE_DIR", str(engine_cache))
-    similarities = run_example("fine-match.md", tmp_path)["similarities"]
-    assert similarities.mean() > 0.5
+    run_example(page, tmp_path)
+    assert [capsys.readouterr().out] == examples(page, "text")
 
 
 def test_calibrating(tmp_path, images, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    ranges = copy_preset(tmp_path / "my-yolo") / "ranges.json"
-    ranges.unlink()
+    ranges = write_tiny_psmot(tmp_path / "my-yolo") / "ranges.json"
     (tmp_path / "frames").mkdir()
     cv2.imwrite("frames/1.jpg", images[0])
     run_example("model-folders.md", tmp_path)
