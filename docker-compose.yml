@@ -63,11 +63,29 @@ services:
     ulimits: {nofile: 65536}
     volumes: ["./deploy/haproxy.cfg:/usr/local/etc/haproxy/haproxy.cfg:ro"]
 
+  watcher:
+    <<: *confined
+    profiles: [watch] # deploy/up.sh chooses it once there is a deploy/site/site.toml.
+    build: {context: ., target: cpu}
+    pull_policy: build
+    init: true
+    command: [watch, /site/site.toml]
+    user: ${WATCHER_USER:-65532:65532} # The owner of deploy/site, where it keeps its state and saves drawn shapes.
+    env_file: [{path: deploy/site/cameras.env, required: false}]
+    healthcheck:
+      test: [CMD, python, -c, "import socket; socket.create_connection(('127.0.0.1', 9465))"]
+    networks: [outside]
+    ports: ["127.0.0.1:9465:9465"]
+    secrets: [page-token, tls.crt, token]
+    tmpfs: [/tmp]
+    volumes: ["./deploy/site:/site"]
+
   prometheus:
     <<: *confined
     image: prom/prometheus:v3.13.2
     networks: [inside, outside]
     ports: ["127.0.0.1:9090:9090"]
+    secrets: [page-token]
     volumes:
       - ./deploy/monitoring:/etc/prometheus:ro
       - prometheus:/prometheus
@@ -100,6 +118,7 @@ networks:
 
 secrets:
   grafana-password: {file: deploy/secrets/grafana-password}
+  page-token: {file: deploy/secrets/page-token}
   tls.crt: {file: deploy/secrets/tls.crt}
   tls.key: {file: deploy/secrets/tls.key}
   token: {file: deploy/secrets/token}

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Makes whichever are missing of a token, Grafana's password and a self-signed certificate, in deploy/secrets.
+# Makes whichever are missing of two tokens, Grafana's password and a self-signed certificate, in deploy/secrets.
 # Usage: deploy/make-secrets.sh [NAME_OR_ADDRESS...], the names by which cameras will call this service.
 set -eu
 folder=$(dirname "$0")/secrets
@@ -8,14 +8,14 @@ mkdir -p "$folder"
 chmod 700 "$folder"
 cd "$folder"
 
-for name in token grafana-password; do
+for name in token page-token grafana-password; do
     [ -s "$name" ] || openssl rand -hex 24 > "$name"
 done
 
 if [ -e tls.crt ] || [ -e tls.key ]; then
     [ $# -eq 0 ] || echo "kept the certificate in $folder: delete tls.crt and tls.key to make one for new names" >&2
 else
-    names=DNS:localhost
+    names=DNS:localhost,DNS:proxy # The second is for the watcher in Compose.
     for name in 127.0.0.1 "$(uname -n)" "$@"; do
         case $name in
             *:*) names=$names,IP:$name ;;
@@ -30,4 +30,4 @@ else
         exit 1
     fi
 fi
-chmod 644 token grafana-password tls.crt tls.key
+chmod 644 token page-token grafana-password tls.crt tls.key

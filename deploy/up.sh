@@ -7,10 +7,17 @@ case ${1:-} in
 esac
 cd "$(dirname "$0")/.."
 deploy/make-secrets.sh "$@"
-docker compose --profile "$profile" up --detach --wait
+set -- --profile "$profile"
+if [ -e deploy/site/site.toml ]; then
+    set -- "$@" --profile watch
+    export WATCHER_USER="${WATCHER_USER:-$(id -u):$(id -g)}"
+fi
+docker compose "$@" up --detach --wait
 cat <<'END'
 The replicas are ready. To try them:
   export MOTSERVE_TOKEN=$(head -n 1 deploy/secrets/token)
   motserve demo --server localhost:50051 --ca-certificate deploy/secrets/tls.crt
 Grafana is at http://localhost:3000, for admin with the password in deploy/secrets/grafana-password.
 END
+[ ! -e deploy/site/site.toml ] ||
+    echo "The live page is at http://localhost:9465, for any user with the password in deploy/secrets/page-token."

@@ -59,3 +59,29 @@ spec:
           labels: {severity: critical}
           annotations:
             summary: No replica is ready.
+    - name: motserve-site-alerts
+      rules:
+        - alert: MotserveCameraDown
+          expr: avg by (instance, camera) (avg_over_time(motserve_camera_up[2m])) < 0.5
+          for: 1m
+          labels: {severity: critical}
+          annotations:
+            summary: "Camera {{ $labels.camera }} is not being tracked."
+        - alert: MotserveWatcherDown
+          expr: (min(up{job="motserve-watcher"}) or 0 * max(max_over_time(up{job="motserve-watcher"}[6h]))) < 1
+          for: 2m
+          labels: {severity: critical}
+          annotations:
+            summary: A watcher cannot be scraped.
+        - alert: MotserveEventsUndelivered
+          expr: sum by (instance, output) (motserve_events_waiting) > 0
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: "Events are waiting for the output {{ $labels.output }}."
+        - alert: MotserveStateNotSaved
+          expr: min by (instance) (motserve_state_saving) < 1
+          for: 1m
+          labels: {severity: critical}
+          annotations:
+            summary: "{{ $labels.instance }} cannot save its counts."

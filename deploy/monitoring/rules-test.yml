@@ -101,3 +101,42 @@ tests:
         exp_samples:
           - {labels: 'motserve:detector_load{pod="a"}', value: 0.75}
           - {labels: 'motserve:stream_share{pod="a"}', value: 0.25}
+
+  - name: a site loses a camera, its broker and its disk, and later its watcher
+    interval: 30s
+    input_series:
+      - {series: 'motserve_camera_up{instance="w", camera="bad"}', values: 1 1 0 0 0 1 0+0x20}
+      - {series: 'motserve_camera_up{instance="w", camera="sound"}', values: 1+0x20 0 1+0x4}
+      - {series: 'motserve_events_waiting{instance="w", output="mqtt"}', values: 1+1x26}
+      - {series: 'motserve_events_waiting{instance="w", output="events"}', values: 0+0x20 3 0 2 1 1 0}
+      - {series: 'motserve_state_saving{instance="w"}', values: 1+0x15 0+0x10}
+      - {series: 'up{job="motserve-watcher", instance="w"}', values: 1+0x26 stale}
+    alert_rule_test:
+      - eval_time: 11m
+        alertname: MotserveCameraDown
+        exp_alerts:
+          - exp_labels: {instance: w, camera: bad, severity: critical}
+            exp_annotations: {summary: Camera bad is not being tracked.}
+      - eval_time: 12m
+        alertname: MotserveEventsUndelivered
+        exp_alerts:
+          - exp_labels: {instance: w, output: mqtt, severity: warning}
+            exp_annotations: {summary: Events are waiting for the output mqtt.}
+      - {eval_time: 7m, alertname: MotserveStateNotSaved}
+      - eval_time: 12m
+        alertname: MotserveStateNotSaved
+        exp_alerts:
+          - exp_labels: {instance: w, severity: critical}
+            exp_annotations: {summary: w cannot save its counts.}
+      - {eval_time: 12m, alertname: MotserveWatcherDown}
+      - eval_time: 18m
+        alertname: MotserveWatcherDown
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: A watcher cannot be scraped.}
+
+  - name: a service that never had a watcher misses none
+    input_series:
+      - {series: 'up{job="motserve", instance="sound"}', values: 1+0x10}
+    alert_rule_test:
+      - {eval_time: 8m, alertname: MotserveWatcherDown}

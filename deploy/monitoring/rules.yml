@@ -63,3 +63,35 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No replica is ready.
+
+  - name: motserve-site-alerts
+    rules:
+      # A camera that keeps dropping out is up for a moment each time, so this takes the share of time.
+      - alert: MotserveCameraDown
+        expr: avg by (instance, camera) (avg_over_time(motserve_camera_up[2m])) < 0.5
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Camera {{ $labels.camera }} is not being tracked."
+
+      # A watcher that has stopped is no longer a target, so this remembers that there was one.
+      - alert: MotserveWatcherDown
+        expr: (min(up{job="motserve-watcher"}) or 0 * max(max_over_time(up{job="motserve-watcher"}[6h]))) < 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: A watcher cannot be scraped.
+
+      - alert: MotserveEventsUndelivered
+        expr: sum by (instance, output) (motserve_events_waiting) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Events are waiting for the output {{ $labels.output }}."
+
+      - alert: MotserveStateNotSaved
+        expr: min by (instance) (motserve_state_saving) < 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot save its counts."

@@ -1,5 +1,6 @@
 """Compose, Kubernetes and Prometheus files, through their own tools."""
 
+import itertools
 import json
 import os
 import shutil
@@ -11,6 +12,8 @@ import pytest
 import yaml
 
 from motserve.app.settings import Settings, read_settings
+from motserve_client.watcher import DEFAULT_PORT
+from motserve_client.watcher.site_file import parse_site
 from tests.support.programs import needs, run
 from tests.support.servers import ROOT
 from tests.support.stack import DEPLOY, make_secrets
@@ -52,7 +55,7 @@ def test_compose_opens_only_the_proxy_to_other_hosts(flags, device):
     assert (replica["image"], replica["build"]["target"]) == (f"motserve:{VERSION}-{device}", device)
     assert as_settings(replica["environment"])["token_file"] == replica["secrets"][0]["target"]
     assert ("reservations" in replica["deploy"].get("resources", {})) == (device == "gpu")
-    (job,) = yaml.safe_load((MONITORING / "prometheus.yml").read_text())["scrape_configs"]
+    job, _watchers = yaml.safe_load((MONITORING / "prometheus.yml").read_text())["scrape_configs"]
     (discovery,) = job["dns_sd_configs"]
     assert discovery["names"] == replica["networks"]["inside"]["aliases"]
     assert discovery["port"] == read_settings().metrics_port
@@ -72,13 +75,20 @@ def test_secrets_are_made_once_for_the_names_given_and_kept_from_other_users(tmp
 
 @needs("docker-compose", "openssl")
 def test_up_makes_the_secrets_and_gives_compose_the_profile(tmp_path):
-    shutil.copytree(DEPLOY, tmp_path / "deploy", ignore=shutil.ignore_patterns("secrets"))
+    shutil.copytree(DEPLOY, tmp_path / "deploy", ignore=shutil.ignore_patterns("secrets", "site"))
     shutil.copy(ROOT / "docker-compose.yml", tmp_path)
     # With no engine to start them, this `docker` lists the services that Compose would start.
-    (tmp_path / "docker").write_text('#!/bin/sh\nexec "docker-$1" "$2" "$3" config --services\n')
+    (tmp_path / "docker").write_text("#!/bin/sh\nwords=$*\nexec docker-${words% up *} config --services\n")
     (tmp_path / "docker").chmod(0o755)
     variables = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
-    assert {"cpu", "gpu"} & set(run(tmp_path / "deploy/up.sh", "cpu", env=variables).splitlines()) == {"cpu"}
+
+    def started():
+        return {"cpu", "gpu", "watcher"} & set(run(tmp_path / "deploy/up.sh", "cpu", env=variables).splitlines())
+
+    assert started() == {"cpu"}
+    (tmp_path / "deploy/site").mkdir()
+    shutil.copy(DEPLOY / "site.example.toml", tmp_path / "deploy/site/site.toml")
+    assert started() == {"cpu", "watcher"}
     assert (tmp_path / "deploy/secrets/token").read_text().strip()
     assert subprocess.run([tmp_path / "deploy/up.sh"], env=variables, capture_output=True).returncode == 2
 
@@ -132,7 +142,48 @@ def test_kubernetes_has_the_current_rules_and_they_record_what_the_autoscaler_re
     assert labels[monitor["jobLabel"]] == "motserve"
 
 
+def example_site(text, monkeypatch):
+    """Its settings, and the secrets that it reads."""
+    monkeypatch.setenv("DOOR_PASSWORD", "secret")
+    site = parse_site(text, DEPLOY / "site.toml")
+    files = site.token_file, site.ca_certificate, site.page.token_file, site.page.tls_certificate, site.page.tls_key
+    return site, set(filter(None, files))
+
+
+@needs("docker-compose", "openssl")
+def test_composes_watcher_has_what_its_example_site_names(monkeypatch, tmp_path):
+    services = compose_services("--profile", "cpu", "--profile", "watch")
+    watcher, (site, files) = services["watcher"], example_site((DEPLOY / "site.example.toml").read_text(), monkeypatch)
+    assert {secret["target"] for secret in watcher["secrets"]} == set(map(str, files))
+    assert [(port["host_ip"], port["target"]) for port in watcher["ports"]] == [("127.0.0.1", DEFAULT_PORT)]
+    host = site.server.partition(":")[0]
+    assert watcher["networks"].keys() <= services[host]["networks"].keys() & services["prometheus"]["networks"].keys()
+    assert "does match" in run("openssl", "x509", "-checkhost", host, "-in", make_secrets(tmp_path) / "tls.crt")
+    _replicas, job = yaml.safe_load((MONITORING / "prometheus.yml").read_text())["scrape_configs"]
+    assert job["authorization"]["credentials_file"] == services["prometheus"]["secrets"][0]["target"]
+    assert (job["dns_sd_configs"][0]["names"], job["dns_sd_configs"][0]["port"]) == (["watcher"], DEFAULT_PORT)
+
+
+@needs("kustomize")
+def test_the_watchers_pod_fits_the_schemas_and_keeps_its_state_on_a_volume(monkeypatch):
+    built = manifests("watcher")
+    for version, kind in itertools.product(KUBERNETES_VERSIONS, built.keys() - {"PodMonitor"}):
+        kubernetes_validate.validate(built[kind], version, strict=True)
+    site, files = example_site(built["ConfigMap"]["data"]["site.toml"], monkeypatch)
+    stateful = built["StatefulSet"]["spec"]
+    (container,) = stateful["template"]["spec"]["containers"]
+    mounts = {mount["name"]: mount["mountPath"] for mount in container["volumeMounts"]}
+    assert {str(file.parent) for file in files} == {mounts["secrets"]}
+    assert site.state.is_relative_to(mounts[stateful["volumeClaimTemplates"][0]["metadata"]["name"]])
+    assert container["args"] == ["watch", f"{mounts['site']}/site.toml"]
+    assert (container["image"], container["ports"][0]["containerPort"]) == (f"motserve:{VERSION}-cpu", DEFAULT_PORT)
+    assert built["PodMonitor"]["spec"]["selector"]["matchLabels"] == stateful["template"]["metadata"]["labels"]
+
+
 @needs("promtool")
-def test_promtool_passes_the_configuration_and_the_rules_tests():
-    assert "rules found" in run("promtool", "check", "config", MONITORING / "prometheus.yml")
+def test_promtool_passes_the_configuration_and_the_rules_tests(tmp_path):
+    (tmp_path / "page-token").touch()
+    configuration = shutil.copytree(MONITORING, tmp_path / "monitoring") / "prometheus.yml"
+    configuration.write_text(configuration.read_text().replace("/run/secrets", str(tmp_path)))
+    assert "rules found" in run("promtool", "check", "config", configuration)
     assert "SUCCESS" in run("promtool", "test", "rules", MONITORING / "rules-test.yml")

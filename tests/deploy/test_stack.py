@@ -128,7 +128,7 @@ def test_streams_spread_last_and_lose_nothing_to_a_rolling_restart_or_a_kill(sta
     assert not stack.starting.metric("motserve_stream_ends_total", reason="not_ready")
 
 
-def test_every_query_of_the_dashboard_and_the_rules_returns_data(stack):
+def test_every_query_of_the_dashboard_and_the_rules_returns_data(stack, tmp_path):
     panels = json.loads((DEPLOY / "monitoring/dashboard.json").read_text())["panels"]
     queries = [target["expr"].replace("$__rate_interval", "2m") for panel in panels for target in panel["targets"]]
     groups = yaml.safe_load((DEPLOY / "monitoring/rules.yml").read_text())["groups"]
@@ -138,10 +138,11 @@ def test_every_query_of_the_dashboard_and_the_rules_returns_data(stack):
         queries = [query for query in queries if "requested_runtime" not in query]
 
     deadline = time.monotonic() + PATIENCE_SECONDS
-    with stack.client() as client:
-        for _ in client.stream(window=1).track_all(footage(0)):
+    image = encoded(next(footage(0)).image)
+    for second in range(2 * PATIENCE_SECONDS):
+        (tmp_path / f"{second}.jpg").write_bytes(image)
+    with stack.watcher(tmp_path, tmp_path):
+        while queries and time.monotonic() < deadline:
             queries = [query for query in queries if not any(map(math.isfinite, stack.query(query)))]
-            if not queries or time.monotonic() > deadline:
-                break
             time.sleep(1)
     assert not queries

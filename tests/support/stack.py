@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 import socketserver
@@ -17,6 +18,7 @@ import yaml
 from motserve_client import Client
 from tests.support.programs import run, running
 from tests.support.servers import PATIENCE_SECONDS, ROOT, ServerProcess, free_port, wait_until
+from tests.support.sites import SHAPES, Watcher
 
 DEPLOY = ROOT / "deploy"
 DNS_HEADER_BYTES = 12
@@ -78,6 +80,14 @@ class Stack(ExitStack):
         patience = {"connect_timeout": PATIENCE_SECONDS, "reconnect_timeout": PATIENCE_SECONDS}
         return Client(self.address, **access | patience | options)
 
+    def watcher(self, folder, source):
+        """A watcher on Compose's example of a site, with this folder of images as its camera."""
+        text = (DEPLOY / "site.example.toml").read_text().replace("/run/secrets", str(self.secrets))
+        text = text.replace("proxy:50051", self.address).replace("0.0.0.0", "127.0.0.1")
+        site = folder / "site.toml"
+        site.write_text(re.sub(r'"rtsp:.*', f'"{source}"\nfps = 1', text) + SHAPES)
+        return Watcher(site, "--realtime", "--port", str(self._watcher_port))
+
     def streams(self):
         """How many streams each replica has."""
         return [replica.metric("motserve_streams") for replica in self.replicas]
@@ -106,9 +116,12 @@ class Stack(ExitStack):
         """It asks only the system's resolver, so the replicas are listed in place of their name."""
         configuration = yaml.safe_load((DEPLOY / "monitoring/prometheus.yml").read_text())
         configuration["rule_files"] = [str(DEPLOY / "monitoring" / name) for name in configuration["rule_files"]]
-        (job,) = configuration["scrape_configs"]
-        del job["dns_sd_configs"]
-        job["static_configs"] = [{"targets": targets}]
+        self._watcher_port = free_port()
+        replicas, watchers = configuration["scrape_configs"]
+        for job, addresses in (replicas, targets), (watchers, [f"127.0.0.1:{self._watcher_port}"]):
+            del job["dns_sd_configs"]
+            job["static_configs"] = [{"targets": addresses}]
+        watchers["authorization"]["credentials_file"] = str(self.secrets / "page-token")
         (folder / "prometheus.yml").write_text(yaml.safe_dump(configuration))
         self._prometheus = f"127.0.0.1:{free_port()}"
         flags = ("--config.file=prometheus.yml", "--storage.tsdb.path=data", f"--web.listen-address={self._prometheus}")
