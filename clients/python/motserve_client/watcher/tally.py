@@ -55,6 +55,8 @@ class Tally:
             if self._is_closed:
                 return
             self._record(self.analytics.update(result))
+            if result.dropped or result.error:  # The stream may be ahead, by tracks that a later result will end.
+                checkpoint = self.progress.checkpoint
             self.progress = self.progress._replace(frames=self.progress.frames + 1, checkpoint=checkpoint)
             if (self._unsaved and not self.save_error) or time.monotonic() >= self._next_save:
                 self.save()

@@ -1,10 +1,11 @@
 """Who may use the page: those with its token, or else this machine, and never another web site."""
 
+import base64
 import hmac
 import ssl
 from urllib.parse import urlsplit
 
-from aiohttp import BasicAuth, web
+from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
 from motserve_client.connection import is_loopback
@@ -71,10 +72,9 @@ def _is_from_another_site(request: web.Request) -> bool:
 
 def _offered_token(request: web.Request) -> bytes:
     """A program's bearer token, or the password that a browser asked its user for."""
-    header = request.headers.get("Authorization", "")
-    scheme, _, value = header.partition(" ")
+    scheme, _, value = request.headers.get("Authorization", "").partition(" ")
     try:
-        return (value if scheme.lower() == "bearer" else BasicAuth.decode(header).password).encode()
+        return value.encode() if scheme.lower() == "bearer" else base64.b64decode(value).partition(b":")[2]
     except ValueError:
         return b""
 
