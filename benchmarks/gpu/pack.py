@@ -8,6 +8,7 @@ It needs python3.12 with its headers, g++ and the CUDA toolkit, but no GPU. Carr
 import argparse
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -65,7 +66,8 @@ def main() -> None:
     stubs, wheels = chosen.stubs or chosen.cuda / "lib64/stubs", chosen.output.parent / "pycuda-wheels"
     if not (stubs / "libcuda.so").exists():
         sys.exit(f"error: {stubs} has no libcuda.so. Give --stubs: conda-forge's cuda-driver-dev_linux-64 has one")
-    requirements = missing_requirements(chosen.installed.read_text(encoding="utf-8").splitlines())
+    installed = chosen.installed.read_text(encoding="utf-8").splitlines()
+    requirements = missing_requirements(installed)
     with tempfile.TemporaryDirectory() as scratch:
         venv, site = Path(scratch, "venv"), Path(scratch, "site")
         subprocess.run(["python3.12", "-m", "venv", venv], check=True)
@@ -73,6 +75,8 @@ def main() -> None:
         flags = ["--quiet", "--no-deps", "--no-compile", "--only-binary", ":all:", "--find-links", wheels]
         subprocess.run([venv / "bin/pip", "install", *flags, "--target", site, *requirements], check=True)
         write_our_metadata(site)
+        if "av" not in map(package_name, installed):
+            shutil.copy(Path(__file__).with_name("absent_av.py"), site / "av.py")
         with tarfile.open(chosen.output, "w:xz", preset=1) as bundle:
             bundle.add(site, ".")
     size = chosen.output.stat().st_size

@@ -70,7 +70,9 @@ def test_the_load_step_fails_under_100_cameras(monkeypatch, slowest_held, fails)
         load.main()
 
 
-def test_the_node_step_shares_the_cameras_among_replicas_and_can_fail(capsys):
+def test_the_node_step_shares_the_cameras_among_replicas_needs_no_pyav_and_can_fail(capsys, monkeypatch, tmp_path):
+    shutil.copy(check.ROOT / "benchmarks/gpu/absent_av.py", tmp_path / "av.py")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     with ServerProcess("psmot-fast", command=stand_in.command("replay"), runtime="cpu", matcher="none") as server:
         assert node.holds([server, server], 3, "320x180", seconds=0.2, p99_ms=60_000)
         assert [line.split(",")[0] for line in capsys.readouterr().out.splitlines()] == [
