@@ -1,19 +1,22 @@
 """Kill the server at random moments, and compare the stream's output with that of an undisturbed run.
 
-python -m benchmarks.kills [--kills 100] [--case pixels|detections|live]
+python -m benchmarks.kills [--kills 100] [--case video|pixels|detections|live]
 """
 
 import argparse
 import random
 import sys
+import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 
 from motserve_client import Frame, Result
+from motserve_client.sources import Source, open_source
 from motserve_client.writers import mot_rows
-from tests.support.footage import blob_image, encoded, panning_demo, walker_frames
+from tests.support.footage import blob_image, encoded, panning_demo, walker_frames, write_video
 from tests.support.servers import ServerProcess
 
 WINDOW = 4
@@ -28,11 +31,15 @@ def track_with_kills(server: ServerProcess, frames: Iterable[Frame], kills: int,
     results = []
     with server.client() as client, client.stream("kills", window=WINDOW, **options) as stream:
         for result in stream.track_all(frames):
-            result.frame = replace(result.frame, image=None)
+            result.frame = Frame()
             results.append(result)
             if result.sequence in moments:
                 time.sleep(chance.uniform(0, result.times.total_seconds))
                 server.stop()
+                if isinstance(
+                    frames, Source
+                ):  # Video runs so far ahead that answers on their way would span two kills.
+                    stream._hang_up()
                 server.start()
         if stream.reconnections != kills or len({result.epoch for result in results}) != 1:
             raise AssertionError(f"{stream.reconnections} reconnections for {kills} kills, or the epoch changed")
@@ -43,13 +50,17 @@ def frame_count(kills: int) -> int:
     return FRAMES_PER_KILL * (kills + 2)
 
 
-def lossless_outputs(server: ServerProcess, kills: int, **options: object) -> tuple[bytes, bytes]:
+def lossless_outputs(server: ServerProcess, kills: int, as_video: bool = False) -> tuple[bytes, bytes]:
     """An undisturbed run's rows, unrounded boxes and IDs, and the same with kills. With no model, on detections."""
     has_model = server.settings["model"] != "none"
     outputs = []
     for count in (0, kills):
         frames = panning_demo(frame_count(kills), with_image=has_model, with_detections=not has_model)
-        results = track_with_kills(server, frames, count, **options)
+        with tempfile.TemporaryDirectory() as folder:
+            if as_video:  # Groups of 12 with B-frames, so that most kills fall in the middle of one.
+                images = [frame.image.copy() for frame in frames]
+                frames = open_source(write_video(Path(folder, "pan.mp4"), images, encoding="h264 open"))
+            results = track_with_kills(server, frames, count)
         outputs.append(b"".join(mot_rows(result).encode() + result.boxes.tobytes() for result in results))
     return outputs[0], outputs[1]
 
@@ -66,19 +77,19 @@ def live_identities(server: ServerProcess, kills: int) -> tuple[dict[int, set[in
 
 
 def run_case(case: str, kills: int, model: str) -> bool:
-    with ServerProcess(model if case == "pixels" else "none", runtime="cpu") as server:
+    with ServerProcess(model if case in ("pixels", "video") else "none", runtime="cpu") as server:
         if case == "live":
             ids, dropped = live_identities(server, kills)
             distinct = len(set().union(*ids.values()))
             print(f"live: {kills} kills, {dropped} frames dropped, {len(ids)} objects, {distinct} IDs")
             return 0 < len(ids) == distinct == sum(map(len, ids.values()))
-        calm, killed = lossless_outputs(server, kills)
+        calm, killed = lossless_outputs(server, kills, as_video=case == "video")
     print(f"{case}: {kills} kills, {frame_count(kills)} frames, {len(calm):,} bytes, identical: {calm == killed}")
     return bool(calm) and calm == killed
 
 
 def main() -> None:
-    cases = ("detections", "live", "pixels")
+    cases = ("detections", "live", "pixels", "video")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--case", choices=cases, action="append")

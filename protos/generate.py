@@ -34,12 +34,13 @@ def install_generator() -> Path:
 
 
 def generate() -> dict[str, str]:
-    """The text of each stub, by file name."""
+    """The text of each stub by file name, and a copy of the proto for those who have only the installed package."""
     with tempfile.TemporaryDirectory() as folder:
         outputs = [f"--{kind}_out={folder}" for kind in ("python", "pyi", "grpc_python")]
         protoc = [install_generator(), "-m", "grpc_tools.protoc", "--proto_path=.", *outputs]
         subprocess.run([*protoc, "motserve/v1/tracker.proto"], cwd=ROOT / "protos", check=True)
-        return {path.name: move_to_client(path.read_text()) for path in Path(folder, "motserve/v1").iterdir()}
+        stubs = {path.name: move_to_client(path.read_text()) for path in Path(folder, "motserve/v1").iterdir()}
+    return stubs | {"tracker.proto": (ROOT / "protos/motserve/v1/tracker.proto").read_text()}
 
 
 def move_to_client(code: str) -> str:

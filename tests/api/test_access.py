@@ -31,6 +31,14 @@ def keys(tmp_path_factory):
     return {"tls_certificate": folder / "certificate.pem", "tls_key": folder / "key.pem"}
 
 
+def test_a_certificate_that_has_expired_is_refused(keys, tmp_path):
+    expired = tmp_path / "expired.pem"
+    command = ["openssl", "x509", "-in", keys["tls_certificate"], "-signkey", keys["tls_key"], "-days", "-1"]
+    subprocess.run([*command, "-out", expired], check=True, capture_output=True)
+    with pytest.raises(ServerError, match="has expired"):
+        tls_credentials(expired, keys["tls_key"])
+
+
 def test_a_token_and_tls_are_both_needed_and_no_secret_is_repeated(keys):
     trust = {"ca_certificate": keys["tls_certificate"]}
     with ServerProcess(token="old-secret, new-secret", log_level="debug", **keys) as server:

@@ -13,11 +13,11 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from benchmarks.overload import churn
-from motserve.api.call import LIVE_DEPTH, LOSSLESS_DEPTH
+from motserve.api.backlog import LIVE_DEPTH, LOSSLESS_DEPTH
 from motserve_client import Frame, UnreachableError
 from motserve_client.v1 import tracker_pb2 as pb
 from tests.support.footage import SLOW, SLOW_SECONDS, blob_frames, blob_image, encoded, walkers
-from tests.support.servers import BLOBS, PATIENCE_SECONDS, ServerProcess, wait_until
+from tests.support.servers import BLOBS, PATIENCE_SECONDS, ServerProcess, wait_until, wait_until_steady
 from tests.support.wire import RawCall, frame_request
 
 SLOW_FRAME = frame_request(Frame(blob_image(0, corner=SLOW)))
@@ -25,15 +25,6 @@ SLOW_FRAME = frame_request(Frame(blob_image(0, corner=SLOW)))
 
 def tracked(server):
     return server.metric("motserve_frames_total", outcome="tracked")
-
-
-def wait_until_steady(read):
-    def is_steady():
-        before = read()
-        time.sleep(0.5)
-        return read() == before
-
-    wait_until(is_steady)
 
 
 def test_a_silent_stream_and_a_truncated_jpeg_touch_no_one_else(blob_server):

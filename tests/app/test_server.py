@@ -96,8 +96,10 @@ def test_with_no_model_an_image_alone_is_refused_and_the_default_is_adaptive():
         assert "has no model" in client.stream().track(blob_image(0)).error
 
 
-def test_malformed_messages_harm_nothing(blob_server):
-    outcomes, neighbour_is_untouched = malformed.send_malformed(blob_server, 600)
+def test_malformed_messages_harm_nothing():
+    with ServerProcess(BLOBS) as server:
+        server.cap_memory(malformed.SPARE_MEGABYTES)
+        outcomes, neighbour_is_untouched = malformed.send_malformed(server, 600)
     assert outcomes.keys() == malformed.GOOD_OUTCOMES
     assert neighbour_is_untouched
 

@@ -72,7 +72,8 @@ def test_it_sends_a_source_at_the_size_asked_for_and_prints_a_table(tmp_path):
     (tmp_path / "1.png").write_bytes(encoded(blob_image(0), ".png"))
     with ServerProcess("blobs", max_frame_pixels=64 * 48) as server:
         arguments = ("bench", "--server", server.address, "--source", tmp_path, "--streams", 2, *GENEROUS)
-        assert "at least 2 (10 fps, 64x48 JPEG" in motserve(*arguments, "--size", "64x48").stdout
+        assert "at least 2 (10 fps, 64x48 H.264" in motserve(*arguments, "--size", "64x48").stdout
+        assert "at least 2 (10 fps, 64x48 JPEG" in motserve(*arguments, "--size", "64x48", "--no-forward-video").stdout
         refused = motserve(*arguments, "--size", "65x48")
         (tmp_path / "2.png").write_bytes(b"")
         damaged = motserve(*arguments)

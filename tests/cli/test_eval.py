@@ -46,7 +46,13 @@ def test_known_scores(tmp_path):
 
 @pytest.mark.parametrize(
     "text",
-    [PERFECT, "\ufeff" + PERFECT.replace("\n", "\r\n\r\n"), PERFECT.replace(",", ", "), PERFECT.replace(",", "\t")],
+    [
+        PERFECT,
+        "\ufeff" + PERFECT.replace("\n", "\r\n\r\n"),
+        PERFECT.replace(",", ", "),
+        PERFECT.replace(",", "\t"),
+        PERFECT.replace(",", ";").replace(".", ","),
+    ],
 )
 def test_files_as_people_save_them(tmp_path, text):
     assert score_texts(tmp_path, text).hota == pytest.approx(100)
@@ -56,7 +62,7 @@ def test_files_as_people_save_them(tmp_path, text):
     ("text", "cause"),
     [
         (PERFECT + "21,7,1\n", "line 21: expected"),
-        (PERFECT.replace(",", ";").replace(".", ","), "line 1: expected"),
+        ("1;7;1,234;5;5;5;1\n", "line 1: expected .* ambiguous"),
         ("0,1,5,5,5,5,1\n", "line 1: frames are whole numbers from 1"),
         (rows(lambda _: -1, "0.9"), "untracked detections"),
         (PERFECT + PERFECT, "same ID more than once"),

@@ -1,6 +1,7 @@
 """`motserve track`, `demo` and `serve` as a user runs them."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -82,6 +83,19 @@ def test_a_reconnect_timeout_of_zero_leaves_a_healthy_run_alone(blob_server, tmp
 def test_images_for_a_server_with_no_model_get_one_line(video):
     with ServerProcess() as server:
         assert_one_line(run_motserve("track", video, "--server", server.address), "the server has no model")
+
+
+def test_names_in_any_script_are_kept_and_a_full_disk_harms_only_its_own_source(blob_server, video, tmp_path):
+    names = [os.fsdecode("caméra".encode("latin-1")), "दरवाज़ा", "full"]
+    for name in names:
+        (tmp_path / f"{name}.mp4").write_bytes(video.read_bytes())
+    (tmp_path / "full.mkv").symlink_to("/dev/full")
+    arguments = [*(f"{name}.mp4" for name in names), "--output", "{name}.txt", "--render", "{name}.mkv"]
+    finished = run_motserve("track", *arguments, "--server", blob_server.address, cwd=tmp_path)
+    assert_one_line(finished, "full.mkv: No space left on device")
+    for name in names[:2]:
+        assert (tmp_path / f"{name}.txt").read_text().splitlines()[-1].startswith("20,2,")
+        assert len(list(open_source(tmp_path / f"{name}.mkv"))) == 20
 
 
 def test_an_output_never_overwrites_an_input(video, tmp_path):

@@ -9,12 +9,14 @@ import time
 from contextlib import closing
 from unittest import mock
 
+import av
 import pytest
 
-from motserve_client import SourceError
-from motserve_client.sources import cameras, open_source
-from tests.support.cameras import PASSWORD, Camera
-from tests.support.footage import blob_image
+from motserve_client import Frame, PasswordError, SourceError
+from motserve_client.sources import cameras, open_source, urls
+from tests.support.cameras import PASSWORD, Camera, Recording, mjpeg_camera
+from tests.support.footage import FPS, blob_image, encoded, read_packets, write_video
+from tests.support.programs import needs
 from tests.support.servers import MOTSERVE, PATIENCE_SECONDS, free_port, wait_until
 
 
@@ -96,24 +98,81 @@ def test_a_camera_that_never_answers_is_an_error_with_no_password(monkeypatch):
     ],
 )
 def test_no_spelling_of_a_password_is_printed(url):
-    assert "secret" not in cameras.without_secrets(url)
+    assert "secret" not in urls.without_secrets(url)
+
+
+@pytest.mark.parametrize(
+    ("typed", "sent"),
+    [
+        ("rtsp://a:p@ss word@camera:554/1", "rtsp://a:p%40ss%20word@camera:554/1"),
+        ("rtsp://a:p#?/:x@camera/1?b=c", "rtsp://a:p%23%3F%2F%3Ax@camera/1?b=c"),
+        ("rtsp://a:100%@[::1]/1", "rtsp://a:100%25@[::1]/1"),
+        ("rtsp://a:p%40ss@camera/at@home", "rtsp://a:p%40ss@camera/at@home"),
+        ("rtsp://camera/1?password=a@b", "rtsp://camera/1?password=a@b"),
+    ],
+)
+def test_a_password_is_escaped_once(typed, sent):
+    assert urls.escaped(typed) == sent
+
+
+@needs("mediamtx")
+def test_a_camera_that_offers_only_udp_and_has_an_odd_password_gives_frames(tmp_path):
+    with closing(Camera(tmp_path, password="p#s$@w*rd!", transport="udp")) as camera:
+        assert "p#s$@w*rd!" in camera.url
+        assert next(iter(open_source(camera.url))).image.shape == (240, 320, 3)
+
+
+def test_mjpeg_over_http_gives_frames_and_one_bad_picture_costs_only_itself(blob_server, caplog):
+    files = [encoded(blob_image(0))] * 10 + [b"\xff\xd8" + bytes(100)]
+    with mjpeg_camera(files) as (url, requests), blob_server.client() as client:
+        results = list(itertools.islice(client.stream(live=False).track_all(open_source(url)), 15))
+    assert [result.sequence for result in results if result.error] == [11]
+    assert (results[-1].ids.tolist(), results[-1].frame.image.shape) == ([1, 2], (240, 320, 3))
+    assert (len(requests), "reconnecting" in caplog.text) == (2, False)  # One asks how to log in.
+
+
+def test_a_wrong_password_is_tried_once_and_the_message_says_how_to_write_it():
+    with mjpeg_camera([]) as (url, requests), pytest.raises(PasswordError, match="write % as %25") as refusal:
+        list(open_source(url.replace(PASSWORD, "wrong%41secret")))
+    assert (len(list(filter(None, requests))), "secret" in str(refusal.value)) == (1, False)
+
+
+@needs("mediamtx")
+def test_a_wrong_rtsp_password_ends_the_source_at_once(tmp_path):
+    with closing(Camera(tmp_path)) as camera, mock.patch.object(av, "open", side_effect=av.open) as opened:
+        with pytest.raises(PasswordError, match="refused the user or the password"):
+            list(open_source(camera.url.replace(PASSWORD, "wrong")))
+        assert sum("wrong" in call.args[0] for call in opened.call_args_list) == 1
+
+
+@needs("mediamtx")
+def test_one_undecodable_picture_is_that_frames_error(blob_server, tmp_path, caplog):
+    packets = read_packets(write_video(tmp_path / "a.mp4", [blob_image(index * 9) for index in range(10)]))
+    damaged = [bytes(packet) for packet in packets]
+    damaged[-1] = damaged[-1][:5] + b"\x80" + b"\x01" * (len(damaged[-1]) - 6)
+    recording = Recording(tmp_path / "a.mp4", damaged)
+    with closing(Camera(tmp_path, recording=recording)) as camera, blob_server.client() as client:
+        results = list(itertools.islice(client.stream(live=False).track_all(open_source(camera.url)), 25))
+    assert [result.sequence for result in results if result.error] == [10, 20]
+    assert results[-1].frame.time - results[0].frame.time == pytest.approx(24 / FPS)
+    assert "reconnecting" not in caplog.text
 
 
 def test_an_attached_camera_is_opened_again_when_it_fails(monkeypatch):
     device = mock.Mock()
-    device.read.side_effect = [(True, blob_image(0)), (False, None), (True, blob_image(1))]
+    device.read.side_effect = itertools.cycle([(True, blob_image(0)), (False, None)])
     monkeypatch.setattr(cameras.cv2, "VideoCapture", mock.Mock(return_value=device))
     monkeypatch.setattr(cameras, "RETRY_SECONDS", 0.01)
     source = open_source("7")
     first, second = itertools.islice(source, 2)
     assert source.is_live
     assert first.time < second.time
-    assert cameras.cv2.VideoCapture.call_args_list == [mock.call(7)] * 2
+    assert cameras.cv2.VideoCapture.call_args_list[:2] == [mock.call(7)] * 2
 
 
 @pytest.mark.parametrize("camera_times", [(None, None), (5.0, 5.04)])
 def test_camera_times_start_at_the_wall_clock_and_ignore_its_being_set_back(monkeypatch, camera_times):
-    monkeypatch.setattr(cameras, "_attached_pictures", lambda _: ((blob_image(0), at) for at in camera_times))
+    monkeypatch.setattr(cameras, "_attached_frames", lambda _: (Frame(blob_image(0), at) for at in camera_times))
     before, frames = time.time(), iter(open_source(0))
     first = next(frames)
     assert first.time == pytest.approx(before, abs=PATIENCE_SECONDS)

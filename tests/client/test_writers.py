@@ -1,6 +1,8 @@
 """Rows, JSON Lines, drawing and the annotated video."""
 
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from motserve_client.sources import open_source
 from motserve_client.v1 import tracker_pb2 as pb
 from motserve_client.writers import json_line, open_writer
 from tests.support.footage import blob_image, encoded
+from tests.support.servers import ROOT
 
 BLACK = np.zeros((201, 301, 3), np.uint8)
 OPENED = pb.Opened(epoch="e", model=pb.Model(class_names=['a "person"']))
@@ -75,3 +78,44 @@ def test_unix_times_give_a_video_that_starts_at_zero_and_rows_that_keep_them(blo
             video.write(result)
     assert [frame.time for frame in open_source(tmp_path / "a.mp4")] == pytest.approx([0, 0.04, 0.5], abs=1e-3)
     assert [json.loads(json_line(result))["time"] for result in results] == times
+
+
+def test_wide_pixels_are_rendered_in_the_shape_that_a_player_shows(tmp_path):
+    wide = Result(pb.Answer(sequence=1, tracks=TRACKS), Frame(BLACK[:200, :300], pixel_aspect=2), OPENED, 0)
+    (frame,) = open_source(written(tmp_path / "a.mp4", wide))
+    assert frame.image.shape == (200, 600, 3)
+    assert frame.image[120, 200].max() > 150
+
+
+WRITE_AND_DIE = """
+import os, resource, sys
+import numpy as np
+from tests.client.test_writers import open_writer, result
+resource.setrlimit(resource.RLIMIT_FSIZE, (int(sys.argv[2]),) * 2)
+try:
+    with open_writer(sys.argv[1]) as writer:
+        for number in range(1, 151):
+            writer.write(result(number, np.random.default_rng(number).integers(0, 99, (32, 32, 3), np.uint8)))
+        os._exit(9)
+except OSError as error:
+    sys.exit(f"{error.filename}: {error.strerror}")
+"""
+
+
+def write_and_die(path, room):
+    return subprocess.run(
+        [sys.executable, "-c", WRITE_AND_DIE, path, str(room)], cwd=ROOT, capture_output=True, text=True
+    )
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
+def test_what_a_killed_writer_wrote_plays(tmp_path, suffix):
+    assert write_and_die(tmp_path / f"a{suffix}", 2**30).returncode == 9
+    assert sum(isinstance(frame.image, np.ndarray) for frame in open_source(tmp_path / f"a{suffix}")) >= 60
+
+
+@pytest.mark.parametrize("suffix", [".txt", ".mp4"])
+def test_a_full_disk_is_one_error_and_leaves_whole_rows(tmp_path, suffix):
+    done = write_and_die(path := tmp_path / f"a{suffix}", 3000)
+    assert (done.returncode, done.stderr) == (1, f"{path}: File too large\n")
+    assert suffix != ".txt" or path.read_text().endswith(",-1,-1,-1\n")

@@ -19,10 +19,10 @@ from tests.support.wire import RawCall, frame_request
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1.checkpoint"
 
 
-@pytest.mark.parametrize("model", ["none", "psmot-fast"])
-def test_a_killed_server_changes_not_one_byte(model):
+@pytest.mark.parametrize(("model", "as_video"), [("none", False), ("psmot-fast", True)])
+def test_a_killed_server_changes_not_one_byte(model, as_video):
     with ServerProcess(model, runtime="cpu") as server:
-        calm, killed = kills.lossless_outputs(server, 2)
+        calm, killed = kills.lossless_outputs(server, 2, as_video)
     assert calm
     assert killed == calm
 

@@ -1,5 +1,6 @@
 """A session alone, with no socket."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -64,6 +65,17 @@ def test_a_bug_in_the_tracker_is_not_blamed_on_the_frame_and_changes_nothing(mon
         patch.setattr(Tracker, "update", update)
         session.step(frame(1))
     assert session.step(frame(2)).checkpoint == twin.step(frame(2)).checkpoint
+
+
+def test_checkpoints_may_be_spaced_but_one_follows_every_id_that_begins_or_ends():
+    session, results = open_session(max_lost_seconds=0.3), []
+    for index in range(50):
+        results.append(session.step(replace(frame(index, 4 if 12 <= index < 25 else 3), checkpoint_interval=0.25)))
+    born = next(result for result in results if 4 in result.tracks.ids)
+    (ended,) = (result for result in results if len(result.tracks.ended_ids))
+    assert born.checkpoint
+    assert ended.checkpoint
+    assert 7 <= sum(bool(result.checkpoint) for result in results) <= 11
 
 
 def test_a_bad_setting_is_refused_by_name():

@@ -1,10 +1,15 @@
-"""A real RTSP camera on loopback."""
+"""Real cameras, and thin links, on loopback."""
 
+import base64
 import itertools
 import json
 import subprocess
 import threading
-from contextlib import suppress
+import time
+from contextlib import contextmanager, suppress
+from fractions import Fraction
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import quote
 
 import av
 
@@ -18,21 +23,48 @@ def still(_index):
     return blob_image(0)
 
 
-class Camera:
-    """A mediamtx that asks for a password, and a thread that keeps publishing blobs to it."""
+class Recording:
+    """A file for a camera to play over and over. `payloads` replace its packets' bytes."""
 
-    def __init__(self, folder, port=None, picture=still, **more_settings):
+    def __init__(self, path, payloads=None):
+        self._path, self._payloads = path, payloads
+
+    def packets(self, output):
+        with av.open(str(self._path)) as file:
+            original = file.streams.video[0]
+            stream, rate = output.add_stream_from_template(original), original.guessed_rate
+            stored = [packet for packet in file.demux(original) if packet.size]
+            pairs = zip(stored, self._payloads or map(bytes, stored), strict=True)
+            for index, (source, data) in enumerate(itertools.cycle(pairs)):
+                packet = av.Packet(data)
+                packet.stream, packet.time_base, packet.is_keyframe = stream, Fraction(1, 90_000), source.is_keyframe
+                packet.dts = round(index / rate * 90_000)
+                packet.pts = packet.dts + round((source.pts - source.dts) * source.time_base * 90_000)
+                yield packet
+
+
+class Camera:
+    """A mediamtx that asks for a password, and a thread that keeps publishing blobs, or a recording, to it."""
+
+    def __init__(
+        self, folder, port=None, picture=still, recording=None, password=PASSWORD, transport="tcp", **more_settings
+    ):
         port, self._picture = port or free_port(), picture
-        self.url = f"rtsp://viewer:{PASSWORD}@127.0.0.1:{port}/door"
-        user = {"user": "viewer", "pass": PASSWORD, "permissions": [{"action": "publish"}, {"action": "read"}]}
-        settings = {"rtspAddress": f"127.0.0.1:{port}", "rtspTransports": ["tcp"], "authInternalUsers": [user]}
+        self._packets, self._transport = recording.packets if recording else self._encode, transport
+        self.url, self._escaped_url = (
+            f"rtsp://viewer:{text}@127.0.0.1:{port}/door" for text in (password, quote(password))
+        )
+        user = {"user": "viewer", "pass": password, "permissions": [{"action": "publish"}, {"action": "read"}]}
+        settings = {"rtspAddress": f"127.0.0.1:{port}", "rtspTransports": [transport], "authInternalUsers": [user]}
+        even_port = free_port() // 2 * 2
+        settings |= {"rtpAddress": f"127.0.0.1:{even_port}", "rtcpAddress": f"127.0.0.1:{even_port + 1}"}
         settings |= {"paths": {"door": {}}, "logLevel": "error"} | more_settings
         settings |= dict.fromkeys(("rtmp", "hls", "webrtc", "srt"), False)
         self._settings = folder / f"{port}.yml"
         self._settings.write_text(json.dumps(settings))
         self._ended, self.is_on_air = threading.Event(), threading.Event()
         self.start()
-        self._publisher = threading.Thread(target=self._keep_publishing)
+        self._publisher = threading.Thread(target=self._keep_publishing, daemon=True)
         self._publisher.start()
         assert self.is_on_air.wait(PATIENCE_SECONDS)
 
@@ -50,11 +82,50 @@ class Camera:
 
     def _keep_publishing(self):
         while not self._ended.wait(0.2):
-            with suppress(av.FFmpegError), av.open(self.url, "w", "rtsp", {"rtsp_transport": "tcp"}) as output:
-                video = output.add_stream("h264", FPS, options={"preset": "ultrafast", "tune": "zerolatency", "g": "5"})
-                video.codec_context.width, video.codec_context.height = 320, 240
-                for index in itertools.takewhile(lambda _: not self._ended.wait(1 / FPS), itertools.count()):
-                    picture = av.VideoFrame.from_ndarray(self._picture(index), format="bgr24")
-                    picture.pts = index
-                    output.mux(video.encode(picture))
+            options = {"rtsp_transport": self._transport}
+            with suppress(av.FFmpegError), av.open(self._escaped_url, "w", "rtsp", options) as output:
+                started = None
+                for packet in self._packets(output):
+                    started = started or time.monotonic()
+                    if self._ended.wait(started + float(packet.dts * packet.time_base) - time.monotonic()):
+                        break
+                    output.mux(packet)
                     self.is_on_air.set()
+
+    def _encode(self, output):
+        video = output.add_stream("h264", FPS, options={"preset": "ultrafast", "tune": "zerolatency", "g": "5"})
+        video.codec_context.width, video.codec_context.height = 320, 240
+        for index in itertools.count():
+            picture = av.VideoFrame.from_ndarray(self._picture(index), format="bgr24")
+            picture.pts = index
+            yield from video.encode(picture)
+
+
+@contextmanager
+def mjpeg_camera(files):
+    """A URL that serves these JPEG files over and over, and the Authorization header of each request for it."""
+    requests = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            requests.append(self.headers["Authorization"])
+            is_known = requests[-1] == "Basic " + base64.b64encode(f"viewer:{PASSWORD}".encode()).decode()
+            self.send_response(200 if is_known else 401)
+            self.send_header("WWW-Authenticate", 'Basic realm="camera"')
+            self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
+            self.end_headers()
+            with suppress(OSError):
+                for file in itertools.cycle(files if is_known else ()):
+                    head = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n" % len(file)
+                    self.wfile.write(head + file + b"\r\n")
+                    time.sleep(1 / FPS)
+
+        def log_message(self, *_message):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield f"http://viewer:{PASSWORD}@127.0.0.1:{server.server_port}/video", requests
+        finally:
+            server.shutdown()

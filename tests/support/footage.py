@@ -74,17 +74,53 @@ def jpeg_claiming(side):
     return data[:at] + struct.pack(">HH", side, side) + data[at + 4 :]
 
 
-def write_video(path, images, milliseconds=None, rotation=0, **container_options):
-    """An H.264 file, at 25 frames a second or at the given times."""
+def h264_claiming(side):
+    """Parameter sets for a huge square, and the start of a key frame: 30 bytes in all."""
+
+    def unit(kind, *fields):
+        codes = (f if isinstance(f, str) else f"{f + 1:0{2 * (f + 1).bit_length() - 1}b}" for f in fields)
+        bits = "".join(codes) + "1"
+        return struct.pack(">IB", 1, 0x60 | kind) + int(bits + "0" * (-len(bits) % 8), 2).to_bytes(-(-len(bits) // 8))
+
+    blocks = side // 16 - 1
+    sequence = unit(7, f"{66:08b}11000000{62:08b}", 0, 0, 2, 1, "0", blocks, blocks, "1100")
+    return (
+        sequence + unit(8, 0, 0, "00", 0, 0, 0, "000", 0, 0, 0, "000") + unit(5, 0, 7, 0, "0000", 0, "00", 0, "1" * 16)
+    )
+
+
+# With B-frames. In an open group, the pictures shown just before a key frame need the group before it too.
+ENCODINGS = {
+    "h264": ("h264", {"preset": "ultrafast", "g": "10"}),
+    "h264 b-frames": ("h264", {"preset": "veryfast", "x264-params": "keyint=12:bframes=3:b-adapt=0:scenecut=0"}),
+    "h264 open": ("h264", {"preset": "veryfast", "x264-params": "keyint=12:bframes=3:b-adapt=0:scenecut=0:open-gop=1"}),
+    "h265 open": ("hevc", {"preset": "ultrafast", "x265-params": "keyint=12:bframes=3:log-level=none:pools=none"}),
+    "mpeg4": ("mpeg4", {"g": "10", "b": "1M"}),
+}
+
+
+def write_video(path, images, milliseconds=None, rotation=0, encoding="h264", traits=(), **container_options):
+    """A file at 25 frames a second or at the given times. `traits` are further fields of the encoder."""
     with av.open(str(path), "w", options=container_options) as container:
-        video = container.add_stream("h264", FPS, options={"preset": "ultrafast", "g": "10"})
-        video.codec_context.height, video.codec_context.width = images[0].shape[:2]
-        video.codec_context.time_base = Fraction(1, 1000)
+        codec, options = ENCODINGS[encoding]
+        video = container.add_stream(codec, FPS, options=options)
+        encoder = video.codec_context
+        encoder.height, encoder.width = images[0].shape[:2]
+        encoder.thread_count, encoder.time_base = 1, Fraction(1, 1000 if milliseconds else FPS)
+        for name, value in dict(traits).items():
+            setattr(encoder, name, value)
         if rotation:
             video.set_display_rotation(rotation)
         for index, image in enumerate(images):
             picture = av.VideoFrame.from_ndarray(image, format="bgr24")
-            picture.pts = milliseconds[index] if milliseconds else index * 1000 // FPS
+            picture = picture.reformat(format=encoder.pix_fmt, dst_color_range=encoder.color_range)
+            picture.pts = milliseconds[index] if milliseconds else index
             container.mux(video.encode(picture))
         container.mux(video.encode(None))
     return path
+
+
+def read_packets(path):
+    """A file's packets, in decoding order."""
+    with av.open(str(path)) as container:
+        return [packet for packet in container.demux(video=0) if packet.size]

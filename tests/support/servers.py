@@ -32,6 +32,15 @@ def wait_until(condition, seconds=PATIENCE_SECONDS):
     return value
 
 
+def wait_until_steady(read):
+    def is_steady():
+        before = read()
+        time.sleep(0.5)
+        return read() == before
+
+    wait_until(is_steady)
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]

@@ -2,7 +2,7 @@
 
 from motserve_client.async_client import AsyncClient, AsyncStream
 from motserve_client.client import Client, Stream
-from motserve_client.errors import ClientError, RefusedError, SourceError, UnreachableError
+from motserve_client.errors import ClientError, PasswordError, RefusedError, SourceError, UnreachableError
 from motserve_client.frames import Detections, Frame
 from motserve_client.options import StreamOptions
 from motserve_client.results import Result, Track
@@ -14,6 +14,7 @@ __all__ = [
     "ClientError",
     "Detections",
     "Frame",
+    "PasswordError",
     "RefusedError",
     "Result",
     "SourceError",

@@ -8,11 +8,12 @@ from typing import Self, Unpack
 
 from motserve_client.call import Call
 from motserve_client.connection import Connection
-from motserve_client.frames import Detections, Frame, Image
+from motserve_client.frames import PAUSE, Detections, Frame, Image
 from motserve_client.options import StreamOptions
+from motserve_client.pacing import NUDGE_SECONDS, Pending
 from motserve_client.results import Result
 from motserve_client.retry import CallEndedError, RetryPolicy
-from motserve_client.session import Pending, Session, as_frame
+from motserve_client.session import Session, as_frame, undecoded
 
 FEEDER_EXIT_SECONDS = 1.0
 
@@ -34,39 +35,34 @@ class Stream(Session):
         """Send one frame and wait for its answer."""
         pending = self._encode(as_frame(frame, time, detections))
         self._send(pending)
-        return self._result_of(pending)
+        return self._finish(self._result_of(pending))
 
     def track_all(self, frames: Iterable[Frame | Image]) -> Iterator[Result]:
-        """One result for each frame, in order, while another thread reads and sends the frames that follow."""
+        """One result for each frame, in order, while another thread reads and sends the frames that follow.
+
+        A camera's frames that have grown too old get no result, and the next result counts them in `skipped`.
+        """
         sent = self._sent = SimpleQueue()
-        room, stopped = threading.Semaphore(self._window), threading.Event()
-
-        def feed() -> None:
-            try:
-                for frame in frames:
-                    room.acquire()
-                    if stopped.is_set():
-                        return
-                    pending = self._encode(as_frame(frame))
-                    self._send(pending)
-                    sent.put(pending)
-                sent.put(None)
-            except BaseException as error:
-                sent.put(error)
-
-        feeder = threading.Thread(target=feed, name="motserve-feeder", daemon=True)
+        answered, stopped, skipped = threading.Event(), threading.Event(), None
+        arguments = frames, sent, answered, stopped
+        feeder = threading.Thread(target=self._feed, args=arguments, name="motserve-feeder", daemon=True)
         feeder.start()
         try:
-            while (item := sent.get()) is not None:
-                if isinstance(item, BaseException):
-                    raise item
+            while isinstance(item := sent.get(), Pending):
                 result = self._result_of(item)
-                room.release()
-                yield result
+                answered.set()
+                if not (skipped := result if self._is_skipped(result) else None):
+                    given_at = time.monotonic()
+                    yield self._finish(result)
+                    self._pacer.note_caller(time.monotonic() - given_at)
+            if skipped:
+                yield self._finish(skipped)
+            if item:
+                raise item
             self._check_open()
         finally:
             stopped.set()
-            room.release()
+            answered.set()
             feeder.join(FEEDER_EXIT_SECONDS)
 
     def close(self) -> None:
@@ -82,12 +78,38 @@ class Stream(Session):
     def __exit__(self, *_exception: object) -> None:
         self.close()
 
-    def _send(self, pending: Pending) -> None:
+    def _feed(
+        self,
+        frames: Iterable[Frame | Image],
+        sent: SimpleQueue[Pending | BaseException | None],
+        answered: threading.Event,
+        stopped: threading.Event,
+    ) -> None:
+        ending = None
+        try:
+            for frame in map(as_frame, undecoded(frames)):
+                while not (frame is PAUSE or stopped.is_set() or self._has_room(frame)):
+                    answered.wait(NUDGE_SECONDS)
+                    answered.clear()
+                if stopped.is_set():
+                    return
+                if frame is PAUSE or self._passes_over(frame):
+                    self._send(None)
+                else:
+                    self._send(pending := self._encode(frame, self._can_forward(frame)))
+                    sent.put(pending)
+        except BaseException as error:
+            ending = error
+        if not stopped.is_set():
+            self._send(None)
+        sent.put(ending)
+
+    def _send(self, pending: Pending | None) -> None:
+        """None says that no frame follows for now."""
         with self._lock:
-            self._check_open()
-            self._unanswered.append(pending)
-            if self._call:
-                self._call.send(pending.request)
+            for request in self._enqueue(pending) if pending else self._pause():
+                if self._call:
+                    self._call.send(request)
 
     def _result_of(self, pending: Pending) -> Result:
         # Earlier answers come first if the caller left `track_all` midway.

@@ -16,6 +16,8 @@ TOKEN_PATTERN = r"[!-~]+"
 NETWORK_JPEG_QUALITY = 90
 MAX_ANSWER_BYTES = 256 * 2**20
 KEEPALIVE_MILLISECONDS = 10_000
+# A ping waits behind the frame that is being sent, which takes a while on a thin link.
+PING_TIMEOUT_MILLISECONDS = 30_000
 DEFAULT_TIMEOUT_SECONDS = 60.0
 # A name, or an IPv4 or IPv6 address, with no port. gRPC's own forms, such as unix:PATH and dns:///NAME, don't match.
 BARE_HOST = re.compile(r"[^:]*:?|\[.*\]:?|[0-9a-f]*:[0-9a-f]*:[0-9a-f:]*", re.IGNORECASE)
@@ -51,6 +53,8 @@ class Connection:
     """Halve arrays while they still cover the model's input. Boxes come back in the source's pixels."""
     jpeg_quality: int | Literal["auto"] | None = "auto"
     """How arrays travel. None is uncompressed; "auto" is that on loopback, and quality 90 elsewhere."""
+    forward_video: bool = True
+    """Send a source's H.264 or H.265 as it is. False decodes it here, which spares the server that work."""
 
     def __post_init__(self) -> None:
         if re.match(r"(https?|grpcs?)://", self.address):
@@ -90,8 +94,8 @@ class Connection:
             ("grpc.enable_http_proxy", int(not self._is_local)),
             # Pings find a peer that vanished without closing the connection.
             ("grpc.keepalive_time_ms", KEEPALIVE_MILLISECONDS),
-            ("grpc.keepalive_timeout_ms", KEEPALIVE_MILLISECONDS),
-            ("grpc.http2.ping_timeout_ms", KEEPALIVE_MILLISECONDS),
+            ("grpc.keepalive_timeout_ms", PING_TIMEOUT_MILLISECONDS),
+            ("grpc.http2.ping_timeout_ms", PING_TIMEOUT_MILLISECONDS),
             ("grpc.http2.max_pings_without_data", 0),
         ]
         if self._credentials:

@@ -1,6 +1,5 @@
 """Reading a MOTChallenge detection file, also after a spreadsheet or an editor has had it."""
 
-import csv
 import math
 import re
 from collections import defaultdict
@@ -10,7 +9,7 @@ import numpy as np
 
 from motserve_client.errors import SourceError
 from motserve_client.frames import Detections
-from motserve_client.motchallenge import read_lines
+from motserve_client.motchallenge import parse_number, read_lines, split_row
 
 MOT_COLUMNS = {"frame": 0, "left": 2, "top": 3, "width": 4, "height": 5, "score": 6}
 HEADER_NAMES = {
@@ -41,7 +40,7 @@ def read_detections(path: Path) -> dict[int, Detections]:
     for number, line in enumerate(read_lines(path), start=1):
         try:
             marker = COMMENT_MARKER.match(line)
-            cells = _split(line[marker.end() :] if marker else line)
+            cells = split_row(line[marker.end() :] if marker else line)
             if not any(cells):
                 continue
             if marker or _is_text(cells):
@@ -50,7 +49,7 @@ def read_detections(path: Path) -> dict[int, Detections]:
             else:
                 frame, row = _read_row(cells, columns)
                 rows[frame].append(row)
-        except (ValueError, csv.Error) as error:
+        except ValueError as error:
             raise SourceError(f"{path}, line {number}: {error}") from None
     if has_text and not rows:
         raise SourceError(f"{path} has no rows of {EXPECTED_ROW}")
@@ -59,15 +58,6 @@ def read_detections(path: Path) -> dict[int, Detections]:
         frame: Detections(table[:, :4], table[:, 4], table[:, 5].astype(int) if "class" in columns else None)
         for frame, table in tables.items()
     }
-
-
-def _split(line: str) -> list[str]:
-    # Commas come last: beside any other separator they are decimal commas.
-    for separator in (";", "\t", "|", ","):
-        if line.count(separator) >= len(MOT_COLUMNS) - 1:
-            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-            return [cell.strip() for cell in cells]
-    return line.split()
 
 
 def _is_text(cells: list[str]) -> bool:
@@ -107,14 +97,7 @@ def _read_row(cells: list[str], columns: dict[str, int]) -> tuple[int, list[floa
 
 
 def _read_number(column: str, cell: str) -> float:
-    if column != "score" and re.fullmatch(r"-?[1-9]\d?,\d{3}", cell):
-        raise ValueError(
-            f"the {column} {cell!r} is ambiguous: write it with a decimal point and no thousands separator"
-        )
-    try:
-        value = float(cell.replace(",", ".").replace("−", "-"))
-    except ValueError:
-        raise ValueError(f"the {column} is {cell[:40]!r}, which is not a plain number") from None
+    value = parse_number(column, cell)
     if column == "class" and not (math.isfinite(value) and value.is_integer()):
         raise ValueError(f"the class is {cell!r}, which is not a whole number")
     return value

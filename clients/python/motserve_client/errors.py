@@ -15,3 +15,7 @@ class RefusedError(ClientError):
 
 class SourceError(ClientError):
     """A video, image folder, camera or detection file cannot be read."""
+
+
+class PasswordError(SourceError):
+    """A camera refused its user or password. Trying again could lock the account."""

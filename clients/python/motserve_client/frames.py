@@ -1,6 +1,8 @@
 """What a caller sends, and how it is written on the wire."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, field, fields
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import cv2
 import numpy as np
@@ -8,8 +10,14 @@ from numpy.typing import ArrayLike
 
 from motserve_client.v1 import tracker_pb2 as pb
 
+if TYPE_CHECKING:
+    from motserve_client.video.pictures import Picture
+
 Size = tuple[int, int]
 Image = np.ndarray | bytes
+
+VIDEO_CODECS = {"h264": pb.VIDEO_CODEC_H264, "hevc": pb.VIDEO_CODEC_H265}  # By FFmpeg's names.
+MAX_PIXEL_ASPECT = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +44,51 @@ class Frame:
     detections: Detections | None = None
     source_size: Size | None = None
     """The width and height that boxes refer to, if there is no image or it is a shrunk copy."""
+    _: KW_ONLY
+    pixel_aspect: float = 1.0
+    """A pixel's width over its height."""
+    captured_at: float | None = None
+    """When a camera gave the frame, by `time.monotonic`. With it, a stream bounds the frame's age."""
+    missed: int = 0
+    """How many of the camera's frames were passed over just before this one."""
+    picture: "Picture | None" = field(default=None, init=False, repr=False, compare=False)
+    """The video packet behind `image`, which is then decoded when it is first read, and is b"" if it can't be."""
+
+    @classmethod
+    def of_picture(cls, picture: "Picture", **others: Any) -> "Frame":
+        """A frame whose image is not decoded yet."""
+        frame = cls(**others)
+        object.__setattr__(frame, "picture", picture)
+        object.__delattr__(frame, "image")  # So that reading it comes to `__getattr__`.
+        return frame
+
+    def changed(self, **changes: Any) -> "Frame":
+        """As `dataclasses.replace` for any field but the image, which stays undecoded."""
+        others = {name: getattr(self, name) for name in _OTHER_FIELDS} | changes
+        return Frame.of_picture(self.picture, **others) if self.picture else Frame(self.image, **others)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(Frame, **{name: getattr(self, name) for name in _OTHER_FIELDS}), (self.image,)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Image:
+            if name != "image":
+                raise AttributeError(f"a Frame has no attribute {name!r}")
+            pixels = self.picture.pixels()
+            object.__setattr__(self, "image", b"" if pixels is None else pixels)
+            return self.image
+
+
+_OTHER_FIELDS = [each.name for each in fields(Frame) if each.init and each.name != "image"]
+
+PAUSE = Frame()
+"""Not a frame. A source gives it before a long wait, so that the server answers the pictures that it holds back."""
+
+
+def frame_fields(**given: Any) -> bytes:
+    """A request with just these fields of a frame. Joined to another request, it adds them to that one."""
+    return pb.TrackRequest(frame=pb.Frame(**given)).SerializeToString()
 
 
 def shrink_factor(size: Size, needed: Size) -> int:
@@ -44,20 +97,23 @@ def shrink_factor(size: Size, needed: Size) -> int:
     return 1 << max(0, spare.bit_length() - 1)
 
 
-def to_request(frame: Frame, needed: Size | None, jpeg_quality: int | None) -> pb.TrackRequest:
+def to_request(frame: Frame, needed: Size | None, jpeg_quality: int | None, with_image: bool = True) -> pb.TrackRequest:
     """The frame as a request. An array is shrunk towards `needed`, and compressed if there is a `jpeg_quality`."""
     request = pb.TrackRequest(frame=pb.Frame(capture_time_seconds=frame.time))
     message, source_size = request.frame, frame.source_size  # Filled in place, which spares a copy of the image.
-    if isinstance(frame.image, np.ndarray):
-        image = _checked(frame.image)
+    image = frame.image if with_image else None
+    if isinstance(image, np.ndarray):
+        image = _checked(image)
         source_size = source_size or (image.shape[1], image.shape[0])
-        _write_pixels(message, _shrunk(image, needed) if needed else image, jpeg_quality)
-    elif isinstance(frame.image, bytes | bytearray | memoryview):
-        message.encoded_image = bytes(frame.image)
-    elif frame.image is not None:
-        raise TypeError(f"an image must be an array or the bytes of a file, not {type(frame.image).__name__}")
+        _write_pixels(message, shrunk(image, needed) if needed else image, jpeg_quality)
+    elif isinstance(image, bytes | bytearray | memoryview):
+        message.encoded_image = bytes(image)
+    elif image is not None:
+        raise TypeError(f"an image must be an array or the bytes of a file, not {type(image).__name__}")
     if source_size:
         message.source_size.width_pixels, message.source_size.height_pixels = source_size
+    if frame.pixel_aspect != 1:
+        message.pixel_aspect_ratio = frame.pixel_aspect
     if frame.detections is not None:
         _write_detections(message.detections, frame.detections)
     return request
@@ -71,7 +127,8 @@ def _checked(image: np.ndarray) -> np.ndarray:
     return cv2.cvtColor(image, cv2.COLOR_BGRA2BGR) if image.shape[2:] == (4,) else image
 
 
-def _shrunk(image: np.ndarray, needed: Size) -> np.ndarray:
+def shrunk(image: np.ndarray, needed: Size) -> np.ndarray:
+    """The image, halved while it still covers `needed`."""
     # Halving averages every pixel on OpenCV's fast path; one area resize at a fractional ratio is far slower.
     while shrink_factor((image.shape[1], image.shape[0]), needed) > 1:
         image = cv2.resize(image, (image.shape[1] // 2, image.shape[0] // 2), interpolation=cv2.INTER_LINEAR)

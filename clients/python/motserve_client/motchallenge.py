@@ -1,7 +1,10 @@
 """MOTChallenge's folders and files, as tracking, scoring and training all read them."""
 
 import configparser
+import csv
+import itertools
 import math
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -50,24 +53,45 @@ def read_lines(path: Path) -> list[str]:
         raise SourceError(f"{path} is not UTF-8 text: save it as UTF-8") from None
 
 
+def split_row(line: str) -> list[str]:
+    """A row's cells, between commas, semicolons, tabs, bars or spaces. Raises ValueError."""
+    # Commas come last: beside any other separator they are decimal commas.
+    for separator in (";", "\t", "|", ","):
+        if line.count(separator) >= len(BOX_COLUMNS) - 1:
+            try:
+                return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
+            except csv.Error as error:
+                raise ValueError(str(error)) from None
+    return line.split()
+
+
+def parse_number(column: str, cell: str) -> float:
+    """A cell's value, with a decimal point or comma. Raises ValueError."""
+    if column != "score" and re.fullmatch(r"-?[1-9]\d?,\d{3}", cell):
+        raise ValueError(
+            f"the {column} {cell!r} is ambiguous: write it with a decimal point and no thousands separator"
+        )
+    try:
+        return float(cell.replace(",", ".").replace("−", "-"))
+    except ValueError:
+        raise ValueError(f"the {column} is {cell[:40]!r}, which is not a plain number") from None
+
+
 def read_rows(path: Path, columns: Sequence[str]) -> Iterator[tuple[int, list[float]]]:
     """Each row of ground truth or results, after its line number: these columns, and any numbers that follow them."""
     for line_number, line in enumerate(read_lines(path), start=1):
-        text = line.partition("#")[0]
-        cells = [cell.strip(' "') for cell in (text.split(",") if "," in text else text.split())]
-        if not any(cells):
-            continue
-        row = []
-        for cell in cells:
-            if (value := _finite(cell)) is None:
-                break
-            row.append(value)
-        if len(row) < len(columns):
-            raise SourceError(
-                f"{path}, line {line_number}: expected plain numbers between commas ({', '.join(columns)}),"
-                f" got {line[:60]!r}"
-            )
-        yield line_number, row
+        text, row, cause = line.partition("#")[0], [], f"got {line[:60]!r}"
+        try:
+            for column, cell in zip(itertools.chain(columns, itertools.repeat("value")), split_row(text), strict=False):
+                if not math.isfinite(value := parse_number(column, cell.strip('"'))):
+                    break
+                row.append(value)
+        except ValueError as error:
+            cause = f"but {error}"
+        if len(row) >= len(columns):
+            yield line_number, row
+        elif text.strip(' \t",;|'):
+            raise SourceError(f"{path}, line {line_number}: expected {', '.join(columns)}, {cause}")
 
 
 def _finite(text: str) -> float | None:

@@ -14,8 +14,8 @@ class StreamOptions(TypedDict, total=False):
 
     association: Literal["adaptive", "motdt"] | None
     """By default the model's own, or adaptive on a server with no model."""
-    live: bool
-    """Let the newest frame overtake older ones under overload. For cameras."""
+    live: bool | None
+    """Let the newest frame overtake older ones under overload. By default it does so for a camera's frames."""
     classes: Sequence[str]
     """Track only these of the model's classes."""
     low_score: float | None
@@ -57,7 +57,7 @@ def open_message(name: str, options: StreamOptions) -> pb.Open:
         for message in (pb.Thresholds, pb.TrackerSettings)
     )
     return pb.Open(
-        name=name,
+        name=name.encode(errors="replace").decode(),  # A file's name may hold bytes that are not UTF-8.
         association=ASSOCIATIONS[association] if association else None,
         mode=pb.MODE_LIVE if options.get("live") else pb.MODE_LOSSLESS,
         checkpoint=options.get("checkpoint"),

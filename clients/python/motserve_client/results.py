@@ -45,6 +45,12 @@ class Result:
         """The frame as the caller gave it."""
         self.latency_seconds = latency_seconds
         """From handing the frame to the stream until its answer was read."""
+        self.age_seconds = latency_seconds
+        """The same, but for a camera's frame from its capture."""
+        self.skipped = 0
+        """How many of a camera's frames just before this one got no result, because they had grown too old."""
+        self.ended_ids: list[int] = answer.tracks.ended_ids[:]
+        """IDs that will not be seen again, with those of any skipped results."""
 
     def __repr__(self) -> str:
         return (
@@ -80,11 +86,6 @@ class Result:
     def boxes(self) -> NDArray[np.float32]:
         """The tracks' boxes as one Nx4 array."""
         return np.array(self._answer.tracks.boxes_pixels, np.float32).reshape(-1, 4)
-
-    @property
-    def ended_ids(self) -> list[int]:
-        """IDs that will not be seen again."""
-        return list(self._answer.tracks.ended_ids)
 
     @property
     def rejected_detections(self) -> list[int]:

@@ -4,36 +4,33 @@ A session outlives its calls. It holds what a new call needs to carry on: the la
 frame with an image, and the frames not yet answered.
 """
 
-import itertools
 import logging
 import time
 from collections import deque
-from dataclasses import dataclass
+from typing import TypeVar
 
 from motserve_client.connection import Connection
 from motserve_client.errors import ClientError
-from motserve_client.frames import Detections, Frame, Image, to_request
+from motserve_client.frames import VIDEO_CODECS, Detections, Frame, Image, frame_fields, to_request
 from motserve_client.options import StreamOptions, open_message
+from motserve_client.pacing import Pacer, Pending
 from motserve_client.results import Result
 from motserve_client.retry import CallEndedError, RetryPolicy, not_resumable
 from motserve_client.v1 import tracker_pb2 as pb
+from motserve_client.video.forwarding import PRIME_CAMERA, Forwarder
 
 log = logging.getLogger(__name__)
 
-LOSSLESS_WINDOW = 8
-# The server can only prefer the newest frame if the client may run well ahead of it.
-LIVE_WINDOW = 32
+# A checkpoint is ten times the size of its tracks, so a camera takes one this often, and when an ID begins or ends.
+CAMERA_CHECKPOINT_SECONDS = 0.25
+NOT_TO_BE_DROPPED = frame_fields(mode=pb.MODE_LOSSLESS)
+
+Frames = TypeVar("Frames")
 
 
-@dataclass(frozen=True, slots=True)
-class Pending:
-    """A frame from its encoding until its answer."""
-
-    sequence: int
-    frame: Frame
-    request: bytes
-    started: float
-    refusal: str | None
+def undecoded(frames: Frames) -> Frames:
+    """A source's frames with their video not yet decoded. Any other iterable is returned as it is."""
+    return frames.undecoded() if hasattr(frames, "undecoded") else frames
 
 
 def as_frame(item: Frame | Image | None, time: float | None = None, detections: Detections | None = None) -> Frame:
@@ -54,10 +51,17 @@ class Session:
         self._opened = pb.Opened()
         self._checkpoint = self._open.checkpoint
         self._appearances: dict[int, bytes] = {}
-        self._window = options.get("window", LIVE_WINDOW if options.get("live") else LOSSLESS_WINDOW)
-        self._sequences = itertools.count(1)
+        self._pacer = Pacer(options.get("live"), options.get("window"))
+        self._forwarder = Forwarder()
+        self._last_sent = self._last_given = 0
+        self._bytes_ahead: dict[int, int] = {}
+        self._is_paused = False
+        self._waiting_since = 0.0
+        self._skipped_ended_ids: list[int] = []
+        self._skipped_frames = self._skipped_results = self._reported_skips = 0
+        self._last_age: float | None = None
         self._unanswered: deque[Pending] = deque()
-        self._previous_request: bytes | None = None
+        self._previous: Pending | None = None
         self._closed = False
         self.name = name
         self.reconnections = 0
@@ -74,6 +78,11 @@ class Session:
         return self._opened.model if self._opened.HasField("model") else None
 
     @property
+    def forwards_video(self) -> bool:
+        """Whether H.264 and H.265 travel as they are. A server of 0.1.0 gets them decoded."""
+        return self._connection.forward_video and bool(self._opened.video_codecs)
+
+    @property
     def checkpoint(self) -> bytes:
         """The state after the last tracked frame. Pass it to a later stream to carry on with these IDs."""
         return b"".join([*self._appearances.values(), self._checkpoint])
@@ -82,23 +91,68 @@ class Session:
         if self._closed:
             raise ClientError("the stream is closed")
 
-    def _encode(self, frame: Frame) -> Pending:
+    def _can_forward(self, frame: Frame) -> bool:
+        video = frame.picture.video if frame.picture and self.forwards_video else None
+        return bool(video and not video.is_interlaced and VIDEO_CODECS.get(video.codec) in self._opened.video_codecs)
+
+    def _has_room(self, frame: Frame) -> bool:
+        return self._pacer.has_room(frame, self._can_forward(frame), self._unanswered)
+
+    def _passes_over(self, frame: Frame) -> bool:
+        """Whether a frame that has room is too old to send. It keeps its number."""
+        if is_stale := self._pacer.passes_over(frame, self._can_forward(frame)):
+            self._last_sent += 1 + frame.missed
+            self._skipped_frames += 1 + frame.missed
+        return is_stale
+
+    def _encode(self, frame: Frame, is_forwarded: bool = False) -> Pending:
         started = time.monotonic()
         size = self._opened.model.input_size
         # The input size says what the detector needs, and no detector runs on a frame that brings detections.
         shrink = self._connection.shrink and size.width_pixels and frame.detections is None
         needed = (size.width_pixels, size.height_pixels) if shrink else None
-        message = to_request(frame, needed, self._connection.array_quality)
-        message.frame.sequence = sequence = next(self._sequences)
-        if frame.time is None and self._open.mode == pb.MODE_LIVE:
+        message = to_request(frame, needed, self._connection.array_quality, with_image=not is_forwarded)
+        message.frame.sequence = self._last_sent = sequence = self._last_sent + 1 + frame.missed
+        if frame.time is None and (self._open.mode == pb.MODE_LIVE or self._pacer.is_camera(frame)):
             message.frame.capture_time_seconds = time.time()
+        if self._pacer.is_camera(frame):
+            self._skipped_frames += frame.missed
+            self._describe_camera(message.frame)
         request = message.SerializeToString()
+        total = len(request) + (len(frame.picture.packet.data) if is_forwarded and frame.picture else 0)
         refusal, limit = None, self._opened.limits.max_frame_bytes
-        if len(request) > limit:
+        if total > limit:
             # gRPC would end the whole call. An empty frame goes instead, whose error keeps the answers in order.
-            refusal = f"the frame has {len(request):,} bytes, over the server's max_frame_bytes of {limit:,}"
-            request = pb.TrackRequest(frame=pb.Frame(sequence=sequence)).SerializeToString()
-        return Pending(sequence, frame, request, started, refusal)
+            refusal = f"the frame has {total:,} bytes, over the server's max_frame_bytes of {limit:,}"
+            request, is_forwarded = frame_fields(sequence=sequence), False
+        return Pending(sequence, frame, request, total, started, refusal, is_forwarded)
+
+    def _describe_camera(self, message: pb.Frame) -> None:
+        message.mode, message.checkpoint_interval_seconds = pb.MODE_LIVE, CAMERA_CHECKPOINT_SECONDS
+        skips = self._skipped_frames + self._skipped_results
+        message.skipped_frames, self._reported_skips = skips - self._reported_skips, skips
+        age, self._last_age = self._last_age, None
+        if age is not None:
+            message.result_age_seconds = age
+
+    def _enqueue(self, pending: Pending) -> list[bytes]:
+        """Note a frame as unanswered, and return the requests to send."""
+        self._check_open()
+        self._bytes_ahead[pending.sequence] = sum(ahead.size for ahead in list(self._unanswered))
+        self._unanswered.append(pending)
+        self._is_paused = False
+        return self._requests_for(pending)
+
+    def _pause(self) -> list[bytes]:
+        """No frame follows for now. Returns the requests that get all the others their answers."""
+        self._is_paused = True
+        return self._forwarder.end()
+
+    def _requests_for(self, pending: Pending) -> list[bytes]:
+        request = pending.request + NOT_TO_BE_DROPPED if self._pacer.must_keep(pending.frame) else pending.request
+        if pending.is_forwarded and pending.frame.picture:
+            return self._forwarder.add(pending.frame.picture, request)
+        return [*self._forwarder.end(), request]
 
     def _first_requests(self) -> list[bytes]:
         """What a new call starts with."""
@@ -110,11 +164,19 @@ class Session:
         # The call's first tracks bring every appearance that the server has kept, and replace this whole.
         self._checkpoint, self._appearances = self.checkpoint, {}
         request.open.checkpoint = self._checkpoint
-        if self._previous_request and self._checkpoint:
-            request.open.previous_frame.CopyFrom(pb.TrackRequest.FromString(self._previous_request).frame)
-        return [request.SerializeToString(), *(pending.request for pending in self._unanswered)]
+        self._forwarder, later = Forwarder(), []
+        if (previous := self._previous) and previous.is_forwarded and previous.frame.picture:
+            later = self._forwarder.add(previous.frame.picture, previous.request + PRIME_CAMERA)
+        elif previous:
+            request.open.previous_frame.CopyFrom(pb.TrackRequest.FromString(previous.request).frame)
+        if self._unanswered:
+            self._pacer.note_outage(self._unanswered[0].frame)
+        for pending in self._unanswered:
+            later += self._requests_for(pending)
+        return [request.SerializeToString(), *later, *(self._pause() if self._is_paused else ())]
 
     def _retry_policy(self) -> RetryPolicy:
+        self._waiting_since = time.monotonic()
         return RetryPolicy(self._connection, is_open=bool(self.epoch), is_resumable=not self._open.omit_checkpoints)
 
     def _receive(self, data: bytes) -> Result | None:
@@ -131,17 +193,52 @@ class Session:
         return None
 
     def _take_answer(self, answer: pb.Answer) -> Result:
-        pending = self._unanswered.popleft()
+        pending, now = self._unanswered[0], time.monotonic()
+        frame = pending.frame
         if answer.HasField("tracks"):
-            self._checkpoint = answer.checkpoint
-            for appearance in answer.appearances:
-                self._appearances[appearance.track_id] = appearance.data
-            for track_id in answer.tracks.ended_ids:
-                self._appearances.pop(track_id, None)
-            if pending.frame.image is not None and not self._open.fixed_camera:
-                self._previous_request = pending.request
+            self._take_tracks(answer, pending)
         elif answer.HasField("error"):
             answer.sequence = pending.sequence  # The server cannot number a frame that it would not parse.
             answer.error.message = pending.refusal or answer.error.message
             log.warning("frame %d of %r was refused: %s", pending.sequence, self.name, answer.error.message)
-        return Result(answer, pending.frame, self._opened, time.monotonic() - pending.started)
+        if answer.sequence != pending.sequence:
+            raise ClientError(
+                f"the video of {self.name!r} is not shown in the order of its timestamps: set forward_video=False"
+            )
+        if answer.HasField("source_size"):
+            frame = frame.changed(source_size=(answer.source_size.width_pixels, answer.source_size.height_pixels))
+        self._pacer.note_answer(pending, self._bytes_ahead.pop(pending.sequence), now - self._waiting_since)
+        self._unanswered.popleft()
+        result = Result(answer, frame, self._opened, now - pending.started)
+        if frame.captured_at is not None:
+            result.age_seconds = now - frame.captured_at
+        return result
+
+    def _take_tracks(self, answer: pb.Answer, pending: Pending) -> None:
+        self._pacer.note_tracked(answer.times.total_seconds, answer.times.queue_seconds)
+        if not answer.checkpoint:
+            return
+        self._checkpoint = answer.checkpoint
+        for appearance in answer.appearances:
+            self._appearances[appearance.track_id] = appearance.data
+        for track_id in answer.tracks.ended_ids:
+            self._appearances.pop(track_id, None)
+        if not self._open.fixed_camera and (pending.is_forwarded or pending.frame.image is not None):
+            self._previous = pending
+
+    def _is_skipped(self, result: Result) -> bool:
+        """Whether the caller is too far behind to be given this result. The IDs that it ends go with a later one."""
+        if is_behind := self._pacer.caller_is_behind(result.frame):
+            self._skipped_ended_ids += result.ended_ids
+            self._skipped_results += 1
+            result.ended_ids = []
+        return is_behind
+
+    def _finish(self, result: Result) -> Result:
+        """Complete a result that the caller is about to get."""
+        if result.frame.captured_at is not None:
+            result.skipped, self._last_age = result.sequence - self._last_given - 1, result.age_seconds
+        if self._skipped_ended_ids and not (result.dropped or result.error):
+            result.ended_ids, self._skipped_ended_ids = self._skipped_ended_ids + result.ended_ids, []
+        self._last_given = result.sequence
+        return result

@@ -1,8 +1,10 @@
 """Writing results to files: MOTChallenge rows, JSON Lines or an annotated video."""
 
+import io
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, Self
@@ -17,7 +19,14 @@ from motserve_client.frames import Frame
 from motserve_client.results import Result, Track
 from motserve_client.sources.source import DEFAULT_FPS
 
-VIDEO_SUFFIXES = (".mp4", ".mkv", ".mov")
+# Written in pieces of a second, so that the file plays however the program ends. An MP4 gets its index at the end.
+FRAGMENTS = {"movflags": "hybrid_fragmented", "frag_duration": "1000000"}
+VIDEO_FORMATS = {
+    ".mp4": ("mp4", FRAGMENTS),
+    ".mkv": ("matroska", {"cluster_time_limit": "1000"}),
+    ".mov": ("mov", FRAGMENTS),
+}
+VIDEO_SUFFIXES = tuple(VIDEO_FORMATS)
 TICKS_PER_SECOND = 90_000
 BLANK_SIZE = (1920, 1080)
 
@@ -54,6 +63,8 @@ def json_line(result: Result) -> str:
     """One line for the frame, whatever became of it."""
     record: dict[str, Any] = {"frame": result.sequence, "time": result.frame.time, "epoch": result.epoch}
     record |= {"tracks": [_track_record(track) for track in result.tracks], "ended_ids": result.ended_ids}
+    if result.frame.captured_at is not None:
+        record |= {"age_seconds": round(result.age_seconds, 3), "skipped": result.skipped}
     notes = {"dropped": result.dropped, "error": result.error, "rejected_detections": result.rejected_detections}
     return json.dumps(record | {key: value for key, value in notes.items() if value}) + "\n"
 
@@ -83,23 +94,48 @@ class TextWriter(Writer):
     """Writes each frame's lines at once, so that the file holds whole frames however the program ends."""
 
     def __init__(self, path: Path, format_result: Callable[[Result], str]) -> None:
-        self._file = path.open("w", encoding="utf-8", newline="\n")
+        self._path = path
+        self._file = path.open("wb", buffering=0)
         self._format_result = format_result
+        self._size = 0
 
     def write(self, result: Result) -> None:
-        self._file.write(self._format_result(result))
-        self._file.flush()
+        data, written = self._format_result(result).encode(), 0
+        try:
+            while written < len(data):
+                written += self._file.write(data[written:])
+        except OSError as error:
+            with suppress(OSError):  # A pipe or a device cannot take anything back.
+                self._file.truncate(self._file.seek(self._size))
+            raise OSError(error.errno, error.strerror, str(self._path)) from None
+        self._size += written
 
     def close(self) -> None:
         self._file.close()
 
 
+class _FailSafeFile(io.FileIO):
+    """Keeps a failed write from FFmpeg, which would crash as it closed the file."""
+
+    error: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data)
+        try:
+            while rest and not self.error:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.error = OSError(error.errno, error.strerror, str(self.name))
+        return len(data)
+
+
 class VideoWriter(Writer):
-    """Draws the tracks on each frame and encodes it as H.264, at its capture time and the first frame's size."""
+    """Draws the tracks on each frame and encodes it as H.264, at its capture time and the first frame's shape."""
 
     def __init__(self, path: Path) -> None:
-        path.touch()  # FFmpeg opens the file only at the first frame, which is late to learn that it can't.
-        self._container = av.open(str(path.absolute()), "w")
+        self._file = _FailSafeFile(path, "w")
+        kind, options = VIDEO_FORMATS[path.suffix.lower()]
+        self._container = av.open(self._file, "w", kind, options | {"flush_packets": "1"})
         self._video: av.VideoStream | None = None
         self._origin = 0.0
         self._last_tick = -1
@@ -110,7 +146,8 @@ class VideoWriter(Writer):
         image = draw_tracks(_pixels(result.frame), result.tracks)
         time = (result.sequence - 1) / DEFAULT_FPS if result.frame.time is None else result.frame.time
         if self._video is None:
-            self._video, self._origin = self._add_video(image), time
+            height, width = image.shape[:2]
+            self._video, self._origin = self._add_video(round(width * result.frame.pixel_aspect), height), time
         encoder = self._video.codec_context
         fitted = np.asarray(cv2.resize(image, (encoder.width, encoder.height)), np.uint8)
         picture = av.VideoFrame.from_ndarray(fitted, format="bgr24")
@@ -118,18 +155,23 @@ class VideoWriter(Writer):
         earliest = self._last_tick + TICKS_PER_SECOND // 1000 if self._last_tick >= 0 else 0
         picture.pts = self._last_tick = max(earliest, round((time - self._origin) * TICKS_PER_SECOND))
         self._container.mux(self._video.encode(picture))
+        if self._file.error:
+            raise self._file.error
 
     def close(self) -> None:
-        video, self._video = self._video, None
-        if video is not None:
-            self._container.mux(video.encode(None))
-        self._container.close()
+        video, self._video, known_error = self._video, None, self._file.error
+        with self._file:
+            if video is not None:
+                self._container.mux(video.encode(None))
+            self._container.close()
+        if self._file.error and not known_error:
+            raise self._file.error
 
-    def _add_video(self, image: np.ndarray) -> av.VideoStream:
+    def _add_video(self, width: int, height: int) -> av.VideoStream:
         # With no B-frames, packets leave in the order of their times, and players get the length right at any rate.
         video = self._container.add_stream("h264", round(DEFAULT_FPS), options={"preset": "veryfast", "bf": "0"})
         encoder = video.codec_context
-        encoder.height, encoder.width = (side + side % 2 for side in image.shape[:2])  # 4:2:0 needs even sides.
+        encoder.height, encoder.width = (side + side % 2 for side in (height, width))  # 4:2:0 needs even sides.
         encoder.pix_fmt = "yuv420p"
         encoder.time_base = Fraction(1, TICKS_PER_SECOND)
         return video
@@ -139,7 +181,7 @@ def _pixels(frame: Frame) -> np.ndarray:
     """The frame at the size that its boxes refer to; black if it has no image."""
     image = frame.image
     if image is not None and not isinstance(image, np.ndarray):
-        image = cv2.imdecode(np.frombuffer(image, np.uint8), cv2.IMREAD_COLOR)
+        image = cv2.imdecode(np.frombuffer(image, np.uint8), cv2.IMREAD_COLOR) if image else None
     if image is None:
         width, height = frame.source_size or BLANK_SIZE
         return np.zeros((height, width, 3), np.uint8)

@@ -1,40 +1,29 @@
-"""One Track call: reading frames, pushing back or dropping, and writing answers in order."""
+"""One Track call: reading its frames, passing them through the pipeline, and writing the answers in order."""
 
 import asyncio
 import logging
-from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
 from time import perf_counter
 
 import grpc
 
 from motserve.api import requests, responses
+from motserve.api.backlog import Backlog, Place
 from motserve.api.monitor import Monitor
+from motserve.pipeline.budget import Account, BudgetError
 from motserve.pipeline.frames import IncomingFrame
 from motserve.pipeline.pipeline import Pipeline
 from motserve.pipeline.resources import Resources
-from motserve.session.errors import FrameError, OpenError
+from motserve.session.errors import FrameError
 from motserve_client.v1 import tracker_pb2 as pb
 from motserve_engines import DeviceError
 
 log = logging.getLogger(__name__)
 
-# Frames in the pipeline at once. A lossless stream has enough to keep every stage busy; a live one as few as
-# keep the detector busy, since each adds to the age of the answers.
-LOSSLESS_DEPTH = range(4, 9)
-LIVE_DEPTH = range(2, 5)
-# A live stream reads on while its frames wait, up to this many unanswered. Nearly all of those are dropped.
-LIVE_BACKLOG = 64
-# Networks deliver frames in bursts. A pipeline that is full for longer than this is overloaded, and drops frames.
-BURST_SECONDS = 0.1
-
-
-@dataclass(slots=True, eq=False)
-class _Place:
-    """A frame's place in the order of answers."""
-
-    response: bytes | None = None
+# What a stream's first frame is expected to take, as a share of the most that it may.
+FIRST_FRAME_SHARE = 0.25
+# A full budget ends a stream whose decoder takes another picture, and not one that gains a few tracks.
+MIN_REFUSED_GROWTH_BYTES = 2**16
 
 
 class Call:
@@ -51,10 +40,10 @@ class Call:
         self._resources = resources
         self._monitor = monitor
         self._on_device_lost = on_device_lost
-        self._unanswered: deque[_Place] = deque()
-        self._waiting: deque[tuple[IncomingFrame, _Place]] = deque()
-        self._running: dict[_Place, asyncio.Task[None]] = {}
-        self._full_since: float | None = None
+        self._backlog = Backlog(resources.detector.workers if resources.detector else 1)
+        self._account = Account(resources.budget)
+        self._expected_bytes = int(FIRST_FRAME_SHARE * resources.limits.max_frame_bytes)
+        self._tasks: dict[Place, asyncio.Task[None]] = {}
         self._is_reading = True
         self._abandoned = False
         self._progress_at = perf_counter()
@@ -68,20 +57,16 @@ class Call:
     async def open(self, request: pb.Open) -> None:
         """Build the pipeline, or raise OpenError. `run` sends `opened`, under the same idle limit as any answer."""
         resources, options = self._resources, requests.read_options(request)
-        try:
-            previous = requests.read_frame(request.previous_frame, 0, resources.limits)
-        except FrameError as error:
-            raise OpenError(f"previous_frame is refused: {error}") from None
+        previous = requests.read_frame(request.previous_frame, 0, resources.limits)
         self._pipeline = await asyncio.get_running_loop().run_in_executor(
             resources.decode_pool, Pipeline, resources, options, request.checkpoint, previous
         )
         self.epoch = self._pipeline.session.state.epoch
         self.is_resumable = options.with_checkpoints
         self._extras = request.include_visibility, request.include_embeddings
-        workers, is_live = resources.detector.workers if resources.detector else 1, request.mode == pb.MODE_LIVE
-        self._depth = _clamp(workers, LIVE_DEPTH) if is_live else _clamp(2 * workers + 2, LOSSLESS_DEPTH)
-        self._backlog = LIVE_BACKLOG if is_live else self._depth
-        self._unanswered.append(_Place(responses.opened(self._pipeline.session, resources)))
+        self._mode = request.mode
+        self._backlog.places.append(place := Place())
+        self._answer(place, responses.opened(self._pipeline.session, resources))
 
     async def run(self) -> None:
         """Serve until the client finishes or the stream is moved. An idle stream raises TimeoutError."""
@@ -93,12 +78,15 @@ class Call:
                     raise TimeoutError(f"the stream made no progress for the server's max_idle_seconds of {limit:g}")
                 await asyncio.wait([writer], timeout=remaining)
             writer.result()
+            if reader.done():
+                reader.result()
         finally:
-            for task in (reader, writer, *self._running.values()):
+            for task in (reader, writer, *self._tasks.values()):
                 task.cancel()
             # gRPC's objects refer to each other and to this call, so it lets go of everything bulky itself.
-            for held in (self._unanswered, self._waiting, self._running):
-                held.clear()
+            self._tasks.clear()
+            self._backlog.clear()
+            self._account.close()
             del self._pipeline
 
     def ask_to_move(self, reason: pb.MoveReason, abandon_frames: bool = False) -> None:
@@ -109,79 +97,99 @@ class Call:
 
     async def _read_frames(self) -> None:
         try:
-            while (data := await self._context.read()) is not grpc.aio.EOF and not self.move_reason:
-                self._progress_at = perf_counter()
-                self._take(data)
-                del data
-                while len(self._unanswered) >= self._backlog:
+            while await self._read_frame():
+                while not self._backlog.may_read:
                     self._wake_reader.clear()
                     await self._wake_reader.wait()
         finally:
             self._is_reading = False
             self._wake_writer.set()
 
-    def _take(self, data: bytes) -> None:
-        place, message = _Place(), pb.Frame()
-        self._unanswered.append(place)
-        try:
-            message = requests.parse_frame(data)
-            self._waiting.append((requests.read_frame(message, len(data), self._resources.limits), place))
-        except Exception as error:
-            self._fail(place, message.sequence, error)
-        self._start_waiting_frames()
+    async def _read_frame(self) -> bool:
+        """Take one message. Returns whether more may follow."""
+        async with self._account.room_for(self._expected_bytes):
+            data = await self._context.read()
+        if self.move_reason:
+            return False
+        self._progress_at, has_ended = perf_counter(), data is grpc.aio.EOF
+        frame, held_before = None if has_ended else self._parse(data), self._pipeline.lasting_bytes
+        self._expected_bytes = 0 if has_ended else len(data)
+        del data
+        frames = await self._pipeline.unpack(frame)
+        self._account.set_lasting(self._pipeline.lasting_bytes)
+        if self._resources.budget.is_full and self._pipeline.lasting_bytes > held_before + MIN_REFUSED_GROWTH_BYTES:
+            raise BudgetError(self._resources.budget.total)
+        if self.move_reason:  # `move` may be on its way already.
+            return False
+        for frame in frames:
+            place = Place(self._pipeline.bytes_needed(frame))
+            self._account.add(place.size)
+            self._backlog.add(frame, place)
+            self._expected_bytes = max(self._expected_bytes, place.size)
+        self._advance()
+        return not has_ended
 
-    def _start_waiting_frames(self) -> None:
-        """Only a live stream reads more frames than its pipeline holds. If that lasts, the newest frame wins."""
+    def _parse(self, data: bytes) -> IncomingFrame | None:
+        try:
+            if (message := requests.parse_request(data)) is None:
+                return None
+        except FrameError as error:
+            return IncomingFrame(0, error=error.with_traceback(None))
+        if message.skipped_frames:
+            self._monitor.count_untracked("skipped", message.skipped_frames)
+        if message.HasField("result_age_seconds"):
+            self._monitor.count_result_age(message.result_age_seconds)
+        return requests.read_frame(message, len(data), self._resources.limits, self._mode)
+
+    def _advance(self) -> None:
+        """Drop and start the frames that wait, as far as the backlog says."""
         now = perf_counter()
-        while len(self._waiting) > 1 and self._full_since and now - self._full_since > BURST_SECONDS:
-            frame, place = self._waiting.popleft()
+        for frame, place in self._backlog.take_dropped(now, self._resources.budget.is_tight):
             self._monitor.count_untracked("dropped")
             self._answer(place, responses.dropped(frame.sequence))
-        while self._waiting and len(self._running) < self._depth:
-            frame, place = self._waiting.popleft()
-            self._running[place] = asyncio.create_task(self._track(frame, place))
-        self._full_since = (self._full_since or now) if len(self._running) == self._depth else None
+        for frame, place in self._backlog.take_started(now):
+            self._tasks[place] = asyncio.create_task(self._track(frame, place))
+        self._wake_reader.set()
 
-    async def _track(self, frame: IncomingFrame, place: _Place) -> None:
+    async def _track(self, frame: IncomingFrame, place: Place) -> None:
         try:
             tracked = await self._pipeline.track(frame)
-            self._answer(place, responses.tracked(frame.sequence, tracked, *self._extras))
+            response = responses.tracked(frame.sequence, tracked, *self._extras)
             self._monitor.count_tracked(tracked)
             self.queue_seconds += tracked.queue_seconds
         except DeviceError as error:
             self._on_device_lost(error)  # The frame stays unanswered, so that its client sends it to another replica.
             return
         except Exception as error:
-            self._fail(place, frame.sequence, error)
+            if not isinstance(error, FrameError):
+                log.error("frame failed", exc_info=error, extra={"epoch": self.epoch})
+            error.__traceback__ = None  # It holds the frame's bytes, and would until the next garbage collection.
+            self._monitor.count_untracked("error")
+            response = responses.failed(frame.sequence, error)
         self.frame_count += 1
-        self._running.pop(place, None)
-        self._start_waiting_frames()
+        self._backlog.running -= 1
+        del self._tasks[place]
+        self._answer(place, response)
+        self._advance()
 
-    def _fail(self, place: _Place, sequence: int, error: Exception) -> None:
-        if not isinstance(error, FrameError):
-            log.error("frame failed", exc_info=error, extra={"epoch": self.epoch})
-        error.__traceback__ = None  # It holds the frame's bytes, and would until the next garbage collection.
-        self._monitor.count_untracked("error")
-        self._answer(place, responses.failed(sequence, error))
-
-    def _answer(self, place: _Place, response: bytes) -> None:
-        place.response = response
+    def _answer(self, place: Place, response: bytes) -> None:
+        self._account.add(len(response) - place.size)
+        self._backlog.unsent_bytes += len(response)
+        place.size, place.response = len(response), response
         self._wake_writer.set()
 
     async def _write_answers(self) -> None:
-        unanswered = self._unanswered
-        while not self._abandoned and (unanswered or (self._is_reading and not self.move_reason)):
-            if unanswered and unanswered[0].response is not None:
-                await self._context.write(unanswered[0].response)
-                unanswered.popleft()
+        places = self._backlog.places
+        while not self._abandoned and (places or (self._is_reading and not self.move_reason)):
+            if places and places[0].response is not None:
+                await self._context.write(places[0].response)
+                size = places.popleft().size
+                self._account.add(-size)
+                self._backlog.unsent_bytes -= size
                 self._progress_at = perf_counter()
-                self._wake_reader.set()
+                self._advance()
             else:
                 self._wake_writer.clear()
                 await self._wake_writer.wait()
         if self.move_reason:
             await self._context.write(responses.move(self.move_reason))
-
-
-def _clamp(value: int, allowed: range) -> int:
-    return min(max(value, allowed[0]), allowed[-1])

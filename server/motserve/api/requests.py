@@ -1,19 +1,25 @@
 """From protobuf to plain records."""
 
-from time import perf_counter
+from typing import Literal
 
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from motserve.pipeline.frames import IncomingFrame, RawImage
+from motserve.pipeline.frames import IncomingFrame, RawImage, VideoPacket
 from motserve.pipeline.resources import Limits
 from motserve.session.errors import FrameError, OpenError, TooLargeError
 from motserve.session.records import SessionOptions, Size
+from motserve_client.frames import VIDEO_CODECS
 from motserve_client.options import ASSOCIATIONS, MAX_NAME_CHARACTERS
 from motserve_client.v1 import tracker_pb2 as pb
 from motserve_engines import FrameResult
 
 ASSOCIATION_NAMES = {pb.ASSOCIATION_UNSPECIFIED: None} | {number: name for name, number in ASSOCIATIONS.items()}
+CODEC_NAMES = {number: name for name, number in VIDEO_CODECS.items()}
+PACKET_USES: dict[int, Literal["prime decoder", "prime camera"]] = {
+    pb.PACKET_USE_PRIME_DECODER: "prime decoder",
+    pb.PACKET_USE_PRIME_CAMERA: "prime camera",
+}
 PIXEL_LAYOUTS = {
     pb.PIXEL_FORMAT_UNSPECIFIED: "bgr",
     pb.PIXEL_FORMAT_BGR: "bgr",
@@ -53,36 +59,59 @@ def read_options(request: pb.Open) -> SessionOptions:
     )
 
 
-def parse_frame(data: bytes) -> pb.Frame:
-    """A later message, or FrameError."""
+def parse_request(data: bytes) -> pb.Frame | None:
+    """A later message: a frame, or None for the end of a video. Raises FrameError."""
     try:
         request = pb.TrackRequest.FromString(data)
     except DecodeError:
         raise FrameError("the message is not a TrackRequest") from None
-    if not request.HasField("frame"):
-        raise FrameError("every message after the first must be a frame")
-    return request.frame
+    if request.WhichOneof("kind") not in ("frame", "end_video"):
+        raise FrameError("every message after the first must be a frame or the end of a video")
+    return request.frame if request.HasField("frame") else None
 
 
-def read_frame(message: pb.Frame, byte_count: int, limits: Limits) -> IncomingFrame:
-    """The frame that came in a request of so many bytes, or FrameError."""
-    if byte_count > limits.max_frame_bytes:
-        raise TooLargeError(f"{byte_count:,} bytes", "max_frame_bytes", limits.max_frame_bytes)
-    frame, kind = IncomingFrame(message.sequence, perf_counter()), message.WhichOneof("image")
+def read_frame(message: pb.Frame, byte_count: int, limits: Limits, mode: int = pb.MODE_LOSSLESS) -> IncomingFrame:
+    """The frame that came in a request of so many bytes, on a stream of this mode. A bad one has its `error`."""
+    frame = IncomingFrame(message.sequence, is_live=(message.mode or mode) == pb.MODE_LIVE)
+    is_too_large = byte_count > limits.max_frame_bytes
+    try:
+        if message.HasField("video"):
+            frame.use = PACKET_USES.get(message.video.use, "track")
+            frame.image = _read_packet(message.video, with_data=not is_too_large)
+        if is_too_large:
+            raise TooLargeError(f"{byte_count:,} bytes", "max_frame_bytes", limits.max_frame_bytes)
+        _read_fields(message, frame, limits.max_detections)
+    except FrameError as error:
+        frame.error = error.with_traceback(None)
+    return frame
+
+
+def _read_fields(message: pb.Frame, frame: IncomingFrame, max_detections: int) -> None:
+    frame.pixel_aspect = message.pixel_aspect_ratio or 1.0
+    frame.checkpoint_interval = message.checkpoint_interval_seconds
     if message.HasField("capture_time_seconds"):
         frame.time = message.capture_time_seconds
     if message.HasField("source_size"):
         frame.source_size = _read_size(message.source_size)
     if message.HasField("detections"):
-        frame.detections = _read_detections(message.detections, limits.max_detections)
-    if kind == "encoded_image":
+        frame.detections = _read_detections(message.detections, max_detections)
+    if message.HasField("encoded_image"):
         frame.image = message.encoded_image
-    elif kind == "raw_image":
+    elif message.HasField("raw_image"):
         raw = message.raw_image
         if raw.format not in PIXEL_LAYOUTS:
             raise FrameError(f"pixel format {raw.format} is unknown")
         frame.image = RawImage(raw.pixels, _read_size(raw.size), PIXEL_LAYOUTS[raw.format])
-    return frame
+
+
+def _read_packet(video: pb.VideoPacket, with_data: bool) -> VideoPacket:
+    if video.codec not in CODEC_NAMES:
+        raise FrameError(f"video codec {video.codec} is unknown: send H.264 or H.265")
+    order = video.display_order if video.HasField("display_order") else None
+    data, configuration = (video.data, video.configuration) if with_data else (b"", b"")
+    return VideoPacket(
+        CODEC_NAMES[video.codec], data, configuration, order, video.reorder_frames, video.rotation_degrees
+    )
 
 
 def _read_size(size: pb.Size) -> Size:

@@ -9,6 +9,7 @@ from motserve.pipeline.frames import TrackedFrame
 from motserve.pipeline.resources import Resources
 from motserve.session.errors import FrameError, TooLargeError
 from motserve.session.session import Session
+from motserve_client.frames import VIDEO_CODECS
 from motserve_client.options import ASSOCIATIONS
 from motserve_client.v1 import tracker_pb2 as pb
 from motserve_engines import Detector
@@ -35,6 +36,7 @@ def opened(session: Session, resources: Resources) -> bytes:
         model=_model(resources.detector),
         limits=asdict(resources.limits),
         appearance_dropped=session.appearance_dropped,
+        video_codecs=VIDEO_CODECS.values(),
     )
     return pb.TrackResponse(opened=message).SerializeToString()
 
@@ -47,6 +49,8 @@ def tracked(sequence: int, frame: TrackedFrame, with_visibility: bool, with_embe
     answer.checkpoint = result.checkpoint
     for track_id, data in result.appearances.items():
         answer.appearances.add(track_id=track_id, data=data)
+    if frame.source_size:
+        answer.source_size.width_pixels, answer.source_size.height_pixels = frame.source_size
     times = answer.times
     times.queue_seconds = frame.queue_seconds
     times.decode_seconds = frame.decode_seconds

@@ -9,6 +9,7 @@ import grpc
 from motserve.api import requests, responses
 from motserve.api.call import Call
 from motserve.api.monitor import Monitor
+from motserve.pipeline.budget import BudgetError
 from motserve.pipeline.resources import Resources
 from motserve.session.errors import OpenError
 from motserve_client.connection import SERVICE
@@ -16,7 +17,6 @@ from motserve_client.v1 import tracker_pb2 as pb
 
 log = logging.getLogger(__name__)
 
-OPEN_TIMEOUT_SECONDS = 10.0
 NOT_READY = "the server is starting or shutting down: try again"
 # Why a call ends, as the log and the metrics name it, and the status that its client gets.
 ENDINGS = {
@@ -59,6 +59,8 @@ class TrackerService:
             reason, cause = await self._serve(context, facts)
         except OpenError as error:
             reason, cause = "invalid", str(error)
+        except BudgetError as error:
+            reason, cause = "full", str(error)
         except TimeoutError as error:
             reason, cause = "idle", str(error)
         except grpc.aio.InternalError:
@@ -78,6 +80,8 @@ class TrackerService:
             return "not_ready", NOT_READY
         if len(self.calls) >= (limit := resources.limits.max_streams):
             return "full", f"the server is full at its max_streams of {limit}: try again, or try another replica"
+        if resources.budget.is_full:
+            raise BudgetError(resources.budget.total)
         call = Call(context, resources, self._monitor, self._on_device_lost)
         self.calls.add(call)
         try:
@@ -99,8 +103,8 @@ class TrackerService:
         log.info("stream opened", extra=facts | {"resumed": resumed})
 
 
-async def _read_open(context: grpc.aio.ServicerContext, max_idle_seconds: float) -> pb.Open:
-    seconds = min(OPEN_TIMEOUT_SECONDS, max_idle_seconds)
+async def _read_open(context: grpc.aio.ServicerContext, seconds: float) -> pb.Open:
+    """It may hold a whole frame, and so gets as long as any frame does on a slow link."""
     try:
         async with asyncio.timeout(seconds):
             data = await context.read()

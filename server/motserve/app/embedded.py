@@ -58,9 +58,16 @@ def _serve_parent() -> None:
         os.read(sys.stdin.fileno(), 1)
         os.kill(os.getpid(), signal.SIGTERM)
 
-    threading.Thread(target=stop_with_parent, daemon=True).start()
+    def report_ready(port: int) -> None:
+        if sys.platform == "win32":
+            watcher.start()
+        print(json.dumps({"port": port}), file=reports)
+
+    watcher = threading.Thread(target=stop_with_parent, daemon=True)
+    if sys.platform != "win32":  # There, Numba's import of SciPy hangs while another thread reads standard input.
+        watcher.start()
     try:
-        Server(read_settings(**given)).run(lambda port: print(json.dumps({"port": port}), file=reports))
+        Server(read_settings(**given)).run(report_ready)
     except ServerError as error:
         print(json.dumps({"error": str(error)}), file=reports)
 

@@ -6,8 +6,9 @@ from motserve.api.service import ENDINGS
 from motserve.pipeline.frames import TrackedFrame
 
 SECONDS_BUCKETS = (0.00025, 0.001, 0.0025, 0.005, 0.01, 0.02, 0.035, 0.05, 0.075, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 5, 10)
+MAX_AGE_SECONDS = 3600
 BATCH_BUCKETS = (1, 2, 4, 8, 16, 32, 64)
-FRAME_OUTCOMES = ("tracked", "dropped", "error")
+FRAME_OUTCOMES = ("tracked", "dropped", "skipped", "error")
 STREAM_ENDS = (*ENDINGS, "unauthenticated")
 
 
@@ -22,6 +23,8 @@ class Metrics:
         self.streams = self._gauge("streams", "Streams open now.")
         self.max_streams = self._gauge("max_streams", "The limit on open streams.")
         self.queue_depth = self._gauge("queue_depth", "Decoded frames that wait for the detector.")
+        self.memory_budget = self._gauge("memory_budget_bytes", "The memory that streams may hold.")
+        self.memory_held = self._gauge("memory_held_bytes", "What their frames, decoders, sessions and answers hold.")
         self.detector_workers = self._gauge("detector_workers", "Batches that can run at once.")
         self._detector_busy = self._counter("detector_busy_seconds", "Time in the detector, summed over its workers.")
         self._batch_size = self._histogram("batch_size", "Frames in each pass of the detector.", BATCH_BUCKETS)
@@ -35,6 +38,7 @@ class Metrics:
         self._fine_match_seconds = self._counter("fine_match_seconds", "The part of association spent in Fine-Match.")
         self._fine_match_crops = self._counter("fine_match_crops", "Detections that Fine-Match embedded.")
         self._frame_seconds = self._histogram("frame_seconds", "From reading a frame until it is tracked.")
+        self._result_age = self._histogram("result_age_seconds", "From a camera to the caller, as clients report it.")
         self._queue_seconds = self._histogram("queue_seconds", "An image's wait for a thread or the detector.")
         self._decode_seconds = self._histogram("decode_seconds", "Decoding and resizing an image.")
         self._detect_seconds = self._histogram("detect_seconds", "A frame's time in the detector, with its batch.")
@@ -55,8 +59,12 @@ class Metrics:
         if frame.detect_seconds:
             self._detect_seconds.observe(frame.detect_seconds)
 
-    def count_untracked(self, outcome: str) -> None:
-        self._frames[outcome].inc()
+    def count_untracked(self, outcome: str, count: int = 1) -> None:
+        self._frames[outcome].inc(count)
+
+    def count_result_age(self, seconds: float) -> None:
+        if 0 <= seconds <= MAX_AGE_SECONDS:  # It is a client's word, and one NaN would spoil the sum for good.
+            self._result_age.observe(seconds)
 
     def count_batch(self, size: int, worker_seconds: float) -> None:
         self._batch_size.observe(size)

@@ -23,6 +23,7 @@ from motserve.api.service import TrackerService
 from motserve.api.shedding import shed_load
 from motserve.app.errors import ServerError
 from motserve.app.logs import configure_logging
+from motserve.app.memory import default_budget
 from motserve.app.metrics import Metrics
 from motserve.app.networks import load_detector, load_matcher
 from motserve.app.probes import ProbeServer, address_family
@@ -120,8 +121,11 @@ class Server:
         tracking.warm_up()
         limits = Limits(**{field.name: getattr(settings, field.name) for field in fields(Limits)})
         threads = settings.threads or min(max(usable_cores(), MIN_THREADS), MAX_DEFAULT_THREADS)
-        resources = Resources(detector, matcher, limits, threads, self._metrics.count_batch)
+        memory_bytes = settings.memory_budget_bytes or default_budget()
+        resources = Resources(detector, matcher, limits, memory_bytes, threads, self._metrics.count_batch)
         self._metrics.queue_depth.set_function(lambda: resources.batcher.queue_depth)
+        self._metrics.memory_budget.set(memory_bytes)
+        self._metrics.memory_held.set_function(lambda: resources.budget.passing + resources.budget.lasting)
         self._metrics.detector_workers.set(detector.workers if detector else 0)
         return resources
 

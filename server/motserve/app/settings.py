@@ -9,6 +9,7 @@ from pydantic import Field, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from motserve.app.errors import ServerError
+from motserve.app.memory import MIN_BUDGET_BYTES
 from motserve.ready import DEFAULT_METRICS_PORT
 from motserve_client.connection import TOKEN_PATTERN, is_loopback
 from motserve_engines import RUNTIME_CHOICES
@@ -49,6 +50,9 @@ class Settings(BaseSettings):
     max_frame_bytes: int = Field(64 * MEBIBYTE, ge=1024, le=LARGEST_BYTE_LIMIT, description="A frame's size as sent.")
     max_detections: int = Field(5000, ge=1, le=5000, description="A client's detections in one frame.")
     max_checkpoint_bytes: int = Field(32 * MEBIBYTE, ge=1024, le=LARGEST_BYTE_LIMIT, description="A checkpoint's size.")
+    memory_budget_bytes: int | None = Field(
+        None, ge=MIN_BUDGET_BYTES, description="What streams may hold. By default from the container's limit, or 2 GiB."
+    )
     max_idle_seconds: float = Field(300, gt=0, description="A stream that makes no progress for this long is closed.")
     drain_seconds: float = Field(10, ge=0, description="How long streams get to finish their frames on SIGTERM.")
     shed_queue_seconds: float | None = Field(

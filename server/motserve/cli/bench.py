@@ -17,7 +17,7 @@ from motserve.cli import options
 from motserve.cli.errors import fail, failing_on
 from motserve.cli.groups import with_flag_groups
 from motserve.cli.server_flags import ServerFlags
-from motserve.load.footage import detections_clip, jpeg_clip
+from motserve.load.footage import detections_clip, jpeg_clip, mean_bytes, video_clip
 from motserve.load.search import search
 from motserve.load.trial import Load, Trial, run_trial
 from motserve_client import AsyncClient, ClientError, StreamOptions
@@ -41,7 +41,7 @@ COLUMNS = {
 def bench(
     *,
     fps: Annotated[float, typer.Option(min=0.1, max=1000, help="Each camera's frames a second.")] = 30,
-    size: Annotated[str, typer.Option(metavar="WIDTHxHEIGHT", help="The size of the JPEG frames.")] = "1280x720",
+    size: Annotated[str, typer.Option(metavar="WIDTHxHEIGHT", help="The size of the frames.")] = "1280x720",
     p99_ms: Annotated[float, typer.Option(min=1, max=60_000, help="The bound on the 99th percentile.")] = 100,
     seconds: Annotated[float, typer.Option(min=0.1, max=3600, help="The length of each trial.")] = 10,
     streams: Annotated[int | None, typer.Option(min=1, max=10_000, help="Try only this many cameras.")] = None,
@@ -69,10 +69,13 @@ def bench(
         # One event loop for all the trials: gRPC still calls back into a loop after its calls have ended.
         with server.connect() as client, asyncio.Runner() as runner:
             with client.stream("bench") as first:
-                detector = first.model
+                detector, is_video = first.model, first.forwards_video
             if footage and not detector:
                 fail("--source needs a server with a model")
-            clip = jpeg_clip(footage, frame_size) if detector else detections_clip()
+            if not detector:
+                clip = detections_clip()
+            else:
+                clip = video_clip(footage, frame_size, fps) if is_video else jpeg_clip(footage, frame_size)
             load = Load(clip, fps, seconds, p99_ms / 1000, stream_options)
 
             def try_streams(count: int) -> Trial:
@@ -80,7 +83,6 @@ def bench(
                     return runner.run(run_trial(AsyncClient(**asdict(client)), load, count))
 
             trials = [try_streams(streams)] if streams else list(search(try_streams, max_streams))
-    jpeg_bytes = [len(frame.image) for frame in clip if isinstance(frame.image, bytes)]
     report = {
         "streams_held": max((trial.streams for trial in trials if trial.held), default=0),
         "p99_bound_ms": p99_ms,
@@ -88,7 +90,8 @@ def bench(
         "seconds": seconds,
         "model": detector.name if detector else None,
         "size": frame_size if detector else None,
-        "jpeg_bytes": sum(jpeg_bytes) // len(jpeg_bytes) if jpeg_bytes else None,
+        "jpeg_bytes": mean_bytes(clip) if detector and not is_video else None,
+        "h264_bytes": mean_bytes(clip) if detector and is_video else None,
         "trials": [asdict(trial) for trial in sorted(trials, key=lambda trial: trial.streams)],
     }
     if as_json:
@@ -117,7 +120,8 @@ def _print_table(report: dict[str, Any]) -> None:
         console.print(Text(f"At {trial['streams']} streams: {trial['note']}"))
     sent = "detections"
     if report["model"]:
-        sent = "{}x{} JPEG of {:.0f} kB, {}".format(*report["size"], report["jpeg_bytes"] / 1000, report["model"])
+        kind, size = ("JPEG", report["jpeg_bytes"]) if report["jpeg_bytes"] else ("H.264", report["h264_bytes"])
+        sent = "{}x{} {} of {:.0f} kB, {}".format(*report["size"], kind, size / 1000, report["model"])
     lowest, highest = report["trials"][0], report["trials"][-1]
     held = f"at least {report['streams_held']}" if highest["held"] else str(report["streams_held"])
     if not lowest["held"] and lowest["streams"] > 1:

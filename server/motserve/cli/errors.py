@@ -1,5 +1,6 @@
 """How a command fails: one line on standard error, and a non-zero exit."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NoReturn
@@ -12,6 +13,12 @@ def describe(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     return " ".join(str(error).split())
+
+
+def printable(text: str) -> str:
+    """The text with an escape for whatever the output cannot take, such as a file name's bytes that are not UTF-8."""
+    encoding = sys.stdout.encoding or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def fail(message: str) -> NoReturn:

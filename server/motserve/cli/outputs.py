@@ -1,6 +1,8 @@
 """Where each source's results go. No output may overwrite an input, or another output."""
 
+import os
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -11,6 +13,7 @@ from motserve_client.writers import TEXT_FORMATS, VIDEO_SUFFIXES
 
 NAME_FIELD = "{name}"
 MAX_NAME_CHARACTERS = 100
+MAX_NAME_BYTES = 200  # File systems count bytes.
 
 
 def plan_outputs(sources: Sequence[Source], output: Path | None, render: Path | None) -> list[list[Path]]:
@@ -35,11 +38,27 @@ def _check_suffix(flag: str, path: Path | None, suffixes: Collection[str]) -> No
 
 
 def _file_names(sources: Sequence[Source]) -> list[str]:
-    plain = [re.sub(r"[^\w.-]+", "-", source.name.rpartition("://")[2]).strip("-.") for source in sources]
-    names = [name[:MAX_NAME_CHARACTERS] or "source" for name in plain]
+    plain = [_plain(source.name.rpartition("://")[2]) for source in sources]
+    names = [_shortened(name) or "source" for name in plain]
     if max(Counter(name.casefold() for name in names).values()) > 1:
         return [f"{number}-{name}" for number, name in enumerate(names, start=1)]
     return names
+
+
+def _plain(name: str) -> str:
+    """Letters with their marks, digits, and bytes that are not UTF-8 stay. Anything else becomes a hyphen."""
+
+    def is_kept(character: str) -> bool:
+        return character in "_.-" or unicodedata.category(character).startswith(("L", "M", "N", "Cs"))
+
+    return re.sub("/+", "-", "".join(character if is_kept(character) else "/" for character in name)).strip("-.")
+
+
+def _shortened(name: str) -> str:
+    name = name[:MAX_NAME_CHARACTERS]
+    while len(os.fsencode(name)) > MAX_NAME_BYTES:
+        name = name[:-1]
+    return name
 
 
 def _fill(pattern: Path, name: str, must_differ: bool) -> Path:

@@ -17,7 +17,7 @@ from rich.console import Console
 from rich.logging import RichHandler
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-from motserve.cli.errors import describe
+from motserve.cli.errors import describe, printable
 from motserve_client import Client, ClientError, Result, StreamOptions
 from motserve_client.options import MAX_NAME_CHARACTERS
 from motserve_client.sources import Source
@@ -79,6 +79,7 @@ class Run:
 
     def _count(self, result: Result) -> None:
         self._counts["frames"] += 1
+        self._counts["skipped"] += result.skipped
         if result.dropped or result.error:
             self._counts["dropped" if result.dropped else "refused"] += 1
             return
@@ -109,7 +110,7 @@ def track_together(client: Client, runs: Sequence[Run]) -> None:
     for future in futures:
         future.result()
     for summary in filter(None, (run.summary() for run in runs)):
-        typer.echo(summary)
+        typer.echo(printable(summary))
     if interrupted.is_set() or any(run.failed for run in runs):
         raise typer.Exit(INTERRUPTED_EXIT if interrupted.is_set() else 1)
 

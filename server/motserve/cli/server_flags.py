@@ -31,6 +31,9 @@ class ServerFlags:
     tls: Annotated[bool, server_option("--tls", help="Connect with TLS.")] = False
     ca_certificate: Annotated[Path | None, server_option(help="Connect with TLS, trusting this PEM file.")] = None
     insecure: Annotated[bool, server_option("--insecure", help="Send the token to another host without TLS.")] = False
+    forward_video: Annotated[
+        bool, server_option(help="Send H.264 and H.265 as they are, for the server to decode.")
+    ] = True
 
     @contextmanager
     def connect(self, needs_model: bool = True) -> Iterator[Client]:
@@ -55,4 +58,5 @@ class ServerFlags:
                     insecure=self.insecure,
                 )
                 stack.enter_context(client)
+            client.forward_video = self.forward_video
             yield client

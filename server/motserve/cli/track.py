@@ -21,7 +21,7 @@ from motserve_client.sources import open_source
 def track(
     *,
     sources: Annotated[
-        list[str], typer.Argument(help="Videos, image folders, MOTChallenge sequences, RTSP URLs or camera indices.")
+        list[str], typer.Argument(help="Videos, image folders, MOTChallenge sequences, or cameras' URLs or indices.")
     ],
     output: Annotated[Path | None, typer.Option(help="Write MOTChallenge rows (.txt) or JSON Lines (.jsonl).")] = None,
     render: Annotated[Path | None, typer.Option(help="Write an annotated video (.mp4, .mkv or .mov).")] = None,

@@ -10,7 +10,7 @@ import math
 import random
 import time
 from collections.abc import AsyncIterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -59,13 +59,15 @@ class _Camera:
         # Real cameras neither take turns nor show the same picture.
         chance = random.Random(seed)
         self._phase_seconds = chance.random() / load.fps
-        self._clip_start = chance.randrange(len(load.clip))
+        self._clip_start = chance.choice(
+            [n for n, frame in enumerate(load.clip) if not frame.picture or frame.picture.is_key]
+        )
         self.latencies = np.full(load.frame_count, np.inf)
         self.fault = ""
 
     async def warm_up(self) -> None:
         """Open the stream and wait for one answer, which also outlasts the previous trial's backlog."""
-        if error := (await self._stream.track(self._frame(-1))).error:
+        if error := (await self._stream.track(self._frame(0).changed(time=0.0))).error:
             raise ClientError(f"the server refuses these frames: {error}")
 
     async def run(self, start: float) -> None:
@@ -88,7 +90,7 @@ class _Camera:
 
     def _frame(self, index: int) -> Frame:
         clip = self._load.clip
-        return replace(clip[(self._clip_start + index) % len(clip)], time=(index + 1) / self._load.fps)
+        return clip[(self._clip_start + index) % len(clip)].changed(time=(index + 1) / self._load.fps)
 
 
 async def run_trial(client: AsyncClient, load: Load, streams: int) -> Trial:

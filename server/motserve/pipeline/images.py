@@ -30,15 +30,18 @@ REDUCED_DECODING = {
 RAW_LAYOUTS = {"bgr": (3, None), "rgb": (3, cv2.COLOR_RGB2BGR), "gray": (1, cv2.COLOR_GRAY2BGR)}
 
 
+def decoded_bytes(data: bytes, needed: Size, max_pixels: int) -> int:
+    """The size of the array that `decode_image` will make, from the file's header alone."""
+    try:
+        _, (width, height), reduction = _read_header(data, needed, counts_scans=False)
+    except FrameError:
+        return 0
+    return 3 * width * height // reduction**2 if width * height <= max_pixels else 0
+
+
 def decode_image(data: bytes, needed: Size, max_pixels: int) -> tuple[np.ndarray, Size]:
     """A JPEG or PNG as a viewer shows it, perhaps shrunk towards `needed`, and its full size."""
-    if data.startswith(JPEG_SIGNATURE):
-        kind, (width, height) = "JPEG", _jpeg_size(data)
-        reduction = min(shrink_factor((width, height), needed), max(REDUCED_DECODING))
-    elif data.startswith(PNG_SIGNATURE) and len(data) >= len(PNG_SIGNATURE) + 8:
-        kind, (width, height), reduction = "PNG", struct.unpack_from(">II", data, len(PNG_SIGNATURE)), 1
-    else:
-        raise FrameError("the image is not a JPEG or PNG file")
+    kind, (width, height), reduction = _read_header(data, needed, counts_scans=True)
     _check_size(width, height, max_pixels)
     try:
         image = cv2.imdecode(np.frombuffer(data, np.uint8), REDUCED_DECODING[reduction])
@@ -62,6 +65,16 @@ def read_raw_image(raw: RawImage, max_pixels: int) -> tuple[np.ndarray, Size]:
     return image if conversion is None else cv2.cvtColor(image, conversion), (width, height)
 
 
+def _read_header(data: bytes, needed: Size, counts_scans: bool) -> tuple[str, Size, int]:
+    """The file's kind and size, and what each side can be divided by as it is decoded."""
+    if data.startswith(JPEG_SIGNATURE):
+        size = _jpeg_size(data, counts_scans)
+        return "JPEG", size, min(shrink_factor(size, needed), max(REDUCED_DECODING))
+    if data.startswith(PNG_SIGNATURE) and len(data) >= len(PNG_SIGNATURE) + 8:
+        return "PNG", struct.unpack_from(">II", data, len(PNG_SIGNATURE)), 1
+    raise FrameError("the image is not a JPEG or PNG file")
+
+
 def _check_size(width: int, height: int, max_pixels: int) -> None:
     if width * height > max_pixels:
         raise TooLargeError(f"{width}x{height} pixels", "max_frame_pixels", max_pixels)
@@ -75,7 +88,7 @@ def _count_scans(data: np.ndarray) -> int:
     return int(np.count_nonzero((data[:-2] == first) & (data[1:-1] == second) & (data[2:] == third)))
 
 
-def _jpeg_size(data: bytes) -> Size:
+def _jpeg_size(data: bytes, counts_scans: bool) -> Size:
     """The size in the header, which OpenCV tells only after it has allocated the picture.
 
     This steps from marker to marker as libjpeg does, so that both find the same size.
@@ -90,7 +103,8 @@ def _jpeg_size(data: bytes) -> Size:
             size, whole_scan = (width, height), components if marker in SEQUENTIAL_MARKERS else None
         elif marker == START_OF_SCAN[1] and size:
             # libjpeg reads no further than a sequential scan of every component, which is what cameras write.
-            if count != whole_scan and _count_scans(np.frombuffer(data, np.uint8, offset=position)) > MAX_SCANS:
+            may_have_more = counts_scans and count != whole_scan
+            if may_have_more and _count_scans(np.frombuffer(data, np.uint8, offset=position)) > MAX_SCANS:
                 raise FrameError(f"the JPEG image has over {MAX_SCANS} scans")
             return size
         if marker == 0xFF:  # Padding.

@@ -1,6 +1,7 @@
 """A frame's way through the server: decode, detect, step."""
 
 import asyncio
+import contextlib
 from collections.abc import Callable
 from concurrent.futures import Executor
 from time import perf_counter
@@ -8,8 +9,9 @@ from typing import TypeVar
 
 from motserve.pipeline.batcher import Share
 from motserve.pipeline.decoder import FrameDecoder
-from motserve.pipeline.frames import IncomingFrame, TrackedFrame
+from motserve.pipeline.frames import IncomingFrame, TrackedFrame, VideoPacket, VideoPicture
 from motserve.pipeline.resources import Resources
+from motserve.pipeline.video import VideoDecoder
 from motserve.session.errors import FrameError, OpenError
 from motserve.session.records import DecodedFrame, SessionOptions
 from motserve.session.session import Session
@@ -17,7 +19,6 @@ from motserve_engines import Prepared
 
 PARALLEL_DECODES = 2  # With one, a large JPEG leaves the detector waiting.
 
-Given = TypeVar("Given")
 Made = TypeVar("Made")
 
 
@@ -31,6 +32,7 @@ class Pipeline:
         self.session = Session(options, resources.detector, resources.matcher, limits.max_checkpoint_bytes, checkpoint)
         self._resources = resources
         self._decoder = FrameDecoder(self.session, resources.detector, limits.max_frame_pixels)
+        self._video = VideoDecoder(limits.max_frame_pixels)
         self._share = Share()
         # Which frame is detected next depends on the frames before it, unless all are.
         self._decode_slots = asyncio.Semaphore(PARALLEL_DECODES if options.detection_interval == 1 else 1)
@@ -38,9 +40,35 @@ class Pipeline:
         self._step_order = asyncio.Lock()
         if checkpoint:
             try:
-                self.session.prime_camera(self._decoder.read_pixels(previous_frame))
+                self._prime_camera(previous_frame)
             except FrameError as error:
                 raise OpenError(f"previous_frame is refused: {error}") from None
+
+    @property
+    def lasting_bytes(self) -> int:
+        """The memory that the stream holds between frames."""
+        return self._video.held_bytes + self.session.held_bytes
+
+    def bytes_needed(self, frame: IncomingFrame) -> int:
+        """The memory that a frame holds on its way."""
+        return self._decoder.bytes_needed(frame)
+
+    async def unpack(self, frame: IncomingFrame | None) -> list[IncomingFrame]:
+        """The frames to track now that this one has come, in display order. None ends a video.
+
+        Every packet goes through the video decoder, in order, even if its picture is then dropped.
+        """
+        pool, frames = self._resources.decode_pool, [frame] if frame else []
+        if frame and isinstance(frame.image, VideoPacket):
+            frames, frame.video_seconds = await _timed(pool, self._video.decode, frame, frame.image)
+        elif self._video.is_open and not (frame and frame.error):
+            frames = (await _timed(pool, self._video.finish))[0] + frames
+        for primer in frames:
+            if primer.use == "prime camera":
+                async with self._step_order:
+                    with contextlib.suppress(FrameError):
+                        await _timed(pool, self._prime_camera, primer)
+        return [frame for frame in frames if frame.use == "track"]
 
     async def track(self, frame: IncomingFrame) -> TrackedFrame:
         """Take one frame through the stages, or raise FrameError.
@@ -48,9 +76,11 @@ class Pipeline:
         Run it as a task for each frame, so that one is decoded while another is detected. asyncio's locks are first
         come, first served, which keeps the frames in order, and gives each stream an equal share of the threads.
         """
+        if frame.error:
+            raise frame.error
         batcher = self._resources.batcher
         with batcher.under_way() as ticket:
-            # 1. Decode.
+            # 1. Decode the image, or convert the video's picture, and fit it to the detector.
             (decoded, prepared), decode_seconds = await self._decode(frame)
             # 2. Detect, in a batch with other streams' frames.
             if prepared:
@@ -60,7 +90,13 @@ class Pipeline:
                     decoded.detections = await asyncio.wrap_future(ticket.detections)
                 # 3. Step: associate the detections with the stream's tracks, and write the checkpoint.
                 result, step_seconds = await _timed(self._resources.step_pool, self.session.step, decoded)
-        return TrackedFrame(result, decode_seconds, ticket.seconds, step_seconds, perf_counter() - frame.received_at)
+        times = frame.video_seconds + decode_seconds, ticket.seconds, step_seconds, perf_counter() - frame.received_at
+        return TrackedFrame(result, *times, decoded.source_size if isinstance(frame.image, VideoPicture) else None)
+
+    def _prime_camera(self, frame: IncomingFrame) -> None:
+        if frame.error:
+            raise frame.error
+        self.session.prime_camera(self._decoder.read_pixels(frame))
 
     async def _decode(self, frame: IncomingFrame) -> tuple[tuple[DecodedFrame, Prepared | None], float]:
         async with self._decode_slots:
@@ -75,11 +111,11 @@ class Pipeline:
                 decoding.cancel()
 
 
-def _timed(pool: Executor, stage: Callable[[Given], Made], given: Given) -> asyncio.Future[tuple[Made, float]]:
+def _timed(pool: Executor, stage: Callable[..., Made], *given: object) -> asyncio.Future[tuple[Made, float]]:
     """Start a stage on a thread. It gives its result and the seconds that it took."""
 
     def run() -> tuple[Made, float]:
         started = perf_counter()
-        return stage(given), perf_counter() - started
+        return stage(*given), perf_counter() - started
 
     return asyncio.get_running_loop().run_in_executor(pool, run)

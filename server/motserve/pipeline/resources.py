@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from motserve.pipeline.batcher import Batcher
+from motserve.pipeline.budget import MemoryBudget
 from motserve_engines import Detector, Matcher
 
 
@@ -21,19 +22,21 @@ class Limits:
 
 
 class Resources:
-    """The networks, the batcher and the thread pools."""
+    """The networks, the batcher, the memory budget and the thread pools."""
 
     def __init__(
         self,
         detector: Detector | None,
         matcher: Matcher | None,
         limits: Limits,
+        memory_bytes: int,
         threads: int,
         on_batch: Callable[[int, float], None],
     ) -> None:
         self.detector = detector
         self.matcher = matcher
         self.limits = limits
+        self.budget = MemoryBudget(memory_bytes, limits.max_streams)
         self.batcher = Batcher(detector, on_batch)
         self.decode_pool = ThreadPoolExecutor(threads, "decode")
         # A pool of its own, because a frame may hold a buffer of the detector until it is associated.

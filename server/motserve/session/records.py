@@ -41,6 +41,8 @@ class DecodedFrame:
     """Whether they are the client's."""
     frames_to_skip: int = 0
     """How many of the images after this one go undetected."""
+    checkpoint_interval: float = 0.0
+    """The result may go without a checkpoint if the last one is less than this many seconds old."""
 
 
 @dataclass(slots=True)
@@ -48,7 +50,7 @@ class StepResult:
     """One frame's tracks, and the state after it."""
 
     tracks: Tracks
-    checkpoint: bytes
+    checkpoint: bytes = b""
     detection_count: int = 0
     rejected: Sequence[int] = ()
     """Rows of the client's detections that were impossible."""

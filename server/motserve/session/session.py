@@ -1,6 +1,7 @@
 """What a stream remembers from frame to frame, and how a frame changes it."""
 
 import copy
+import math
 import secrets
 from collections.abc import Sequence
 from dataclasses import fields
@@ -41,6 +42,7 @@ class Session:
         self._class_ids = self._find_classes(list(options.class_names))
         self._camera = None if options.fixed_camera else CameraMotion()
         self._is_new = not checkpoint
+        self._last_id, self._checkpoint_time = 0, -math.inf
         self.appearance_dropped = False
         self._max_checkpoint_bytes = max_checkpoint_bytes
         weights = weights_digest(detector.fingerprint if detector else "")
@@ -60,6 +62,11 @@ class Session:
     def reads_maps(self) -> bool:
         """Whether `step` scores boxes on the detector's maps, which must then be kept until it has run."""
         return self.state.association == "motdt"
+
+    @property
+    def held_bytes(self) -> int:
+        """About how much memory it takes: the tracker's state, its checkpoint, and the appearances."""
+        return 2 * len(self._checkpoint) + (self._gallery.max_bytes if self._gallery else 0)
 
     def prime_camera(self, frame: DecodedFrame) -> None:
         """Show the camera's estimator the last image before the checkpoint."""
@@ -92,15 +99,24 @@ class Session:
                 self._tracker.restore(self._checkpoint)
             raise
         self._camera, self._checkpoint, self._is_new = camera, checkpoint, False
-        result = StepResult(tracks, checkpoint)
+        result = StepResult(tracks)
         if found:
             result.detection_count, result.visibility = len(found.scores), found.visibility
             result.rejected = tracks.rejected.tolist() if frame.brought_detections else ()
         if views:
             result.fine_match_seconds, result.fine_match_crops = views.seconds, len(views.maps)
-        if self._gallery and checkpoint:
-            result.appearances = self._gallery.take_changes()
+        if checkpoint and self._is_checkpoint_due(tracks, frame.checkpoint_interval):
+            result.checkpoint, result.appearances = checkpoint, self._gallery.take_changes() if self._gallery else {}
         return result
+
+    def _is_checkpoint_due(self, tracks: Tracks, interval: float) -> bool:
+        """An ID that begins or ends is always followed by one, so that none is given out or ended twice."""
+        last_id = int(tracks.ids.max(initial=self._last_id)) if interval else self._last_id
+        is_recent = 0 <= self._tracker.time - self._checkpoint_time < interval
+        if is_recent and last_id == self._last_id and not len(tracks.ended_ids):
+            return False
+        self._last_id, self._checkpoint_time = last_id, self._tracker.time
+        return True
 
     def _associate(
         self, frame: DecodedFrame, found: FrameResult | None, motion: np.ndarray | None, views: Views | None

@@ -1,4 +1,4 @@
-"""Where frames come from: video files, image folders, MOTChallenge sequences, RTSP cameras and attached ones."""
+"""Where frames come from: video files, image folders, MOTChallenge sequences, network cameras and attached ones."""
 
 import re
 from pathlib import Path
@@ -18,7 +18,7 @@ CAMERA_INDEX = re.compile(r"[1-9]?[0-9]")
 
 
 def open_source(location: str | Path | int, detections: str | Path | None = None, fps: float | None = None) -> Source:
-    """Open a path, an RTSP URL or a camera index, or raise SourceError.
+    """Open a path, a camera's URL or a camera index, or raise SourceError.
 
     `detections` is a MOTChallenge det.txt, whose rows then travel with the frames. `fps` is the rate of an image
     folder or a sequence; by default a sequence's own, or else 30.

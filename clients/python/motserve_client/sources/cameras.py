@@ -1,9 +1,9 @@
-"""Live cameras, over RTSP or attached to this machine. They are opened again whenever they stall or drop."""
+"""Live cameras, on the network or attached to this machine. They are opened again whenever they stall or drop."""
 
 import errno
 import logging
-import re
 import ssl
+import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -11,100 +11,122 @@ from threading import Event
 
 import av
 import cv2
-import numpy as np
 
-from motserve_client.errors import SourceError
-from motserve_client.frames import Frame
+from motserve_client.errors import PasswordError, SourceError
+from motserve_client.frames import PAUSE, Frame
+from motserve_client.sources.buffer import FrameBuffer
 from motserve_client.sources.source import Source
-from motserve_client.sources.videos import LENIENT_METADATA, upright_pixels
+from motserve_client.sources.urls import HOW_TO_ESCAPE, escaped, may_be_misread, without_secrets
+from motserve_client.sources.videos import LENIENT_METADATA, describe, pixel_aspect
 
 log = logging.getLogger(__name__)
 
 STALL_SECONDS = 5.0
 FIRST_FRAME_SECONDS = 10.0
 RETRY_SECONDS = 1.0
-UNVERIFIED = "#unverified"  # At the end of an rtsps:// URL, it accepts any certificate.
+# Cameras lock an account after a few wrong passwords. One that has taken the password gets more tries than one that
+# never has, since some refuse everyone while they start.
+MAX_PASSWORD_TRIES = 3
+PASSWORD_RETRY_SECONDS = 20.0
+UNVERIFIED = "#unverified"  # At the end of a URL, it accepts any certificate.
+# TCP comes first because over UDP a lost packet smears the picture until the next key frame.
+SCHEMES = {
+    "rtsp": ("rtsp", {"rtsp_flags": "prefer_tcp", "allowed_media_types": "video"}),
+    "rtsps": ("rtsp", {"rtsp_transport": "tcp", "allowed_media_types": "video"}),
+    "http": ("mpjpeg", {}),
+    "https": ("mpjpeg", {}),
+}
 
-# One connection's images, each with its time on the camera's own clock if it has one.
-Pictures = Iterator[tuple[np.ndarray, float | None]]
-
-
-def without_secrets(url: str) -> str:
-    """The URL with no user, password or query, however they are spelled."""
-    scheme, _, rest = url.partition("://")
-    # Passwords come unescaped, with @, / or ? in them, and some recorders take them in the path.
-    rest = re.sub(r"(?i)((?:pass|pwd|token|key|secret|auth)\w*=).*", r"\1***", rest.rpartition("@")[2])
-    if re.search(r"(?i)(?:pass|pwd|token|key|secret|auth)\w*=.*@", url):  # The @ was inside such a value.
-        rest = "***"
-    return f"{scheme}://{rest.partition('?')[0]}"
+# Gives one connection's frames, each with its time on the camera's own clock if it has one.
+Connect = Callable[[], Iterator[Frame]]
 
 
 def open_network_camera(url: str) -> Source:
-    """An RTSP camera."""
+    """An RTSP camera, or one that serves MJPEG over HTTP."""
     name = without_secrets(url)
-    if not url.startswith(("rtsp://", "rtsps://")):
-        raise SourceError(f"{name}: only rtsp:// and rtsps:// URLs are supported")
-    return Source(name, partial(_keep_reading, name, partial(_network_pictures, url)), is_live=True)
+    if url.partition("://")[0] not in SCHEMES:
+        raise SourceError(f"{name}: a camera's URL starts with rtsp://, rtsps://, or for MJPEG http:// or https://")
+    return _live_source(name, partial(_network_frames, url))
 
 
 def open_attached_camera(index: int) -> Source:
     """A camera of this machine, such as a webcam."""
-    name = f"camera-{index}"
-    return Source(name, partial(_keep_reading, name, partial(_attached_pictures, index)), is_live=True)
+    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # Each backend would complain at every try.
+    if sys.platform == "darwin":  # macOS asks for the user's permission only from the main thread.
+        cv2.VideoCapture(index).release()
+    return _live_source(f"camera-{index}", partial(_attached_frames, index))
 
 
-def _keep_reading(name: str, connect: Callable[[], Pictures], stopped: Event) -> Iterator[Frame]:
+def _live_source(name: str, connect: Connect) -> Source:
+    return Source(
+        name, lambda stopped: FrameBuffer(partial(_keep_reading, name, connect)).frames(stopped), is_live=True
+    )
+
+
+def _keep_reading(name: str, connect: Connect, stopped: Event) -> Iterator[Frame]:
     """A camera that never gives a frame is an error. One that has given any is waited for without end."""
-    started, last_time, has_worked = time.monotonic(), 0.0, False
+    started, last_time, has_worked, refusals = time.monotonic(), 0.0, False, 0
     # Unix time, so that a stream resumed by another process sees how long it was away. It is read once, because
     # the wall clock can be set back.
     origin = time.time() - started
     while not stopped.is_set():
-        cause, offset, gave_frames = "the stream ended", None, False
+        cause, offset, gave_frames, pause = "the stream ended", None, False, RETRY_SECONDS
         try:
-            for image, camera_time in connect():
-                now = max(origin + time.monotonic(), last_time)
-                if camera_time is not None and offset is None:
-                    offset = now - camera_time  # The camera's clock starts again with each connection.
-                last_time = now if camera_time is None or offset is None else camera_time + offset
-                has_worked = gave_frames = True
-                yield Frame(image, last_time)
+            for frame in connect():
+                captured_at = time.monotonic()
+                now = max(origin + captured_at, last_time)
+                if frame.time is not None and offset is None:
+                    offset = now - frame.time  # The camera's clock starts again with each connection.
+                last_time = now if frame.time is None or offset is None else frame.time + offset
+                has_worked, gave_frames, refusals = True, True, 0
+                yield frame.changed(time=last_time, captured_at=captured_at)
         except ConnectionError as error:
             cause = str(error)
+        except PermissionError as error:
+            cause, refusals, pause = str(error), refusals + 1, PASSWORD_RETRY_SECONDS
+            if not has_worked or refusals == MAX_PASSWORD_TRIES:
+                raise PasswordError(f"cannot read {name}: {cause}") from None
         if not has_worked and time.monotonic() - started > FIRST_FRAME_SECONDS:
             raise SourceError(f"cannot read {name}: {cause}")
         if gave_frames:
             log.warning("lost %s (%s); reconnecting", name, cause)
-        stopped.wait(RETRY_SECONDS)
+            yield PAUSE
+        stopped.wait(pause)
 
 
-def _network_pictures(url: str) -> Pictures:
-    address = url.removesuffix(UNVERIFIED)
-    verifies = url.startswith("rtsps://") and address == url
-    # Over UDP, a lost packet smears the picture until the next key frame.
-    options = {"rtsp_transport": "tcp", "allowed_media_types": "video", "tls_verify": str(int(verifies))}
+def _network_frames(url: str) -> Iterator[Frame]:
+    address, scheme = escaped(url.removesuffix(UNVERIFIED)), url.partition("://")[0]
+    kind, options = SCHEMES[scheme]
+    verifies = scheme in ("rtsps", "https") and not url.endswith(UNVERIFIED)
+    # Counting frames to guess their rate would only make the first ones old.
+    options = options | {"tls_verify": str(int(verifies)), "fpsprobesize": "0"}
     if verifies and (trusted := ssl.get_default_verify_paths().cafile):
         options["ca_file"] = trusted
+    hint = f" ({HOW_TO_ESCAPE})" if may_be_misread(url) else ""
     try:
-        with av.open(address, options=options, timeout=STALL_SECONDS, **LENIENT_METADATA) as container:
-            for video in container.streams.video[:1]:
-                for picture in container.decode(video):
-                    yield upright_pixels(picture), None if picture.pts is None else picture.time
+        with av.open(address, "r", kind, options, timeout=STALL_SECONDS, **LENIENT_METADATA) as container:
+            for stream in [stream for stream in container.streams.video if stream.codec_context][:1]:
+                video, aspect = describe(stream), pixel_aspect(stream)
+                packets = (packet for packet in container.demux(stream) if packet.size)
+                for picture in video.pictures(packets, video.reorder_frames):
+                    seconds = picture.seconds if kind == "rtsp" else None  # FFmpeg makes up MJPEG's times.
+                    yield Frame.of_picture(picture, time=seconds, pixel_aspect=aspect)
     except av.ExitError:
         raise ConnectionError(f"it sent nothing for {STALL_SECONDS:g} s") from None
+    except (av.HTTPUnauthorizedError, av.HTTPForbiddenError):
+        raise PermissionError(f"it refused the user or the password{hint}") from None
     except av.FFmpegError as error:
-        cause = str(error.strerror)  # The whole error would quote the URL.
+        cause = f"{error.strerror}{hint}"  # The whole error would quote the URL.
         if verifies and error.errno == errno.EIO:  # All that FFmpeg says of a failed handshake.
             cause += f". If its certificate is self-signed, name that in SSL_CERT_FILE or end the URL with {UNVERIFIED}"
         raise ConnectionError(cause) from None
 
 
-def _attached_pictures(index: int) -> Pictures:
-    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # Each backend would complain at every try.
+def _attached_frames(index: int) -> Iterator[Frame]:
     capture = cv2.VideoCapture(index)
     try:
         while (image := capture.read()[1]) is not None:
-            yield image, None
+            yield Frame(image)
         raise ConnectionError("it is missing, in use, or not ours to open")
     finally:
         capture.release()

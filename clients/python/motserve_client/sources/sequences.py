@@ -35,7 +35,7 @@ def open_sequence(folder: Path, fps: float | None, needs_images: bool) -> Source
         source = _empty_frames(info)
 
     def read(stopped: Event) -> Iterator[Frame]:
-        return (replace(frame, time=index / rate) for index, frame in enumerate(source.read(stopped)))
+        return (frame.changed(time=index / rate) for index, frame in enumerate(source.read(stopped)))
 
     labels = (info.path, folder / TRUTH, folder / DETECTIONS)
     return Source(folder.resolve().name, read, source.frame_count, inputs=(*labels, *source.inputs))
@@ -52,7 +52,7 @@ def with_detections(source: Source, path: Path) -> Source:
     def read(stopped: Event) -> Iterator[Frame]:
         number = 0
         for number, frame in enumerate(source.read(stopped), start=1):
-            yield replace(frame, detections=detections.get(number, nothing))
+            yield frame.changed(detections=detections.get(number, nothing))
         if number < last:
             log.warning("%s goes on to frame %d, but %s has only %d frames", path, last, source.name, number)
 

@@ -1,14 +1,19 @@
 """What every kind of source looks like."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from threading import Event
 
-from motserve_client.frames import Frame
+from motserve_client.frames import PAUSE, Frame
+from motserve_client.pacing import MAX_CALLER_LAG_SECONDS
+
+log = logging.getLogger(__name__)
 
 DEFAULT_FPS = 30.0
+LONG_WAIT_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,20 @@ class Source:
     """Whether its frames bring detections, and so need no detector."""
 
     def __iter__(self) -> Iterator[Frame]:
+        """The decoded frames. A camera passes over those that its reader is too slow for."""
+        missed = 0
+        for number, frame in enumerate((frame for frame in self.undecoded() if frame is not PAUSE), start=1):
+            missed += frame.missed
+            if frame.captured_at is not None and time.monotonic() - frame.captured_at > MAX_CALLER_LAG_SECONDS:
+                missed += 1
+                continue
+            if frame.picture and isinstance(frame.image, bytes):
+                log.warning("frame %d of %s is damaged; later ones keep their numbers", number, self.name)
+            yield replace(frame, missed=missed)
+            missed = 0
+
+    def undecoded(self) -> Iterator[Frame]:
+        """The frames as `track_all` takes them: video is not decoded, none is passed over, and some are `PAUSE`."""
         for frame in self.read(self.stopped):
             if self.stopped.is_set():
                 return
@@ -41,11 +60,14 @@ class Source:
         """The same frames, each held back until its capture time."""
 
         def read(stopped: Event) -> Iterator[Frame]:
-            origin = None
+            origin, is_held_back = None, False
             for frame in self.read(stopped):
                 if frame.time is not None:
                     origin = time.monotonic() - frame.time if origin is None else origin
+                    if is_held_back and origin + frame.time - time.monotonic() > LONG_WAIT_SECONDS:
+                        yield PAUSE
                     stopped.wait(origin + frame.time - time.monotonic())
+                is_held_back = bool(frame.picture and frame.picture.video.reorder_frames)
                 yield frame
 
         return self if self.is_live else replace(self, read=read)

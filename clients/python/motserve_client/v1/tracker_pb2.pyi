@@ -19,6 +19,18 @@ class Mode(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     MODE_LOSSLESS: _ClassVar[Mode]
     MODE_LIVE: _ClassVar[Mode]
 
+class VideoCodec(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    VIDEO_CODEC_UNSPECIFIED: _ClassVar[VideoCodec]
+    VIDEO_CODEC_H264: _ClassVar[VideoCodec]
+    VIDEO_CODEC_H265: _ClassVar[VideoCodec]
+
+class PacketUse(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    PACKET_USE_UNSPECIFIED: _ClassVar[PacketUse]
+    PACKET_USE_PRIME_DECODER: _ClassVar[PacketUse]
+    PACKET_USE_PRIME_CAMERA: _ClassVar[PacketUse]
+
 class PixelFormat(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
     PIXEL_FORMAT_UNSPECIFIED: _ClassVar[PixelFormat]
@@ -44,6 +56,12 @@ ASSOCIATION_MOTDT: Association
 MODE_UNSPECIFIED: Mode
 MODE_LOSSLESS: Mode
 MODE_LIVE: Mode
+VIDEO_CODEC_UNSPECIFIED: VideoCodec
+VIDEO_CODEC_H264: VideoCodec
+VIDEO_CODEC_H265: VideoCodec
+PACKET_USE_UNSPECIFIED: PacketUse
+PACKET_USE_PRIME_DECODER: PacketUse
+PACKET_USE_PRIME_CAMERA: PacketUse
 PIXEL_FORMAT_UNSPECIFIED: PixelFormat
 PIXEL_FORMAT_BGR: PixelFormat
 PIXEL_FORMAT_RGB: PixelFormat
@@ -57,12 +75,14 @@ MOVE_REASON_DRAINING: MoveReason
 MOVE_REASON_OVERLOADED: MoveReason
 
 class TrackRequest(_message.Message):
-    __slots__ = ("open", "frame")
+    __slots__ = ("open", "frame", "end_video")
     OPEN_FIELD_NUMBER: _ClassVar[int]
     FRAME_FIELD_NUMBER: _ClassVar[int]
+    END_VIDEO_FIELD_NUMBER: _ClassVar[int]
     open: Open
     frame: Frame
-    def __init__(self, open: _Optional[_Union[Open, _Mapping]] = ..., frame: _Optional[_Union[Frame, _Mapping]] = ...) -> None: ...
+    end_video: EndVideo
+    def __init__(self, open: _Optional[_Union[Open, _Mapping]] = ..., frame: _Optional[_Union[Frame, _Mapping]] = ..., end_video: _Optional[_Union[EndVideo, _Mapping]] = ...) -> None: ...
 
 class TrackResponse(_message.Message):
     __slots__ = ("opened", "answer", "move")
@@ -139,20 +159,54 @@ class Size(_message.Message):
     def __init__(self, width_pixels: _Optional[int] = ..., height_pixels: _Optional[int] = ...) -> None: ...
 
 class Frame(_message.Message):
-    __slots__ = ("sequence", "capture_time_seconds", "encoded_image", "raw_image", "source_size", "detections")
+    __slots__ = ("sequence", "capture_time_seconds", "encoded_image", "raw_image", "video", "source_size", "detections", "mode", "pixel_aspect_ratio", "checkpoint_interval_seconds", "result_age_seconds", "skipped_frames")
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
     CAPTURE_TIME_SECONDS_FIELD_NUMBER: _ClassVar[int]
     ENCODED_IMAGE_FIELD_NUMBER: _ClassVar[int]
     RAW_IMAGE_FIELD_NUMBER: _ClassVar[int]
+    VIDEO_FIELD_NUMBER: _ClassVar[int]
     SOURCE_SIZE_FIELD_NUMBER: _ClassVar[int]
     DETECTIONS_FIELD_NUMBER: _ClassVar[int]
+    MODE_FIELD_NUMBER: _ClassVar[int]
+    PIXEL_ASPECT_RATIO_FIELD_NUMBER: _ClassVar[int]
+    CHECKPOINT_INTERVAL_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    RESULT_AGE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    SKIPPED_FRAMES_FIELD_NUMBER: _ClassVar[int]
     sequence: int
     capture_time_seconds: float
     encoded_image: bytes
     raw_image: RawImage
+    video: VideoPacket
     source_size: Size
     detections: Detections
-    def __init__(self, sequence: _Optional[int] = ..., capture_time_seconds: _Optional[float] = ..., encoded_image: _Optional[bytes] = ..., raw_image: _Optional[_Union[RawImage, _Mapping]] = ..., source_size: _Optional[_Union[Size, _Mapping]] = ..., detections: _Optional[_Union[Detections, _Mapping]] = ...) -> None: ...
+    mode: Mode
+    pixel_aspect_ratio: float
+    checkpoint_interval_seconds: float
+    result_age_seconds: float
+    skipped_frames: int
+    def __init__(self, sequence: _Optional[int] = ..., capture_time_seconds: _Optional[float] = ..., encoded_image: _Optional[bytes] = ..., raw_image: _Optional[_Union[RawImage, _Mapping]] = ..., video: _Optional[_Union[VideoPacket, _Mapping]] = ..., source_size: _Optional[_Union[Size, _Mapping]] = ..., detections: _Optional[_Union[Detections, _Mapping]] = ..., mode: _Optional[_Union[Mode, str]] = ..., pixel_aspect_ratio: _Optional[float] = ..., checkpoint_interval_seconds: _Optional[float] = ..., result_age_seconds: _Optional[float] = ..., skipped_frames: _Optional[int] = ...) -> None: ...
+
+class VideoPacket(_message.Message):
+    __slots__ = ("codec", "data", "configuration", "display_order", "reorder_frames", "rotation_degrees", "use")
+    CODEC_FIELD_NUMBER: _ClassVar[int]
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    CONFIGURATION_FIELD_NUMBER: _ClassVar[int]
+    DISPLAY_ORDER_FIELD_NUMBER: _ClassVar[int]
+    REORDER_FRAMES_FIELD_NUMBER: _ClassVar[int]
+    ROTATION_DEGREES_FIELD_NUMBER: _ClassVar[int]
+    USE_FIELD_NUMBER: _ClassVar[int]
+    codec: VideoCodec
+    data: bytes
+    configuration: bytes
+    display_order: int
+    reorder_frames: int
+    rotation_degrees: int
+    use: PacketUse
+    def __init__(self, codec: _Optional[_Union[VideoCodec, str]] = ..., data: _Optional[bytes] = ..., configuration: _Optional[bytes] = ..., display_order: _Optional[int] = ..., reorder_frames: _Optional[int] = ..., rotation_degrees: _Optional[int] = ..., use: _Optional[_Union[PacketUse, str]] = ...) -> None: ...
+
+class EndVideo(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
 
 class RawImage(_message.Message):
     __slots__ = ("size", "format", "pixels")
@@ -177,18 +231,20 @@ class Detections(_message.Message):
     def __init__(self, boxes_pixels: _Optional[_Iterable[float]] = ..., scores: _Optional[_Iterable[float]] = ..., class_ids: _Optional[_Iterable[int]] = ..., embeddings: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Opened(_message.Message):
-    __slots__ = ("epoch", "association", "model", "limits", "appearance_dropped")
+    __slots__ = ("epoch", "association", "model", "limits", "appearance_dropped", "video_codecs")
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     ASSOCIATION_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
     LIMITS_FIELD_NUMBER: _ClassVar[int]
     APPEARANCE_DROPPED_FIELD_NUMBER: _ClassVar[int]
+    VIDEO_CODECS_FIELD_NUMBER: _ClassVar[int]
     epoch: str
     association: Association
     model: Model
     limits: Limits
     appearance_dropped: bool
-    def __init__(self, epoch: _Optional[str] = ..., association: _Optional[_Union[Association, str]] = ..., model: _Optional[_Union[Model, _Mapping]] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., appearance_dropped: bool = ...) -> None: ...
+    video_codecs: _containers.RepeatedScalarFieldContainer[VideoCodec]
+    def __init__(self, epoch: _Optional[str] = ..., association: _Optional[_Union[Association, str]] = ..., model: _Optional[_Union[Model, _Mapping]] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., appearance_dropped: bool = ..., video_codecs: _Optional[_Iterable[_Union[VideoCodec, str]]] = ...) -> None: ...
 
 class Model(_message.Message):
     __slots__ = ("name", "input_size", "class_names", "fingerprint")
@@ -219,7 +275,7 @@ class Limits(_message.Message):
     def __init__(self, max_streams: _Optional[int] = ..., max_frame_pixels: _Optional[int] = ..., max_frame_bytes: _Optional[int] = ..., max_detections: _Optional[int] = ..., max_checkpoint_bytes: _Optional[int] = ..., max_idle_seconds: _Optional[float] = ...) -> None: ...
 
 class Answer(_message.Message):
-    __slots__ = ("sequence", "tracks", "dropped", "error", "checkpoint", "times", "appearances")
+    __slots__ = ("sequence", "tracks", "dropped", "error", "checkpoint", "times", "appearances", "source_size")
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
     TRACKS_FIELD_NUMBER: _ClassVar[int]
     DROPPED_FIELD_NUMBER: _ClassVar[int]
@@ -227,6 +283,7 @@ class Answer(_message.Message):
     CHECKPOINT_FIELD_NUMBER: _ClassVar[int]
     TIMES_FIELD_NUMBER: _ClassVar[int]
     APPEARANCES_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_SIZE_FIELD_NUMBER: _ClassVar[int]
     sequence: int
     tracks: Tracks
     dropped: Dropped
@@ -234,7 +291,8 @@ class Answer(_message.Message):
     checkpoint: bytes
     times: StageTimes
     appearances: _containers.RepeatedCompositeFieldContainer[Appearance]
-    def __init__(self, sequence: _Optional[int] = ..., tracks: _Optional[_Union[Tracks, _Mapping]] = ..., dropped: _Optional[_Union[Dropped, _Mapping]] = ..., error: _Optional[_Union[FrameError, _Mapping]] = ..., checkpoint: _Optional[bytes] = ..., times: _Optional[_Union[StageTimes, _Mapping]] = ..., appearances: _Optional[_Iterable[_Union[Appearance, _Mapping]]] = ...) -> None: ...
+    source_size: Size
+    def __init__(self, sequence: _Optional[int] = ..., tracks: _Optional[_Union[Tracks, _Mapping]] = ..., dropped: _Optional[_Union[Dropped, _Mapping]] = ..., error: _Optional[_Union[FrameError, _Mapping]] = ..., checkpoint: _Optional[bytes] = ..., times: _Optional[_Union[StageTimes, _Mapping]] = ..., appearances: _Optional[_Iterable[_Union[Appearance, _Mapping]]] = ..., source_size: _Optional[_Union[Size, _Mapping]] = ...) -> None: ...
 
 class Appearance(_message.Message):
     __slots__ = ("track_id", "data")

@@ -53,7 +53,7 @@ class TrackerServiceServicer(object):
 
     def Track(self, request_iterator, context):
         """One call per camera. Send `open`, then frames. The server sends `opened`, then exactly one answer for
-        each frame, in order.
+        each frame, in order. For video that is the order of display.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

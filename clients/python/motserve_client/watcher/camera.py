@@ -7,7 +7,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Literal
 
-from motserve_client import Client, ClientError, Frame, RefusedError, Stream, StreamOptions, UnreachableError
+from motserve_client import (
+    Client,
+    ClientError,
+    Frame,
+    PasswordError,
+    RefusedError,
+    Stream,
+    StreamOptions,
+    UnreachableError,
+)
 from motserve_client.sources import Source, open_source
 from motserve_client.watcher.errors import Backoff, Problem, SiteError, cause_of
 from motserve_client.watcher.health import Health
@@ -90,6 +99,8 @@ class Camera(threading.Thread):
                 self.problem.report(cause_of(error))
                 self.has_failed = not (self.is_live or isinstance(error, UnreachableError))
                 self.tally.save()
+                if isinstance(error, PasswordError):  # More tries would lock the account. New settings start anew.
+                    self._stopped.wait()
             if not self.has_ended:
                 self._backoff.pause()
 

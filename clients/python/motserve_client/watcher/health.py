@@ -34,9 +34,10 @@ class Health:
         self._answered_at = now = time.monotonic()
         outcome = "dropped" if result.dropped else "error" if result.error else "tracked"
         self.frames[outcome] += 1
+        self.frames["dropped"] += result.skipped
         if outcome == "tracked":
             self._tracked_at.append(now)
-            self._expected_at, self._captured_at, self.latest = now, now - result.latency_seconds, result
+            self._expected_at, self._captured_at, self.latest = now, now - result.age_seconds, result
 
     @property
     def silence(self) -> str | None:

@@ -1,0 +1,139 @@
+"""When a stream may send, and what it passes over so that a camera's results stay fresh."""
+
+import math
+import time
+from collections import deque
+from dataclasses import dataclass
+
+from motserve_client.frames import Frame
+
+LOSSLESS_WINDOW = 8
+# The server can only prefer the newest frame if the client may run well ahead of it.
+LIVE_WINDOW = 32
+# Further frames of a video that may be unanswered: two runs of 16 B-frames can wait for the pictures after them.
+REORDER_WINDOW = 40
+# A decoder may hold back more than it should. If no answer makes room for this long, it gets another packet anyway.
+NUDGE_SECONDS = 0.5
+# The unanswered bytes are what the link carries in this long. More would only delay gRPC's pings, and cut the call.
+QUEUED_SECONDS = 3.0
+
+# A camera's unanswered frames span no more than this, beside the server's own time.
+MAX_SPAN_SECONDS = 0.75
+# A frame that is older than this when there is room for it is passed over.
+MAX_WAIT_SECONDS = 1.25
+# So are the results that a slow caller has fallen this far behind on.
+MAX_CALLER_LAG_SECONDS = 0.5
+
+MAX_OUTAGE_SECONDS = 30.0
+# A server that is silent for this long, after answers in under a third of it, had an outage too.
+SILENCE_SECONDS = 3.0
+# After an outage, the age that is put up with falls by this much each second.
+CATCH_UP_RATE = 0.25
+# Meanwhile the server must track frames this far apart, or further if it is slow, and may drop the others.
+CATCH_UP_STEP_SECONDS = 0.1
+
+
+@dataclass(frozen=True, slots=True)
+class Pending:
+    """A frame from its encoding until its answer."""
+
+    sequence: int
+    frame: Frame
+    request: bytes
+    """If the frame is forwarded, all but its packet."""
+    size: int
+    started: float
+    refusal: str | None
+    is_forwarded: bool
+
+
+class Pacer:
+    """One stream's pace. It does no input or output."""
+
+    def __init__(self, live: bool | None, window: int | None) -> None:
+        self._live, self._window = live, window
+        self._bytes_a_second = 0.0
+        self._server_seconds = self._work_seconds = 0.0
+        self._sent_at = self._kept_time = -math.inf
+        self._excused, self._excused_at = 0.0, 0.0
+        self._last_wait = math.inf
+        self._needs_key = self._is_nudging = False
+        self._caller_lag = 0.0
+        self._last_capture: float | None = None
+
+    def is_camera(self, frame: Frame) -> bool:
+        """Whether the frame's age is bounded."""
+        return frame.captured_at is not None and self._live is not False
+
+    def has_room(self, frame: Frame, is_forwarded: bool, unanswered: deque[Pending]) -> bool:
+        """Whether the frame can be sent now. If not, ask again after an answer, or after NUDGE_SECONDS."""
+        waiting = list(unanswered)
+        window = self._window or (LIVE_WINDOW if self._live or self.is_camera(frame) else LOSSLESS_WINDOW)
+        reorder = frame.picture.video.reorder_frames if is_forwarded and frame.picture else 0
+        self._is_nudging = False
+        if len(waiting) <= 4 * reorder:
+            return True
+        fits = sum(pending.size for pending in waiting) < self._bytes_a_second * QUEUED_SECONDS
+        if self.is_camera(frame) and (oldest := waiting[0].frame.captured_at) is not None:
+            fits &= (frame.captured_at or 0) - oldest < MAX_SPAN_SECONDS + self._server_seconds
+        if fits and len(waiting) < window + (REORDER_WINDOW if reorder else 0):
+            return True
+        is_stuck = time.monotonic() - self._sent_at >= NUDGE_SECONDS
+        self._is_nudging = is_forwarded and is_stuck and len(waiting) < REORDER_WINDOW
+        return self._is_nudging
+
+    def passes_over(self, frame: Frame, is_forwarded: bool) -> bool:
+        """Whether a frame that has room is too old to send. A video then goes on at a key frame."""
+        if not self.is_camera(frame):
+            return False
+        is_stale = _age(frame) > MAX_WAIT_SECONDS + self._excuse and not self._is_nudging
+        self._needs_key = is_stale or bool(
+            self._needs_key and is_forwarded and frame.picture and not frame.picture.is_key
+        )
+        return self._needs_key
+
+    def must_keep(self, frame: Frame) -> bool:
+        """Note that a frame is being sent, and say whether it is one that catching up cannot do without."""
+        self._sent_at = time.monotonic()
+        if not (self.is_camera(frame) and self._excuse and frame.time is not None):
+            return False
+        is_due = abs(frame.time - self._kept_time) >= max(CATCH_UP_STEP_SECONDS, 2 * self._work_seconds)
+        if must_keep := is_due and _age(frame) > MAX_CALLER_LAG_SECONDS:
+            self._kept_time = frame.time
+        return must_keep
+
+    def note_outage(self, oldest: Frame) -> None:
+        """Put up with the age of this frame, which the outage held up."""
+        self._excused, self._excused_at = min(_age(oldest), MAX_OUTAGE_SECONDS), time.monotonic()
+        self._kept_time = -math.inf
+
+    def note_answer(self, pending: Pending, bytes_before: int, waited: float) -> None:
+        """The frame was answered. It had so many bytes ahead of it, and the caller waited so long for it."""
+        self._bytes_a_second = (bytes_before + pending.size) / max(time.monotonic() - pending.started, 1e-6)
+        if waited > SILENCE_SECONDS > 3 * self._last_wait and not self._excuse:
+            self.note_outage(pending.frame)
+        self._last_wait = waited
+
+    def note_tracked(self, server_seconds: float, queue_seconds: float) -> None:
+        self._server_seconds, self._work_seconds = server_seconds, server_seconds - queue_seconds
+
+    def note_caller(self, seconds: float) -> None:
+        """The caller spent so long on a result."""
+        self._caller_lag += seconds
+
+    def caller_is_behind(self, frame: Frame) -> bool:
+        """Whether the caller's own slowness has made this frame's result stale."""
+        before, self._last_capture = self._last_capture, frame.captured_at
+        if not self.is_camera(frame) or before is None or frame.captured_at is None:
+            self._caller_lag = 0.0
+            return False
+        self._caller_lag = min(max(0.0, self._caller_lag - (frame.captured_at - before)), _age(frame))
+        return self._caller_lag > MAX_CALLER_LAG_SECONDS
+
+    @property
+    def _excuse(self) -> float:
+        return max(0.0, self._excused - CATCH_UP_RATE * (time.monotonic() - self._excused_at))
+
+
+def _age(frame: Frame) -> float:
+    return 0.0 if frame.captured_at is None else time.monotonic() - frame.captured_at

@@ -1,0 +1,60 @@
+"""Turning frames in display order into the requests that carry their packets, in decoding order."""
+
+from collections import deque
+from typing import TYPE_CHECKING
+
+from motserve_client.frames import VIDEO_CODECS, frame_fields
+from motserve_client.v1 import tracker_pb2 as pb
+
+if TYPE_CHECKING:
+    from motserve_client.video.pictures import Packet, Picture, Video
+
+END_VIDEO = pb.TrackRequest(end_video={}).SerializeToString()
+PRIME_DECODER = frame_fields(video={"use": pb.PACKET_USE_PRIME_DECODER})
+PRIME_CAMERA = frame_fields(video={"use": pb.PACKET_USE_PRIME_CAMERA})
+
+
+class Forwarder:
+    """Mirrors the decoder of one call. Packets that no frame asks for, but that one needs, only prime that decoder.
+
+    So a stream may start or resume at any picture, and may pass over any.
+    """
+
+    def __init__(self) -> None:
+        self._video: Video | None = None
+        self._first_index = self._next_index = 0
+        self._queue: deque[Packet] = deque()
+        self._fields: dict[int, bytes] = {}
+
+    def add(self, picture: "Picture", fields: bytes) -> list[bytes]:
+        """The requests that can go now. `fields` are the frame's others, as a serialised request."""
+        packet, requests = picture.packet, []
+        is_unsent = packet.index >= self._next_index - len(self._queue)
+        is_in_reach = self._first_index <= picture.first_index <= self._next_index
+        if not (picture.video is self._video and is_unsent and is_in_reach):
+            requests = self.end()
+            self._video = picture.video
+            self._first_index = self._next_index = picture.first_index
+        self._queue.extend(filter(None, map(picture.packet_at, range(self._next_index, packet.index + 1))))
+        self._next_index = max(self._next_index, packet.index + 1)
+        self._fields[packet.index] = fields
+        # A packet that is shown later waits here for its own frame, and holds up those behind it.
+        while self._queue and self._queue[0].order <= packet.order:
+            requests.append(self._next_request())
+        return requests
+
+    def end(self) -> list[bytes]:
+        """The requests that get every frame so far its answer."""
+        requests = [*(self._next_request() for _ in range(len(self._queue))), END_VIDEO] if self._video else []
+        self._video = None
+        return requests
+
+    def _next_request(self) -> bytes:
+        packet, video = self._queue.popleft(), self._video
+        assert video
+        message = pb.VideoPacket(codec=VIDEO_CODECS[video.codec], data=packet.data, rotation_degrees=video.rotation)
+        if video.reorder_frames:
+            message.display_order, message.reorder_frames = packet.order, video.reorder_frames
+        if packet.index == self._first_index:
+            message.configuration = video.configuration
+        return self._fields.pop(packet.index, PRIME_DECODER) + frame_fields(video=message)

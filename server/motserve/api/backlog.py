@@ -1,0 +1,76 @@
+"""Flow control for one stream: when a frame starts, when it is dropped, and when the server stops reading."""
+
+from collections import deque
+from dataclasses import dataclass
+
+from motserve.pipeline.frames import IncomingFrame
+
+# Frames in the pipeline at once. A lossless stream has enough to keep every stage busy; a live one as few as
+# keep the detector busy, since each adds to the age of the answers.
+LOSSLESS_DEPTH = range(4, 9)
+LIVE_DEPTH = range(2, 5)
+# A live stream reads on while its frames wait, up to this many unanswered. Nearly all of those are dropped.
+LIVE_BACKLOG = 64
+# Networks deliver frames in bursts. A pipeline that is full for longer than this is overloaded, and drops frames.
+BURST_SECONDS = 0.1
+MAX_WAITING_FRAMES = 8
+# Past this the client is not reading, and more answers would only take memory.
+MAX_UNSENT_BYTES = 4 * 2**20
+
+
+@dataclass(slots=True, eq=False)
+class Place:
+    """A frame's place in the order of answers."""
+
+    size: int = 0
+    """The bytes that it holds of the memory budget."""
+    response: bytes | None = None
+
+
+class Backlog:
+    """The frames that have been read and not yet answered. It does no input or output."""
+
+    def __init__(self, detector_workers: int) -> None:
+        self.places: deque[Place] = deque()
+        self.running = self.unsent_bytes = 0
+        self._waiting: list[tuple[IncomingFrame, Place]] = []
+        self._live_depth = _clamp(detector_workers, LIVE_DEPTH)
+        self._lossless_depth = _clamp(2 * detector_workers + 2, LOSSLESS_DEPTH)
+        self._is_live = False
+        self._full_since: float | None = None
+
+    @property
+    def may_read(self) -> bool:
+        """Not reading is what holds a client back."""
+        limit = LIVE_BACKLOG if self._is_live else self._lossless_depth
+        return len(self.places) < limit and len(self._waiting) < MAX_WAITING_FRAMES
+
+    def add(self, frame: IncomingFrame, place: Place) -> None:
+        self.places.append(place)
+        self._waiting.append((frame, place))
+        self._is_live = frame.is_live
+
+    def take_dropped(self, now: float, memory_is_tight: bool) -> list[tuple[IncomingFrame, Place]]:
+        """Under overload the newest frame wins: the live frames that wait before it."""
+        if not (memory_is_tight or (self._full_since is not None and now - self._full_since > BURST_SECONDS)):
+            return []
+        dropped = [(frame, place) for frame, place in self._waiting[:-1] if frame.is_live and not frame.error]
+        self._waiting = [pair for pair in self._waiting if pair not in dropped]
+        return dropped
+
+    def take_started(self, now: float) -> list[tuple[IncomingFrame, Place]]:
+        """The frames that the pipeline has room for. Lower `running` when one has left it."""
+        depth = self._live_depth if self._is_live else self._lossless_depth
+        room = max(0, depth - self.running) if self.unsent_bytes <= MAX_UNSENT_BYTES else 0
+        started, self._waiting = self._waiting[:room], self._waiting[room:]
+        self.running += len(started)
+        self._full_since = None if len(started) < room else self._full_since or now
+        return started
+
+    def clear(self) -> None:
+        self.places.clear()
+        self._waiting.clear()
+
+
+def _clamp(value: int, allowed: range) -> int:
+    return min(max(value, allowed[0]), allowed[-1])

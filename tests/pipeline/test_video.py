@@ -1,0 +1,67 @@
+"""The video decoder on bytes that it cannot trust."""
+
+import pytest
+
+from motserve.pipeline.frames import IncomingFrame, VideoPacket
+from motserve.pipeline.video import VideoDecoder
+from motserve.session.errors import TooLargeError
+from motserve_client.v1 import tracker_pb2 as pb
+from motserve_client.video.codecs import to_bgr
+from tests.support.footage import ENCODINGS, blob_image, h264_claiming, read_packets, write_video
+from tests.support.servers import ServerProcess
+from tests.support.wire import RawCall
+
+IMAGES = [blob_image(index * 3, (96, 64)) for index in range(36)]
+
+
+def decoded(decoder, codec, packets):
+    """What comes out of (bytes, display order) pairs. Each frame's sequence is its display order."""
+    frames = []
+    for data, order in packets:
+        frames += decoder.decode(IncomingFrame(order), VideoPacket(codec, data, display_order=order))
+    return frames + decoder.finish()
+
+
+def packets_of(folder, encoding):
+    packets = read_packets(write_video(folder / "a.ts", IMAGES, encoding=encoding))
+    places = sorted(packet.pts for packet in packets)
+    return [(bytes(packet), places.index(packet.pts)) for packet in packets]
+
+
+@pytest.mark.parametrize("encoding", ["h264", "h264 b-frames", "h265 open"])
+@pytest.mark.parametrize("damaged", [[13], [14], [15], range(2, 21)])
+def test_a_damaged_packet_costs_only_what_depends_on_it(tmp_path, encoding, damaged):
+    codec, packets = ENCODINGS[encoding][0], packets_of(tmp_path, encoding)
+    clean = decoded(VideoDecoder(10**6), codec, packets)
+    broken = [(bytes(len(data)) if place in damaged else data, order) for place, (data, order) in enumerate(packets)]
+    frames = decoded(VideoDecoder(10**6), codec, broken)
+    assert [frame.sequence for frame in frames] == list(range(36))
+    by_order = {frame.sequence: frame for frame in frames}
+    assert all(by_order[packets[place][1]].error for place in damaged)
+    # Those decoded before the damage, unless it held them up for too long, and those shown from the last key frame on.
+    for order in [*(order for _, order in packets[: damaged[0]] if len(damaged) == 1), *range(30, 36)]:
+        assert (to_bgr(by_order[order].image.picture) == to_bgr(clean[order].image.picture)).all()
+
+
+@pytest.mark.parametrize("encoding", ["h264", "h265 open"])
+def test_a_picture_past_the_limit_is_refused_by_name(tmp_path, encoding):
+    frames = decoded(VideoDecoder(96 * 64 - 1), ENCODINGS[encoding][0], packets_of(tmp_path, encoding))
+    assert all(frame.error for frame in frames)
+    assert isinstance(frames[0].error, TooLargeError)
+    assert "96x64 pixels, over the server's max_frame_pixels" in str(frames[0].error)
+
+
+def test_a_tiny_packet_that_claims_a_huge_picture_is_refused_under_a_memory_cap_and_so_are_other_codecs():
+    def ask(data, codec=pb.VIDEO_CODEC_H264):
+        frame = pb.Frame(video=pb.VideoPacket(codec=codec, data=data), detections={})
+        return call.ask(pb.TrackRequest(frame=frame).SerializeToString())
+
+    with ServerProcess() as server, RawCall(server.address) as call:
+        call.open()
+        assert ask(h264_claiming(64)).source_size.width_pixels == 64
+        peak = server.megabytes("VmHWM")
+        server.cap_memory(spare_megabytes=300)
+        assert "16000x16000 pixels, over the server's max_frame_pixels" in ask(h264_claiming(16_000)).error.message
+        assert server.megabytes("VmHWM") < peak + 120  # The picture alone would take 384 MB.
+        assert "send H.264 or H.265" in ask(b"anything", codec=3).error.message
+        assert ask(h264_claiming(64)).HasField("tracks")
