@@ -70,7 +70,11 @@ class ServerProcess:
         with self._log.open("w") as log:
             self.process = subprocess.Popen([*self._command, "serve"], env=os.environ | variables, stderr=log, cwd=ROOT)
         if wait:
-            ready = wait_until(lambda: self.events("ready") or self.process.poll() is not None)
+            try:
+                ready = wait_until(lambda: self.events("ready") or self.process.poll() is not None)
+            except BaseException:
+                self.process.kill()  # No `with` block has it yet.
+                raise
             assert self.process.poll() is None, self.log
             self.settings |= {name: ready[0][name] for name in ("port", "metrics_port")}
 
