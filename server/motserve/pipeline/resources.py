@@ -47,5 +47,6 @@ class Resources:
         self.batcher.close()
         self.decode_pool.shutdown(cancel_futures=True)
         self.step_pool.shutdown(cancel_futures=True)
-        for network in filter(None, (self.detector, self.matcher)):
-            network.close()
+        for network in (self.detector, self.matcher):
+            if network:
+                network.close()

@@ -29,7 +29,7 @@ class SessionState(_Fields):
     """Names the weights whose embeddings the tracks hold."""
     association: Literal["adaptive", "motdt"]
     brings_detections: bool
-    frames_to_skip: int = Field(0, ge=0)
+    frames_to_skip: int = Field(default=0, ge=0)
 
 
 class AppearanceLabel(_Fields):

@@ -28,6 +28,10 @@ MAX_CLASSES_QUOTED = 2000
 class Session:
     """A stream's tracker, camera and appearances, new or from a checkpoint. Bad options raise OpenError."""
 
+    state: SessionState
+    _gallery: Gallery | None
+    _checkpoint: bytes
+
     def __init__(
         self,
         options: SessionOptions,
@@ -53,7 +57,7 @@ class Session:
                 raise OpenError(f"the checkpoint is refused ({error}); open without it to start a new epoch") from None
         else:
             epoch = secrets.token_hex(EPOCH_BYTES)
-            association = options.association or getattr(self._manifest, "association", "adaptive")
+            association: Any = options.association or getattr(self._manifest, "association", "adaptive")
             self._start(
                 SessionState(epoch=epoch, weights=weights, association=association, brings_detections=not detector)
             )

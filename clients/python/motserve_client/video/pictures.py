@@ -113,7 +113,8 @@ class Video:
         return None if found is None else upright(to_bgr(found), self.rotation)
 
     def _group(self, packets: Iterable[av.Packet]) -> Iterator[Picture]:
-        group, offset, highest = None, 0, None
+        group: Group | None = None
+        offset, highest = 0, None
         for index, packet in enumerate(packets):
             stamp = packet.dts if packet.pts is None else packet.pts
             place = stamp if self.reorder_frames and stamp is not None else index
