@@ -21,6 +21,7 @@ from tests.support.servers import ServerProcess, run_motserve
 def holds(servers: list[ServerProcess], cameras: int, size: str, seconds: float, p99_ms: float) -> bool:
     """Load all the replicas at once, and print a line for each."""
     flags = ("--fps", CAMERA_FPS, "--size", size, "--seconds", seconds, "--p99-ms", p99_ms, "--json")
+    flags += ("--no-forward-video",)  # JPEG, since the check's bundle has no PyAV.
 
     def trial(number: int) -> dict:
         share = len(range(number, cameras, len(servers)))

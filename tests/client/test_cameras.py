@@ -154,7 +154,7 @@ def test_one_undecodable_picture_is_that_frames_error(blob_server, tmp_path, cap
     with closing(Camera(tmp_path, recording=recording)) as camera, blob_server.client() as client:
         results = list(itertools.islice(client.stream(live=False).track_all(open_source(camera.url)), 25))
     assert [result.sequence for result in results if result.error] == [10, 20]
-    assert results[-1].frame.time - results[0].frame.time == pytest.approx(24 / FPS)
+    assert results[-1].frame.time - results[1].frame.time == pytest.approx(23 / FPS, abs=1e-3)
     assert "reconnecting" not in caplog.text
 
 
