@@ -12,6 +12,9 @@ from typing import NamedTuple
 
 from motserve_engines import Detector, FrameResult, Prepared
 
+# Longer gives a GPU larger batches, which it runs faster, and adds as much to each frame's latency under load.
+GATHER_SECONDS = 0.004
+
 
 @dataclass(slots=True)
 class Share:
@@ -34,10 +37,11 @@ class _Entry(NamedTuple):
     arrival: int
     ticket: Ticket
     frame: Prepared
+    queued_at: float
 
 
 class Batcher:
-    """Runs the detector on whatever is waiting, and never waits for a batch to fill.
+    """Runs the detector on whatever is waiting. While other frames are under way, it gives a batch a moment to fill.
 
     Frames are served in rounds of one frame a stream, so a stream with a backlog delays only itself. A stream's
     frames are taken in order: one that holds a buffer for its maps never waits for an earlier one that has none.
@@ -81,7 +85,9 @@ class Batcher:
         ticket.detections, ticket.keeps_maps = Future(), frame.keep_maps
         with self._changed:
             share.last_round = max(share.last_round + 1, self._round)
-            heapq.heappush(self._waiting, _Entry(share.last_round, next(self._arrivals), ticket, frame))
+            heapq.heappush(
+                self._waiting, _Entry(share.last_round, next(self._arrivals), ticket, frame, time.monotonic())
+            )
             self._changed.notify()
 
     def close(self) -> None:
@@ -99,7 +105,8 @@ class Batcher:
     def _take_batch(self, size: int) -> list[_Entry]:
         batch: list[_Entry] = []
         with self._changed:
-            self._changed.wait_for(lambda: self._is_closed or self._can_take())
+            while not self._is_closed and (seconds := self._seconds_to_wait(size)) != 0:
+                self._changed.wait(seconds)
             while len(batch) < size and self._can_take():
                 entry = heapq.heappop(self._waiting)
                 self._round = entry.round
@@ -109,6 +116,14 @@ class Batcher:
             if self._can_take():
                 self._changed.notify()
         return batch
+
+    def _seconds_to_wait(self, size: int) -> float | None:
+        """How long until the next batch starts, unless a frame or a buffer comes first. None is without end."""
+        if not self._can_take():
+            return None
+        if len(self._waiting) >= min(size, self._under_way):
+            return 0
+        return max(0, min(entry.queued_at for entry in self._waiting) + GATHER_SECONDS - time.monotonic())
 
     def _can_take(self) -> bool:
         return bool(self._waiting) and self._free_buffers >= self._waiting[0].ticket.keeps_maps
