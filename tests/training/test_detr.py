@@ -22,7 +22,7 @@ from motserve_training.detr import SIGMOID_KINDS, SOFTMAX_KINDS, convert_detr  #
 SIZE = (256, 160)
 BEST = 5
 REAL = "facebook/detr-resnet-50"
-STREET = DEFAULT_DATA.parent / "video" / "TUD-Stadtmitte"
+STREET = DEFAULT_DATA / "video" / "TUD-Stadtmitte"
 
 needs_hub = pytest.mark.skipif(
     not os.environ.get("MOTSERVE_TEST_HUB"), reason="downloads 170 MB: set MOTSERVE_TEST_HUB=1"
