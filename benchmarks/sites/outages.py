@@ -16,6 +16,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from motserve_client.analytics import Analytics
+from motserve_client.watcher.store import Store
 from tests.support.cameras import PASSWORD, Camera
 from tests.support.servers import BLOBS, ServerProcess, free_port, wait_until
 from tests.support.sites import Broker, Watcher, camera_table, pacing, read_events, write_site
@@ -98,10 +100,13 @@ def main() -> None:
         assert watcher.stop() == 0, watcher.log
         events = read_events(disk / "events.jsonl")
         wait_until(lambda: {event["id"] for event in broker.events} == {event["id"] for event in events})
+        store = stack.enter_context(contextlib.closing(Store(disk / "state", MAX_DISK_BYTES)))
         for camera in map(str, range(CAMERAS)):
+            counted = Analytics([], state=store.load(camera).analytics).crossings.total()
+            assert counted == sum((event["camera"], event["kind"]) == (camera, "cross") for event in events)
             numbers = [int(event["id"].rpartition("-")[2]) for event in events if event["camera"] == camera]
             assert numbers == list(range(1, len(numbers) + 1)), "an event is missing from the file, or is repeated"
-        print(f"the file has {len(events)} events, numbered with no gap or repeat, and the broker got them all")
+        print(f"{len(events)} events, with no gap or repeat; the broker got them all, and the saved counts match them")
 
 
 if __name__ == "__main__":

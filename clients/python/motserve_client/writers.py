@@ -143,7 +143,7 @@ class VideoWriter(Writer):
     def write(self, result: Result) -> None:
         if result.dropped or result.error:
             return
-        image = draw_tracks(_pixels(result.frame), result.tracks)
+        image = draw_tracks(pixels_of(result.frame), result.tracks)
         time = (result.sequence - 1) / DEFAULT_FPS if result.frame.time is None else result.frame.time
         if self._video is None:
             height, width = image.shape[:2]
@@ -177,7 +177,7 @@ class VideoWriter(Writer):
         return video
 
 
-def _pixels(frame: Frame) -> np.ndarray:
+def pixels_of(frame: Frame) -> np.ndarray:
     """The frame at the size that its boxes refer to; black if it has no image."""
     image = frame.image
     if image is not None and not isinstance(image, np.ndarray):

@@ -48,7 +48,8 @@ def _film(stopped: threading.Event) -> Iterator[Frame]:
     last = scene.frame_count - 1
     while not stopped.wait(-(time.monotonic() - started) % (1 / scene.fps)):
         index = round((time.monotonic() - started) * scene.fps)
-        yield Frame(scene.frame(last - abs(index % (2 * last) - last))[0], unix_time + index / scene.fps)
+        image = scene.frame(last - abs(index % (2 * last) - last))[0]
+        yield Frame(image, unix_time + index / scene.fps, captured_at=time.monotonic())
 
 
 def _open_page(url: str) -> None:

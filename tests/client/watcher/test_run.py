@@ -138,12 +138,12 @@ def test_a_late_camera_joins_and_nothing_is_lost_to_an_absent_broker_or_a_full_d
                 resource.prlimit(watcher.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
                 wait_until(lambda: watcher.metric("motserve_state_saving") == 1)
             wait_until(lambda: watcher.metric("motserve_events_waiting") == 0)
+            events = read_events(file)
+            wait_until(lambda: list({event["id"]: event for event in broker.events}.values())[: len(events)] == events)
             assert PASSWORD not in watcher.log + watcher.http("api/site")[1] + watcher.http("metrics")[1]
-            crossings = watcher.metric("motserve_line_crossings_total")
             assert watcher.stop() == 0
-        events = read_events(file)
-        wait_until(lambda: list({event["id"]: event for event in broker.events}.values()) == events)
-    assert sum(event["kind"] == "cross" for event in events) == crossings
+    assert [int(event["id"].rpartition("-")[2]) for event in events] == list(range(1, len(events) + 1))
+    assert sum(event["kind"] == "cross" for event in events) > crossings
     assert PASSWORD.encode() not in b"".join(path.read_bytes() for path in (tmp_path / "state").iterdir())
 
 

@@ -30,6 +30,8 @@ log = logging.getLogger(__name__)
 OpenSource = Callable[[CameraSettings], Source]
 
 DIGEST_BYTES = 2**16
+#: The first and the longest pause after a refused password. Cameras lock an account after a few tries in half an hour.
+PASSWORD_PAUSE_SECONDS = 10 * 60.0, 60 * 60.0
 
 
 def open_camera(settings: CameraSettings) -> Source:
@@ -57,6 +59,7 @@ class Camera(threading.Thread):
         self._server, self._opener, self._realtime = server, opener, realtime
         self._stopped = threading.Event()
         self._backoff = Backoff(self._stopped)
+        self._password_backoff = Backoff(self._stopped, *PASSWORD_PAUSE_SECONDS)
         self._is_retrying = False
         self._stream: Stream | None = None
 
@@ -99,8 +102,8 @@ class Camera(threading.Thread):
                 self.problem.report(cause_of(error))
                 self.has_failed = not (self.is_live or isinstance(error, UnreachableError))
                 self.tally.save()
-                if isinstance(error, PasswordError):  # More tries would lock the account. New settings start anew.
-                    self._stopped.wait()
+                if isinstance(error, PasswordError):
+                    self._password_backoff.pause()
             if not self.has_ended:
                 self._backoff.pause()
 
@@ -141,6 +144,7 @@ class Camera(threading.Thread):
                 self.has_failed = self._is_retrying = False
                 self.problem.clear()
                 self._backoff.reset()
+                self._password_backoff.reset()
 
     def _open_stream(self, client: Client, source: Source) -> Stream:
         settings = self.settings

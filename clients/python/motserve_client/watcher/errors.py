@@ -42,13 +42,15 @@ class Problem:
 class Backoff:
     """Pauses that double up to a limit, and end at once when `stopped` is set."""
 
-    def __init__(self, stopped: Event) -> None:
-        self._stopped = stopped
+    def __init__(
+        self, stopped: Event, first: float = FIRST_PAUSE_SECONDS, longest: float = LONGEST_PAUSE_SECONDS
+    ) -> None:
+        self._stopped, self._first, self._longest = stopped, first, longest
         self.reset()
 
     def reset(self) -> None:
-        self._seconds = FIRST_PAUSE_SECONDS
+        self._seconds = self._first
 
     def pause(self) -> None:
         self._stopped.wait(self._seconds * random.uniform(0.5, 1))
-        self._seconds = min(2 * self._seconds, LONGEST_PAUSE_SECONDS)
+        self._seconds = min(2 * self._seconds, self._longest)

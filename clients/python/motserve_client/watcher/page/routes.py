@@ -21,7 +21,7 @@ from motserve_client.watcher.errors import SiteError
 from motserve_client.watcher.metrics import render_metrics
 from motserve_client.watcher.report import report_camera
 from motserve_client.watcher.site import Site
-from motserve_client.writers import _pixels
+from motserve_client.writers import pixels_of
 
 STATIC = Path(__file__).with_name("static")
 # Windows may have other types for these in its registry, and a browser runs a module only under the right one.
@@ -103,8 +103,8 @@ def _name_of(result: Result) -> str:
 def _describe_frame(result: Result, anchor: Anchor, wanted_width: int) -> dict[str, Any]:
     width, height = size = frame_size(result.frame)
     scale = min(max(wanted_width, MIN_WIDTH), MAX_WIDTH, width) / width
-    shown = max(round(width * scale), 1), max(round(height * scale), 1)
-    image = cv2.resize(_pixels(result.frame), shown, interpolation=cv2.INTER_AREA)
+    shown = max(round(width * scale), 1), max(round(height * scale / result.frame.pixel_aspect), 1)
+    image = cv2.resize(pixels_of(result.frame), shown, interpolation=cv2.INTER_AREA)
     jpeg = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].tobytes()
     tracks = []
     for track in result.tracks:
