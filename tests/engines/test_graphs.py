@@ -6,13 +6,17 @@ import onnx_ir as ir
 import pytest
 
 from motserve_engines.cache import Cache
+from motserve_engines.calibration import store_ranges
 from motserve_engines.folders import find_folder
 from motserve_engines.graphs import loading, stem
 from motserve_engines.graphs.editing import serialise, tidy
+from motserve_engines.graphs.graph import Graph
 from motserve_engines.loader import detector_graphs
 from motserve_engines.manifest import read_manifest
 from motserve_engines.psmot.contract import MAPS
 from motserve_engines.reference import run_once
+from motserve_engines.runtimes import open_vino
+from motserve_engines.runtimes.network import RuntimeOptions
 from motserve_engines.self_check import relative_error
 from tests.support.models import FAST
 
@@ -83,7 +87,7 @@ def test_the_first_convolution_absorbs_the_normalisation():
     model = stem_model("Div(centred, spread)")
     frames = {"frames": np.random.default_rng(1).integers(0, 256, (2, 8, 12, 3), np.uint8)}
     expected = run_once(serialise(model), frames)["out"]
-    assert stem.absorb_normalisation(model.graph) is not None
+    assert stem.absorb_normalisation(model.graph)
     tidy(model)
     assert operators(model) == ["DequantizeLinear", "Transpose", "Conv"]
     actual = run_once(serialise(model), frames)["out"]
@@ -91,5 +95,29 @@ def test_the_first_convolution_absorbs_the_normalisation():
     assert relative_error(actual, expected) < 0.1  # The border is padded with grey, not with the mean colour.
 
 
+def test_int8_does_not_overflow_in_a_second_stem_or_on_signed_activations(tmp_path):
+    """On a CPU without VNNI it would, since every weight here is the largest."""
+    model = onnx.parser.parse_model("""
+        <ir_version: 9, opset_import: ["": 19]>
+        stems (uint8[batch, 8, 12, 3] frames) => (float[batch, 4, 8, 12] second, float[batch, 4, 8, 12] deeper)
+        <float grey = {128}> {
+            pixels = Cast<to = 1>(frames)
+            centred = Sub(pixels, grey)
+            planes = Transpose<perm = [0, 3, 1, 2]>(centred)
+            first = Conv(planes, three)
+            second = Conv(planes, three)
+            deeper = Conv(first, four)
+        }""")
+    for name, inputs in (("three", 3), ("four", 4)):
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones((4, inputs, 1, 1), np.float32), name))
+    onnx.save(model, tmp_path / "stems.onnx")
+    frames = {"frames": np.random.default_rng(0).integers(0, 256, (1, 8, 12, 3), np.uint8)}
+    store_ranges(tmp_path / "stems.onnx", None, [frames], tmp_path)
+    graph = Graph(tmp_path / "stems.onnx", frames, Cache(tmp_path), ranges=tmp_path / "ranges.json")
+    assert "Cast" not in operators(ir.from_proto(onnx.load_from_string(graph.onnx("int8"))))
+    outputs = open_vino.open_network(graph, RuntimeOptions(workers=1)).run(frames)
+    assert max(relative_error(outputs[name], graph.reference[name]) for name in outputs) < 0.02
+
+
 def test_a_start_that_is_not_affine_is_left_alone():
-    assert stem.absorb_normalisation(stem_model("Relu(centred)").graph) is None
+    assert not stem.absorb_normalisation(stem_model("Relu(centred)").graph)

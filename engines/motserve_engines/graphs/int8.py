@@ -16,8 +16,9 @@ from motserve_engines.quantisation import SMALLEST_SCALE, WEIGHT_STEPS, quantise
 
 # These only pick among their input's values. Their input is quantised on the same scale, so they run on integers.
 SELECTIONS = {"MaxPool"}
-# A CPU without VNNI adds pairs of products in 16 bits. Activations are mostly small, but bright pixels would overflow.
-STEM_WEIGHT_STEPS = 63
+# A CPU without VNNI adds pairs of products in 16 bits. Activations after a ReLU are mostly small. Pixels are not, nor
+# are signed activations, which it shifts by 128, so the weights that meet those get half the steps and can't overflow.
+SAFE_WEIGHT_STEPS = 63
 
 
 def quantised_tensors(graph: ir.Graph) -> dict[ir.Value, ir.Value]:
@@ -37,9 +38,10 @@ def quantise(model: ir.Model, ranges: Mapping[str, tuple[float, float]]) -> None
     range_names = {activation: str(source.name) for activation, source in quantised_tensors(graph).items()}
     if missing := sorted(set(range_names.values()) - set(ranges)):
         raise ModelError(f"the INT8 ranges lack {missing[0]}: they are another graph's, so export the model again")
-    stem = absorb_normalisation(graph)
+    stems = absorb_normalisation(graph)
     for convolution in _convolutions(graph):
-        _quantise_weights(graph, convolution, STEM_WEIGHT_STEPS if convolution is stem else WEIGHT_STEPS)
+        may_overflow = convolution in stems or ranges[range_names[inputs_of(convolution)[0]]][0] < 0
+        _quantise_weights(graph, convolution, SAFE_WEIGHT_STEPS if may_overflow else WEIGHT_STEPS)
     for activation, name in range_names.items():
         _quantise_activation(graph, activation, *ranges[name])
     tidy(model)
