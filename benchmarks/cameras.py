@@ -58,7 +58,7 @@ def watch(address: str, source: Source, seconds: float, work_seconds: float = 0)
             results.append(result)
             time.sleep(work_seconds)
             if result.frame.time - results[0].frame.time >= seconds:
-                break
+                source.stop()  # The frames that have been sent still get their results.
     return results
 
 

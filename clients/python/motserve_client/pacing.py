@@ -18,9 +18,9 @@ NUDGE_SECONDS = 0.5
 QUEUED_SECONDS = 3.0
 
 # A camera's unanswered frames span no more than this, beside the server's own time.
-MAX_SPAN_SECONDS = 0.75
+MAX_SPAN_SECONDS = 0.5
 # A frame that is older than this when there is room for it is passed over.
-MAX_WAIT_SECONDS = 1.25
+MAX_WAIT_SECONDS = 1.0
 # So are the results that a slow caller has fallen this far behind on.
 MAX_CALLER_LAG_SECONDS = 0.5
 
@@ -127,7 +127,10 @@ class Pacer:
         if not self.is_camera(frame) or before is None or frame.captured_at is None:
             self._caller_lag = 0.0
             return False
-        self._caller_lag = min(max(0.0, self._caller_lag - (frame.captured_at - before)), _age(frame))
+        age, elapsed = _age(frame), frame.captured_at - before
+        # While results are late, a caller that took all of the camera's time would leave none to catch up in.
+        is_late = age > MAX_CALLER_LAG_SECONDS + self._server_seconds
+        self._caller_lag = min(max(0.0, self._caller_lag - (elapsed / 2 if is_late else elapsed)), age)
         return self._caller_lag > MAX_CALLER_LAG_SECONDS
 
     @property
