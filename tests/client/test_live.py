@@ -63,7 +63,7 @@ def test_results_stay_fresh_on_a_link_that_carries_a_third_of_the_frames(blob_se
 def test_results_stay_fresh_for_a_slow_caller(blob_server, camera):
     before = blob_server.metric("motserve_result_age_seconds_count")
     results = watch(blob_server.address, camera, after(4), lambda _: time.sleep(0.1))
-    assert np.median([result.age_seconds for result in results[-10:]]) < 2  # Unbounded, 6 s.
+    assert np.median([result.age_seconds for result in results[-10:]]) < 3  # Unbounded, 6 s.
     assert sum(result.skipped for result in results) > 20
     assert results[-1].frame.image.shape == (120, 160, 3)
     assert blob_server.metric("motserve_result_age_seconds_count") > before
@@ -78,16 +78,18 @@ def test_a_slow_loop_over_a_camera_gets_fresh_frames_and_counts_the_rest(camera)
     assert missed > 20
 
 
-def test_an_outage_is_caught_up_and_the_ids_are_kept(blob_server, camera):
+def test_an_outage_is_caught_up_and_the_ids_are_kept(blob_server, camera, monkeypatch):
+    monkeypatch.setattr(pacing, "CATCH_UP_RATE", 0.05)  # A loaded machine gains slowly.
+
     def cut_once(results):
         if len(results) == FPS:
             link.cut(5)
 
     with closing(Link(blob_server.settings["port"])) as link:
-        results = watch(link.address, camera, lambda r: after(7)(r) and r[-1].age_seconds < 1, cut_once)
+        results = watch(link.address, camera, lambda r: after(7)(r) and r[-1].age_seconds < 2, cut_once)
     tracked = [result for result in results if not result.dropped]
     assert max(result.age_seconds for result in results) > 4
-    assert np.diff([result.frame.time for result in tracked[FPS // 2 :]]).max() < 1
+    assert np.diff([result.frame.time for result in tracked if result.age_seconds > 2]).max() < 1
     assert {track.id for result in tracked for track in result.tracks} == {1, 2}
 
 

@@ -1,7 +1,10 @@
 """The video decoder on bytes that it cannot trust."""
 
+import random
+
 import pytest
 
+from benchmarks.malformed import damage_bytes
 from motserve.pipeline.frames import IncomingFrame, VideoPacket
 from motserve.pipeline.video import VideoDecoder
 from motserve.session.errors import TooLargeError
@@ -65,3 +68,14 @@ def test_a_tiny_packet_that_claims_a_huge_picture_is_refused_under_a_memory_cap_
         assert server.megabytes("VmHWM") < peak + 120  # The picture alone would take 384 MB.
         assert "send H.264 or H.265" in ask(b"anything", codec=3).error.message
         assert ask(h264_claiming(64)).HasField("tracks")
+
+
+@pytest.mark.parametrize("encoding", ["h264 open", "h265 open"])
+def test_whatever_the_damage_each_packet_gives_one_frame_in_display_order(tmp_path, encoding):
+    packets = packets_of(tmp_path, encoding)
+    for seed in range(100):
+        chance = random.Random(seed)
+        broken = [(damage_bytes(data, chance) if chance.random() < 0.15 else data, order) for data, order in packets]
+        frames = decoded(VideoDecoder(10**6), ENCODINGS[encoding][0], broken)
+        assert [frame.sequence for frame in frames] == list(range(36)), seed
+        assert all(frame.error or to_bgr(frame.image.picture).size for frame in frames), seed

@@ -17,7 +17,7 @@ NUDGE_SECONDS = 0.5
 # The unanswered bytes are what the link carries in this long. More would only delay gRPC's pings, and cut the call.
 QUEUED_SECONDS = 3.0
 
-# A camera's unanswered frames span no more than this, beside the server's own time.
+# A camera's unanswered frames span no more than this, beside the server's time and the caller's.
 MAX_SPAN_SECONDS = 0.5
 # A frame that is older than this when there is room for it is passed over.
 MAX_WAIT_SECONDS = 1.0
@@ -75,7 +75,7 @@ class Pacer:
             return True
         fits = sum(pending.size for pending in waiting) < self._bytes_a_second * QUEUED_SECONDS
         if self.is_camera(frame) and (oldest := waiting[0].frame.captured_at) is not None:
-            fits &= (frame.captured_at or 0) - oldest < MAX_SPAN_SECONDS + self._server_seconds
+            fits &= (frame.captured_at or 0) - oldest < MAX_SPAN_SECONDS + self._server_seconds + self._caller_lag
         if fits and len(waiting) < window + (REORDER_WINDOW if reorder else 0):
             return True
         is_stuck = time.monotonic() - self._sent_at >= NUDGE_SECONDS
