@@ -17,11 +17,11 @@ from tests.support.wire import RawCall
 IMAGES = [blob_image(index * 3, (96, 64)) for index in range(36)]
 
 
-def decoded(decoder, codec, packets):
+def decoded(decoder, codec, packets, reorder_frames=0):
     """What comes out of (bytes, display order) pairs. Each frame's sequence is its display order."""
     frames = []
     for data, order in packets:
-        frames += decoder.decode(IncomingFrame(order), VideoPacket(codec, data, display_order=order))
+        frames += decoder.decode(IncomingFrame(order), VideoPacket(codec, data, b"", order, reorder_frames))
     return frames + decoder.finish()
 
 
@@ -76,6 +76,6 @@ def test_whatever_the_damage_each_packet_gives_one_frame_in_display_order(tmp_pa
     for seed in range(100):
         chance = random.Random(seed)
         broken = [(damage_bytes(data, chance) if chance.random() < 0.15 else data, order) for data, order in packets]
-        frames = decoded(VideoDecoder(10**6), ENCODINGS[encoding][0], broken)
+        frames = decoded(VideoDecoder(10**6), ENCODINGS[encoding][0], broken, reorder_frames=2)
         assert [frame.sequence for frame in frames] == list(range(36)), seed
         assert all(frame.error or to_bgr(frame.image.picture).size for frame in frames), seed

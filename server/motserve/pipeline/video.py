@@ -6,6 +6,7 @@ allocates the picture.
 
 import contextlib
 import itertools
+from typing import NamedTuple
 
 import av
 
@@ -17,6 +18,12 @@ from motserve_client.video.codecs import MAX_REORDER_FRAMES, as_packet, open_dec
 BOOKKEEPING_FACTOR = 1.4
 
 
+class _Held(NamedTuple):
+    frame: IncomingFrame
+    display_order: int | None
+    rotation: int
+
+
 class VideoDecoder:
     """Call it from one thread at a time."""
 
@@ -25,8 +32,8 @@ class VideoDecoder:
         self._decoder: av.VideoCodecContext | None = None
         self._format = ("", b"")
         self._numbers = itertools.count()
-        self._pending: dict[int, tuple[IncomingFrame, VideoPacket]] = {}
-        """By their number in decoding order, the frames whose pictures have not come out yet."""
+        self._held: dict[int, _Held] = {}
+        """By their number in decoding order, the frames that wait for their pictures or their turn."""
         self._buffers: set[int] = set()
         self._buffer_bytes = 0
 
@@ -45,58 +52,59 @@ class VideoDecoder:
         if packet.codec != self._format[0] or packet.configuration not in (b"", self._format[1]):
             done = self.finish()
             self._format = packet.codec, packet.configuration
-        number, pictures = next(self._numbers), []
-        frame.image, self._pending[number] = None, (frame, packet._replace(data=b"", configuration=b""))
+        number = next(self._numbers)
+        frame.image, self._held[number] = None, _Held(frame, packet.display_order, packet.rotation)
         try:
             if self._decoder is None:
                 self._decoder = open_decoder(*self._format, packet.reorder_frames, self._max_pixels)
             if packet.data:  # An empty packet would end the video.
-                pictures = self._decoder.decode(as_packet(packet.data, number))
+                done += self._take(self._decoder.decode(as_packet(packet.data, number)))
         except av.FFmpegError:
             frame.error = frame.error or self._refusal()
             if self._is_too_large():  # FFmpeg has refused the picture, but made tables of a fifth of its size.
-                done, self._decoder = done + self._drain(), None
-        done += self._take(pictures)
-        # A packet that gave no picture is found out when a later picture does come, or when too many are pending.
-        may_be_held = MAX_REORDER_FRAMES + 1 if self._decoder is not None and self._decoder.reorder_depth else 0
-        return done + self._give_up(self._in_display_order()[: max(0, len(self._pending) - may_be_held)])
+                done += self._drain()
+        stated = min(packet.reorder_frames, MAX_REORDER_FRAMES)
+        return done + self._release(max(stated, self._decoder.reorder_depth if self._decoder else 0))
 
     def finish(self) -> list[IncomingFrame]:
         """The frames that are still held. The next packet starts another video."""
-        done = self._drain()
-        self._decoder, self._format = None, ("", b"")
+        self._format = "", b""
+        return self._drain() + self._release(0)
+
+    def _drain(self) -> list[IncomingFrame]:
+        decoder, self._decoder, done = self._decoder, None, []
+        with contextlib.suppress(av.FFmpegError):
+            done = self._take(decoder.decode(None) if decoder else [])
         self._buffers.clear()
         return done
 
-    def _drain(self) -> list[IncomingFrame]:
-        pictures = []
-        if self._decoder is not None:
-            with contextlib.suppress(av.FFmpegError):
-                pictures = self._decoder.decode(None)
-        return self._take(pictures) + self._give_up(self._in_display_order())
-
     def _take(self, pictures: list[av.VideoFrame]) -> list[IncomingFrame]:
+        """Give each picture to its frame. Returns the frames that have no display order to wait for."""
         done = []
         for picture in pictures:
             self._count_buffer(picture)
-            if picture.pts is None or picture.pts not in self._pending:  # It was given up, or its packet held two.
+            if picture.pts is None or picture.pts not in self._held:  # It was given up, or its packet held two.
                 continue
-            frame, packet = self._pending.pop(picture.pts)
-            if packet.display_order is not None:
-                orders = ((number, self._pending[number][1].display_order) for number in self._in_display_order())
-                done += self._give_up([n for n, order in orders if order is not None and order < packet.display_order])
-            frame.image = VideoPicture(picture, packet.rotation)
-            done.append(frame)
+            frame, order, rotation = self._held[picture.pts]
+            frame.image = VideoPicture(picture, rotation)
+            if order is None:
+                done.append(self._held.pop(picture.pts).frame)
         return done
 
-    def _in_display_order(self) -> list[int]:
-        return sorted(self._pending, key=lambda number: self._pending[number][1].display_order or 0)
-
-    def _give_up(self, numbers: list[int]) -> list[IncomingFrame]:
-        lost = [self._pending.pop(number)[0] for number in numbers]
-        for frame in lost:
-            frame.error = frame.error or FrameError("the video packet gave no picture: one that it needs is missing")
-        return lost
+    def _release(self, reorder_frames: int) -> list[IncomingFrame]:
+        """The frames that no later packet can be shown before. Damage may upset the decoder's order, but not this."""
+        done = []
+        while len(self._held) > reorder_frames:
+            number = min(self._held, key=lambda number: self._held[number].display_order or 0)
+            frame = self._held[number].frame
+            if not (frame.image or frame.error):
+                # A packet that gave no picture is found out when a later picture comes, or when too many are held.
+                is_overtaken = any(held.frame.image for held in self._held.values())
+                if reorder_frames and not is_overtaken and len(self._held) <= MAX_REORDER_FRAMES + 1:
+                    break
+                frame.error = FrameError("the video packet gave no picture: one that it needs is missing")
+            done.append(self._held.pop(number).frame)
+        return done
 
     def _is_too_large(self) -> bool:
         return self._decoder is not None and self._decoder.width * self._decoder.height > self._max_pixels
