@@ -8,6 +8,7 @@ every one held its cameras.
 
 import argparse
 import json
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -15,7 +16,7 @@ from importlib.util import find_spec
 
 from benchmarks.gpu import stand_in
 from benchmarks.gpu.load import BOUND_MILLISECONDS, CAMERA_FPS
-from tests.support.servers import ServerProcess, run_motserve
+from tests.support.servers import MOTSERVE, ServerProcess, run_motserve
 
 
 def holds(servers: list[ServerProcess], cameras: int, size: str, seconds: float, p99_ms: float) -> bool:
@@ -50,6 +51,8 @@ def main() -> None:
     if not find_spec("tensorrt"):
         print("TensorRT is absent: PyTorch runs the dense network, and Fine-Match is off.")
         settings |= {"command": stand_in.command("pytorch"), "matcher": "none"}
+    # This compiles the tracker, which would take most of the time that the first replica has to get ready.
+    subprocess.run([*MOTSERVE, "doctor", "--model", "none", "--matcher", "none"], check=True)
     with ExitStack() as stack:
         servers = [stack.enter_context(ServerProcess(arguments.model, **settings)) for _ in range(arguments.replicas)]
         print("Warming up:")
