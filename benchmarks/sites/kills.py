@@ -3,7 +3,7 @@
 python -m benchmarks.sites.kills [--kills 50] [--source VIDEO --model psmot-fast]
 
 By default there are two generated videos and the tests' detector of white boxes. A given video must be long enough
-for the kills: about 15 frames for each.
+for the kills: about 3 seconds for each.
 """
 
 import argparse
@@ -20,6 +20,8 @@ from tests.support.sites import SHAPES, Watcher, camera_table, read_events, writ
 #: A line in every twentieth of the width, so that a kill is seldom far from an event.
 FENCE = "".join(f'[[cameras.lines]]\nname = "{x}"\npoints = [[{x / 20}, 0], [{x / 20}, 1]]\n' for x in range(1, 20))
 SERVER_SHARE = 0.4
+#: Frames go by while a server starts again. At this rate they are few, so a short video lasts for many kills.
+SLOW_FPS = 4
 
 
 def events_with_kills(folder: Path, server: ServerProcess, sources: list[Path], kills: int) -> list[dict]:
@@ -64,7 +66,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, ServerProcess(arguments.model) as server:
         folder = Path(scratch)
         sources = [source.absolute() for source in arguments.source or ()]
-        sources = sources or [write_laps(folder / "laps.mp4", 3 + arguments.kills)] * 2
+        sources = sources or [write_laps(folder / "laps.mp4", 2 + arguments.kills // 4, SLOW_FPS)] * 2
         calm = events_with_kills(folder / "calm", server, sources, 0)
         killed = events_with_kills(folder / "killed", server, sources, arguments.kills)
     print(f"{arguments.kills} kills: {len(killed)} events of {len(calm)}, identical: {calm == killed}")

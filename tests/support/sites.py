@@ -42,9 +42,9 @@ def pacing(index):
     return image
 
 
-def write_laps(path, laps):
+def write_laps(path, laps, fps=25):
     lap = [pacing(index) for index in range(LAP_FRAMES)]
-    return write_video(path, lap * laps)
+    return write_video(path, lap * laps, [index * 1000 // fps for index in range(LAP_FRAMES * laps)])
 
 
 def camera_table(name, source, shapes=SHAPES):

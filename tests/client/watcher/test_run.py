@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.sites.kills import events_with_kills
+from benchmarks.sites.kills import SLOW_FPS, events_with_kills
 from motserve_client.watcher.store import Store
 from tests.support.cameras import PASSWORD, Camera
 from tests.support.commands import motserve
@@ -57,10 +57,10 @@ def test_a_file_is_counted_once_and_a_webhook_that_fails_at_first_gets_every_eve
 
 
 def test_kills_of_the_watcher_and_the_server_change_no_event(tmp_path):
-    sources = [write_laps(tmp_path / "laps.mp4", 8)]
+    sources = [write_laps(tmp_path / "laps.mp4", 4, SLOW_FPS)]
     with ServerProcess("blobs") as server:
         calm = events_with_kills(tmp_path / "calm", server, sources, 0)
-        assert len(calm) > 100
+        assert len(calm) > 50
         assert events_with_kills(tmp_path / "killed", server, sources, 3) == calm
 
 
@@ -78,7 +78,7 @@ def test_a_file_that_cannot_be_counted_fails_the_run_and_spares_the_others(blob_
 
 
 def test_a_refused_checkpoint_starts_a_new_epoch_and_keeps_the_counts(blob_server, tmp_path, caplog):
-    site = write_site(tmp_path, blob_server, camera_table("hall", write_laps(tmp_path / "laps.mp4", 10)))
+    site = write_site(tmp_path, blob_server, camera_table("hall", write_laps(tmp_path / "laps.mp4", 3, 10)))
     with Watcher(site, "--realtime") as watcher:
         wait_until(lambda: read_events(tmp_path / "events.jsonl"))
         assert watcher.stop() == 130
