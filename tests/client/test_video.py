@@ -14,6 +14,7 @@ import pytest
 from motserve_client import AsyncClient
 from motserve_client.call import Call
 from motserve_client.sources import open_source
+from motserve_client.v1 import tracker_pb2 as pb
 from motserve_client.video.pictures import Video
 from tests.support.footage import blob_boxes, blob_image, panning_demo, write_video
 
@@ -143,3 +144,15 @@ def test_another_codec_is_decoded_here(blob_server, tmp_path):
             client.stream().track_all(open_source(write_video(tmp_path / "a.avi", IMAGES, encoding="mpeg4")))
         )
     assert (len(results), results[-1].ids.tolist(), results[-1].frame.picture) == (30, [1, 2], None)
+
+
+def test_a_server_that_names_no_codec_gets_decoded_frames(blob_server, videos):
+    source = open_source(videos["b.mkv"])
+    with blob_server.client() as client, client.stream() as stream:
+        stream._opened.ClearField("video_codecs")
+        with mock.patch.object(Call, "send", autospec=True, side_effect=Call.send) as send:
+            assert outcomes(stream.track_all(source)) == as_pixels(blob_server, source)
+    assert {pb.TrackRequest.FromString(call.args[1]).frame.WhichOneof("image") for call in send.call_args_list} <= {
+        "raw_image",
+        None,
+    }
