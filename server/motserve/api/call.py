@@ -21,7 +21,9 @@ from motserve_engines import DeviceError
 log = logging.getLogger(__name__)
 
 # What a stream's first frame is expected to take, as a share of the most that it may.
-FIRST_FRAME_SHARE = 0.25
+FIRST_FRAME_SHARE = 0.5
+# Reading a message copies it twice, and the allocator keeps that memory for the next one.
+WIRE_COPIES = 2
 # A full budget ends a stream whose decoder takes another picture, and not one that gains a few tracks.
 MIN_REFUSED_GROWTH_BYTES = 2**16
 
@@ -113,7 +115,7 @@ class Call:
             return False
         self._progress_at, has_ended = perf_counter(), data is grpc.aio.EOF
         frame, held_before = None if has_ended else self._parse(data), self._pipeline.lasting_bytes
-        self._expected_bytes = 0 if has_ended else len(data)
+        self._expected_bytes = wire_bytes = 0 if has_ended else WIRE_COPIES * len(data)
         del data
         frames = await self._pipeline.unpack(frame)
         self._account.set_lasting(self._pipeline.lasting_bytes)
@@ -122,7 +124,7 @@ class Call:
         if self.move_reason:  # `move` may be on its way already.
             return False
         for frame in frames:
-            place = Place(self._pipeline.bytes_needed(frame))
+            place = Place(self._pipeline.bytes_needed(frame) + wire_bytes // len(frames))
             self._account.add(place.size)
             self._backlog.add(frame, place)
             self._expected_bytes = max(self._expected_bytes, place.size)
