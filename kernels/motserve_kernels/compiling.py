@@ -25,7 +25,20 @@ def compiled(function: Function, nogil: bool = True, package: Path | None = None
     # takes from another file it would run the old code. It has no public way to name more.
     if index := getattr(getattr(dispatcher, "_cache", None), "_cache_file", None):
         index._source_stamp = _source_digest(package or Path(inspect.getfile(function)).parent)
+        # Numba would raise on a file that a power cut left empty, or on a disk that has filled, at every start.
+        index._load_index = _or_else(index._load_index, dict)
+        index.load, index.save = _or_else(index.load), _or_else(index.save)
     return dispatcher
+
+
+def _or_else(action: Callable[..., Any], fallback: Callable[[], Any] = lambda: None) -> Callable[..., Any]:
+    def attempt(*arguments: Any) -> Any:
+        try:
+            return action(*arguments)
+        except Exception:  # Unpickling a damaged file can raise anything.
+            return fallback()
+
+    return attempt
 
 
 @cache

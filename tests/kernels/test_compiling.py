@@ -1,7 +1,11 @@
+import errno
+import importlib
 import subprocess
 import sys
+from unittest import mock
 
 import numba
+import pytest
 
 from motserve_kernels.compiling import compiled
 
@@ -26,3 +30,30 @@ def test_a_cached_loop_follows_a_change_in_another_file(tmp_path):
         (tmp_path / "constants.py").write_text(f"ANSWER = {answer}\n")
         printed.append(subprocess.check_output(command, cwd=tmp_path, text=True).strip())
     assert printed == ["1 0", "1 1", "2 0"]
+
+
+@pytest.mark.parametrize("kept_bytes", [0, 40])
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+def test_a_damaged_cache_is_compiled_again_and_one_that_cannot_be_written_is_done_without(
+    tmp_path, monkeypatch, suffix, kept_bytes
+):
+    def cache_hits():
+        double = compiled(loop.double)
+        assert double(21) == 42
+        return len(double.stats.cache_hits)
+
+    def damage():
+        (file,) = tmp_path.rglob(f"*.{suffix}")
+        file.write_bytes(file.read_bytes()[:kept_bytes])
+
+    monkeypatch.setattr(numba.config, "CACHE_DIR", "")
+    (tmp_path / "loop.py").write_text("def double(value):\n    return 2 * value\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "loop", raising=False)
+    loop = importlib.import_module("loop")
+    assert [cache_hits(), cache_hits()] == [0, 1]
+    damage()
+    assert [cache_hits(), cache_hits()] == [0, 1]
+    damage()
+    with mock.patch("os.replace", side_effect=OSError(errno.ENOSPC, "No space left on device")):
+        assert [cache_hits(), cache_hits()] == [0, 0]
