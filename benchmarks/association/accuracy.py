@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from benchmarks.association.peers import PEERS
-from benchmarks.association.sets import DEFAULT_DATA, ROWS, evaluate, ours, read_row
+from benchmarks.association.sets import DEFAULT_DATA, FOLD_FILE, ROWS, evaluate, ours, read_row
 from motserve import TrackerSettings
 from motserve.tracking import ADDITIONS, ASSOCIATIONS
 
@@ -19,9 +19,15 @@ def main(
     row: Annotated[list[str] | None, typer.Option(help="Only these rows.")] = None,
     peers: Annotated[bool, typer.Option(help="Run the peers too; see peers.py.")] = False,
     ablation: Annotated[bool, typer.Option(help="Run the papers' rules, and each addition turned off.")] = False,
+    cross_validated: Annotated[
+        bool, typer.Option(help="Track each sequence with constants fitted without it.")
+    ] = False,
     record: Annotated[bool, typer.Option(help="Write our scores to scores.json, the tests' ratchet.")] = False,
 ) -> None:
     trackers = {association: ours(association) for association in ASSOCIATIONS}
+    if cross_validated:
+        folds = json.loads(FOLD_FILE.read_text())
+        trackers = {f"{name}, cross-validated": ours(name, folds=folds) for name in ASSOCIATIONS}
     if ablation:
         trackers |= {f"{name}, paper": ours(name, TrackerSettings(paper=True)) for name in ASSOCIATIONS}
         trackers |= {f"without {name}": ours("adaptive", TrackerSettings(without=[name])) for name in ADDITIONS}

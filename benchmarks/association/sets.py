@@ -1,6 +1,6 @@
 """Labelled sequences with their detections, the ways we make them harder, and how a tracker is scored on them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -14,6 +14,8 @@ from motserve_client.detection_files import read_detections
 from motserve_client.motchallenge import DETECTIONS, TRUTH, SequenceInfo
 
 DEFAULT_DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
+FOLDS = 3
+FOLD_FILE = Path(__file__).with_name("folds.json")
 
 #: (boxes, scores, time) -> rows of left, top, right, bottom, ID.
 Step = Callable[[np.ndarray, np.ndarray, float], np.ndarray]
@@ -77,6 +79,18 @@ def rescored(change: Callable[[np.ndarray], np.ndarray]) -> Callable[[Clip], Cli
     return lambda clip: replace(clip, frames=[(boxes, change(scores), time) for boxes, scores, time in clip.frames])
 
 
+def retimed(change: Callable[[int, float], float]) -> Callable[[Clip], Clip]:
+    """Give each frame the time that a function makes of its index and the clip's rate."""
+    return lambda clip: replace(
+        clip, frames=[(*frame[:2], change(index, clip.fps)) for index, frame in enumerate(clip.frames)]
+    )
+
+
+def in_bursts_of_five(index: int, fps: float) -> float:
+    """The time at which a frame arrives if it waits for the last of five, and they then come 1 ms apart."""
+    return (index // 5 * 5 + 4) / fps + index % 5 / 1000
+
+
 #: The comparison's rows: a folder of the data, and what is done to its clips.
 ROWS: dict[str, tuple[str, Callable[[Clip], Clip]]] = {
     "mot17": ("detections/mot17", replace),
@@ -88,6 +102,8 @@ ROWS: dict[str, tuple[str, Callable[[Clip], Clip]]] = {
     "mot17 bursty": ("detections/mot17", with_bursty_loss),
     "mot17 scores×0.6": ("detections/mot17", rescored(lambda scores: 0.6 * scores)),
     "mot17 scores^0.4": ("detections/mot17", rescored(lambda scores: scores**0.4)),
+    "kitti-cars in bursts": ("detections/kitti-cars", retimed(in_bursts_of_five)),
+    "mot17 whole seconds": ("detections/mot17", retimed(lambda index, fps: index // fps)),
 }
 
 
@@ -99,11 +115,21 @@ def read_row(name: str, data: Path = DEFAULT_DATA) -> list[Clip]:
     return [change(clip) for clip in read_set(data / folder)]
 
 
-def ours(association: str, settings: TrackerSettings | None = None) -> Callable[[Clip], Step]:
-    """Our tracker, told nothing about the clip: not its rate, nor its frame size."""
+def fold_of(clip: Clip) -> int:
+    """Return the fold that a sequence is held out of. The sequences of a set take turns, in order of name."""
+    return sorted(clip.folder.parent.glob("*/seqinfo.ini")).index(clip.folder / "seqinfo.ini") % FOLDS
 
-    def start(_clip: Clip) -> Step:
-        tracker = Tracker(association, settings=settings)
+
+def ours(
+    association: str, settings: TrackerSettings | None = None, folds: Sequence[Mapping[str, float]] = ()
+) -> Callable[[Clip], Step]:
+    """Our tracker, told nothing about the clip: not its rate, nor its frame size.
+
+    With each fold's constants, a clip is tracked by those that were fitted without it.
+    """
+
+    def start(clip: Clip) -> Step:
+        tracker = Tracker(association, settings=settings, constants=folds[fold_of(clip)] if folds else None)
 
         def step(boxes: np.ndarray, scores: np.ndarray, time: float) -> np.ndarray:
             tracks = tracker.update(boxes, scores, time)

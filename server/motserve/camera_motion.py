@@ -1,7 +1,8 @@
 """Measures how the camera moved between two frames, for `Tracker.update(camera_motion=...)`.
 
-It works on a grey thumbnail. If most of the textured picture has not changed, the camera is still and nothing more
-is done. Otherwise corners are followed by optical flow, and the shift, zoom and roll that most of them agree on wins.
+It works on a grey thumbnail. If enough of the textured picture has not changed, the camera is still, whatever moves in
+the rest. Otherwise corners are followed by optical flow, and the shift, zoom and roll that most of them agree on wins.
+If they agree on none, and the two frames have nothing in common, the scene was cut.
 """
 
 import cv2
@@ -17,6 +18,12 @@ MIN_THUMBNAIL_SIDE = 32
 EDGE_LEVELS = 24
 CHANGE_LEVELS = 6
 STILL_SHARE = 0.3
+#: The camera is still too if this share of the textured cells of a grid have hardly changed: a train may fill the rest.
+STILL_CELL_SHARE = 0.2
+GRID = (16, 9)
+#: Across a cut, the frames correlate less than this as they stand, and less than that under any shift.
+CUT_CORRELATION = 0.6
+CUT_PHASE_CORRELATION = 0.2
 MAX_CORNERS = 80
 CORNER_QUALITY = 0.01
 CORNER_SPACING = 14  # thumbnail pixels; keeps a textured coat from outvoting the background
@@ -35,6 +42,8 @@ class CameraMotion:
 
     def __init__(self) -> None:
         self._previous: Image | None = None
+        self.scene_cut = False
+        """Whether the last frame began another scene, for `Tracker.update(scene_cut=...)`."""
 
     def estimate(self, image: Image, source_size: tuple[int, int] | None = None) -> NDArray[np.float64] | None:
         """Return the 2×3 affine map from the previous frame's pixels to this one's.
@@ -49,11 +58,15 @@ class CameraMotion:
         if image.ndim != 3 or image.shape[2] != 3 or image.dtype != np.uint8:
             raise ValueError(f"image must be H×W×3 uint8, got {image.dtype} of shape {image.shape}")
         previous, current = self._previous, _thumbnail(image)
-        self._previous = current
-        if previous is None or current is None or previous.shape != current.shape or _is_still(previous, current):
+        self._previous, self.scene_cut = current, False
+        if previous is None or current is None or previous.shape != current.shape:
             return None
-        affine = _fit_motion(previous, current)
+        changed = cv2.absdiff(previous, current) > CHANGE_LEVELS
+        affine = None if _is_still(current, changed) else _fit_motion(previous, current)
         if affine is None:
+            self.scene_cut = bool(2 * np.count_nonzero(changed) > changed.size) and _are_unrelated(previous, current)
+            return None
+        if not _is_worth_applying(affine, current):
             return None
         scale = np.divide(source_size or image.shape[1::-1], current.shape[::-1])
         # Optical flow counts from the first pixel's centre, and boxes from its corner.
@@ -73,14 +86,38 @@ def _thumbnail(image: Image) -> Image | None:
     return np.asarray(cv2.resize(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), size), np.uint8)
 
 
-def _is_still(previous: Image, current: Image) -> bool:
+def _is_still(current: Image, changed: np.ndarray) -> bool:
     edges = cv2.morphologyEx(current, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > EDGE_LEVELS
-    changed = cv2.absdiff(previous, current) > CHANGE_LEVELS
-    return bool(np.count_nonzero(edges & changed) <= STILL_SHARE * np.count_nonzero(edges))
+    changed_edges = edges & changed
+    if np.count_nonzero(changed_edges) <= STILL_SHARE * np.count_nonzero(edges):
+        return True
+    edge_shares, changed_shares = (
+        cv2.resize(mask.astype(np.float32), GRID, interpolation=cv2.INTER_AREA) for mask in (edges, changed_edges)
+    )
+    textured = edge_shares > 1 / 20
+    unchanged = textured & (changed_shares <= edge_shares / 20)
+    return bool(np.count_nonzero(unchanged) > STILL_CELL_SHARE * np.count_nonzero(textured))
+
+
+def _are_unrelated(previous: Image, current: Image) -> bool:
+    """Correlation overlooks a change of light, and phase correlation a fast pan. A blank frame shows no scene."""
+    first, second = (cv2.pyrDown(image).astype(np.float32) for image in (previous, current))
+    if min(first.std(), second.std()) < CHANGE_LEVELS / 2:
+        return False
+    if abs(cv2.matchTemplate(first, second, cv2.TM_CCOEFF_NORMED).item()) >= CUT_CORRELATION:
+        return False
+    window = cv2.createHanningWindow(first.shape[::-1], cv2.CV_32F)
+    return cv2.phaseCorrelate(first - first.mean(), second - second.mean(), window)[1] < CUT_PHASE_CORRELATION
+
+
+def _is_worth_applying(affine: NDArray[np.float64], image: Image) -> bool:
+    height, width = image.shape
+    corners = np.array([[0, width, 0, width], [0, 0, height, height], [1, 1, 1, 1]])
+    return bool(np.abs((affine - np.eye(2, 3)) @ corners).max() >= MIN_SHIFT)
 
 
 def _fit_motion(previous: Image, current: Image) -> NDArray[np.float64] | None:
-    """Return the similarity that most corners follow, in thumbnail pixels, if it is credible and worth applying."""
+    """Return the similarity that most corners follow, in thumbnail pixels, if it is credible."""
     # The flow needs only to start near a corner, so they are sought at half the size, for a quarter of the work.
     halved = cv2.resize(previous, None, fx=0.5, fy=0.5)
     corners = cv2.goodFeaturesToTrack(halved, MAX_CORNERS, CORNER_QUALITY, CORNER_SPACING / 2)
@@ -98,7 +135,4 @@ def _fit_motion(previous: Image, current: Image) -> NDArray[np.float64] | None:
     )
     if affine is None or inliers.sum() < max(MIN_INLIERS, MIN_INLIER_SHARE * len(corners)):
         return None
-    change = affine - np.eye(2, 3)
-    shifts = corners.reshape(-1, 2) @ change[:, :2].T + change[:, 2]
-    credible = np.abs(change[:, :2]).max() <= MAX_ZOOM_CHANGE
-    return np.asarray(affine, np.float64) if credible and np.abs(shifts).max() >= MIN_SHIFT else None
+    return np.asarray(affine, np.float64) if np.abs(affine[:, :2] - np.eye(2)).max() <= MAX_ZOOM_CHANGE else None

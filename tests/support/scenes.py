@@ -2,9 +2,16 @@
 
 from dataclasses import fields
 
+import cv2
 import numpy as np
 
 FPS = 30
+
+
+def picture(seed):
+    """A background with texture everywhere."""
+    blocks = np.random.default_rng(seed).integers(0, 255, (27, 48, 3), np.uint8)
+    return cv2.GaussianBlur(cv2.resize(blocks, (960, 540), interpolation=cv2.INTER_NEAREST), (0, 0), 2)
 
 
 def box(left, top=300.0, width=50.0, height=120.0):

@@ -3,13 +3,9 @@ import numpy as np
 import pytest
 
 from motserve.camera_motion import CameraMotion
+from tests.support.scenes import picture
 
 SIZE = (960, 540)
-
-
-def picture(seed):
-    blocks = np.random.default_rng(seed).integers(0, 255, (27, 48, 3), np.uint8)
-    return cv2.GaussianBlur(cv2.resize(blocks, SIZE, interpolation=cv2.INTER_NEAREST), (0, 0), 2)
 
 
 def between(first, second, source_size=None):
@@ -57,3 +53,32 @@ def test_only_the_previous_frame_matters():
 def test_a_grey_image_is_refused():
     with pytest.raises(ValueError, match="H×W×3"):
         CameraMotion().estimate(picture(0)[..., 0])
+
+
+@pytest.mark.parametrize("part", [np.s_[:324], np.s_[:, :576]], ids=["across the top", "on the left"])
+def test_a_train_over_most_of_the_picture_is_not_a_pan(part):
+    frames = [picture(0), picture(0)]
+    for frame, shift in zip(frames, (0, 20), strict=True):
+        frame[part] = np.roll(picture(1), shift, axis=1)[part]
+    assert between(*frames) is None
+
+
+@pytest.mark.parametrize(
+    ("second", "is_cut"),
+    [
+        (picture(1), True),
+        (picture(1) // 8, True),
+        (picture(0), False),
+        (picture(0) * 0, False),
+        (picture(0) // 3, False),
+        (np.roll(picture(0), 250, axis=1), False),
+    ],
+    ids=["other scene", "other dim scene", "still", "black", "dimmed", "whip pan"],
+)
+def test_only_another_scene_is_a_cut(second, is_cut):
+    estimator = CameraMotion()
+    for frame in (picture(0), second):
+        estimator.estimate(frame)
+    assert estimator.scene_cut == is_cut
+    estimator.estimate(second)
+    assert not estimator.scene_cut

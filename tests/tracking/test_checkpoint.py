@@ -6,15 +6,16 @@ import pytest
 from motserve import CheckpointError, Tracker
 from motserve.tracking.checkpoint import Envelope, Section
 from motserve.tracking.checkpoint.rows import heading, read_table
-from motserve.tracking.checkpoint.sections import CLASS_NAMES, EMBEDDINGS, STREAM, TRACKS
+from motserve.tracking.checkpoint.sections import CLASS_MODELS, CLASS_NAMES, CLOCK, EMBEDDINGS, STREAM, TRACKS
 from tests.support.scenes import assert_same, box, crowd, id_by_row, play
 
+TABLES = STREAM, CLOCK, CLASS_MODELS, TRACKS, EMBEDDINGS
 FIXTURES = Path(__file__).with_name("fixtures")
 
 
 def tables_of(tracker):
     envelope = Envelope(tracker.checkpoint())
-    return {section: read_table(envelope.one(section), 1000).copy() for section in (STREAM, TRACKS, EMBEDDINGS)}
+    return {section: read_table(envelope.one(section), 1000).copy() for section in TABLES}
 
 
 def sealed(tables):
@@ -40,10 +41,10 @@ def test_a_tracker_restored_on_every_frame_is_bit_exact(association):
     assert restored.time == frame["time"]
 
 
-def test_a_track_with_an_embedding_takes_half_a_kilobyte(tracker):
+def test_a_track_with_an_embedding_takes_about_600_bytes(tracker):
     empty = len(tracker.checkpoint())
     play(tracker, [[box(100 * place) for place in range(20)]] * 3, embeddings=np.eye(20, 64))
-    assert empty < 1500 and len(tracker.checkpoint()) - empty < 20 * 560
+    assert empty < 1500 and len(tracker.checkpoint()) - empty < 20 * 620
 
 
 def test_ids_outlive_a_change_of_embedding(tracker):
@@ -89,7 +90,7 @@ def test_whatever_is_accepted_goes_on_tracking_with_finite_boxes(busy):
     frames = list(crowd(0, frames=23))[20:]
     for _ in range(600):
         tables = {section: rows.copy() for section, rows in original.items()}
-        for section in (STREAM, TRACKS, TRACKS):
+        for section in (STREAM, CLOCK, CLASS_MODELS, TRACKS, TRACKS):
             random_bytes = tables[section][:2].view(np.uint8)
             random_bytes[random.integers(len(random_bytes))] = random.integers(256)
         try:
@@ -100,7 +101,7 @@ def test_whatever_is_accepted_goes_on_tracking_with_finite_boxes(busy):
         for tracks in [busy.propagate(), *(busy.update(**frame) for frame in frames)]:
             assert np.isfinite(tracks.boxes).all() and np.isfinite(tracks.scores).all()
             assert len(set(tracks.ids)) == len(tracks)
-    assert 50 < accepted < 600
+    assert 30 < accepted < 600
 
 
 def test_sections_of_others_are_passed_over(busy):

@@ -18,7 +18,8 @@ from tests.support.scenes import assert_same, crowd
 QUICK = settings(max_examples=100, deadline=None, derandomize=True, database=None)
 ANY_NUMBER = st.floats() | st.floats(-1e6, 1e6) | st.floats(0, 1)
 PLAUSIBLE_BOX = st.tuples(*[st.integers(0, 10)] * 2, *[st.integers(11, 40)] * 2)
-ROW = st.tuples(PLAUSIBLE_BOX | st.tuples(*[ANY_NUMBER] * 4), st.just(0.9) | ANY_NUMBER, st.integers(-1, 1), ANY_NUMBER)
+SCORE = st.just(0.9) | st.floats(0, 1) | st.sampled_from([np.nan, np.inf, -np.inf])
+ROW = st.tuples(PLAUSIBLE_BOX | st.tuples(*[ANY_NUMBER] * 4), SCORE, st.integers(-1, 1), ANY_NUMBER)
 STEP = st.just(0.03) | st.sampled_from([0.0, -5.0, 1e-300, 1e-9, 1.0, 1e12, 1e300])
 
 
@@ -80,7 +81,7 @@ warm_up()
 Dispatcher.compile = lambda self, signature: exit(f"{self} was compiled for {signature}")
 helpers = {"score_boxes": lambda b, _: [1] * len(b), "compare_pairs": lambda ids, _: np.ones(len(ids), "f2")}
 for association in ASSOCIATIONS:
-    for settings in (TrackerSettings(class_groups=[[0, 1]], frame_rate=25), TrackerSettings(paper=True)):
+    for settings in (TrackerSettings(class_groups=[[0, 1]], classes=[0], frame_rate=25), TrackerSettings(paper=True)):
         tracker = Tracker(association, (640, 480), settings)
         for number, frame in enumerate(crowd(0, people=30)):
             frame["boxes"] = np.asfortranarray(frame["boxes"], "f4")
@@ -88,7 +89,7 @@ for association in ASSOCIATIONS:
             tracker.update(**frame, **helpers, frame_size=[640 + number // 20, 480])
             tracker.update(frame["boxes"].astype(int), frame["scores"], camera_motion=[[1, 0, 2], [0, 1, 0]])
             tracker.restore(tracker.checkpoint(), keep_appearance=number % 2)
-            tracker.propagate(number)
+            tracker.propagate(number, scene_cut=number % 7)
             tracker.update([], [])
 """
 

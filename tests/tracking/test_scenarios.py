@@ -35,7 +35,7 @@ def test_another_stream_changes_nothing(association):
 
 
 def test_the_state_stays_flat_over_100000_frames(tracker):
-    """A step's work is bounded by the state's size; benchmarks/association_speed.py times it."""
+    """A step's work is bounded by the state's size; benchmarks/association/speed.py times it."""
     sizes, ended = [], 0
     for number in range(100_000):
         place = number // 3 % 200
@@ -67,7 +67,7 @@ def test_after_ten_minutes_the_same_spot_gets_a_new_id(tracker, options):
     before = play(tracker, [[box(100)]] * 10, **options)
     after = play(tracker, [[box(100)]] * 10, start=600.0, **options)
     assert (ids_in(before), ids_in(after)) == ({1}, {2})
-    assert after[0].ended_ids.tolist() == [1]
+    assert [track_id for tracks in after[:2] for track_id in tracks.ended_ids] == [1]
 
 
 def test_a_time_that_repeats_or_runs_backward_counts_as_one_more_step(association):

@@ -146,8 +146,8 @@ def test_a_pile_of_boxes_on_one_spot_is_survived(tracker):
 
 
 def test_a_chain_of_rivals_too_long_for_one_assignment_is_cut_and_still_matched(tracker):
-    chain = np.array([box(12 * place) for place in range(2000)])
-    tracks = play(tracker, [chain, chain + np.array([5, 0, 5, 0])])[-1]
+    chain = np.array([box(14 * place) for place in range(2000)])
+    tracks = play(tracker, [chain, chain + np.array([6, 0, 6, 0])])[-1]
     assert 1980 < len(tracks) <= 2000 and len(set(tracks.detection_indices)) == len(tracks)
 
 

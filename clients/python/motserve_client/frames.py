@@ -40,7 +40,7 @@ class Frame:
     image: Image | None = None
     """A uint8 array (BGR, BGRA or grey), or the bytes of a JPEG or PNG file."""
     time: float | None = None
-    """The capture time in seconds. If left out: now on a live stream, and else one more step like the last."""
+    """The capture time in seconds. If left out: now on a live stream, and else the stream's usual interval later."""
     detections: Detections | None = None
     source_size: Size | None = None
     """The width and height that boxes refer to, if there is no image or it is a shrunk copy."""

@@ -4,7 +4,6 @@ import copy
 import math
 import secrets
 from collections.abc import Sequence
-from dataclasses import fields
 from functools import partial
 from typing import Any
 
@@ -17,7 +16,7 @@ from motserve.session.gallery import Gallery, Views
 from motserve.session.migration import migrate
 from motserve.session.records import DecodedFrame, SessionOptions, StepResult
 from motserve.tracking import CheckpointError, InputError, Tracker, TrackerSettings, Tracks
-from motserve_engines import Detector, FrameResult, Matcher
+from motserve_engines import Detector, Matcher
 
 THRESHOLDS = ("low_score", "high_score", "birth_score")
 # A status travels in a header, whose size is limited.
@@ -81,16 +80,15 @@ class Session:
         """Track one frame. If it raises, the state is that of the last checkpoint, as it is for the client."""
         if self._is_new and frame.brought_detections != self.state.brings_detections:
             self._start(self.state.model_copy(update={"brings_detections": frame.brought_detections}))
-        camera, motion, found, views = self._camera, None, frame.detections, None
+        camera, motion, scene_cut, found, views = self._camera, None, False, frame.detections, None
         if camera and frame.image is not None:
             camera = copy.copy(camera)
             motion = camera.estimate(frame.image, frame.source_size)
-        if self._class_ids and found and not frame.brought_detections:
-            found = _of_classes(found, self._class_ids)
+            scene_cut = camera.scene_cut
         if self._gallery and found and frame.image is not None:
             views = Views(self._gallery.matcher, frame.image, found.boxes, frame.source_size)
         try:
-            tracks = self._associate(frame, found, motion, views)
+            tracks = self._associate(frame, motion, scene_cut, views)
             checkpoint = self._write_checkpoint(frame.frames_to_skip)
             if self._gallery:
                 self._gallery.forget(tracks.ended_ids)
@@ -123,10 +121,12 @@ class Session:
         return True
 
     def _associate(
-        self, frame: DecodedFrame, found: FrameResult | None, motion: np.ndarray | None, views: Views | None
+        self, frame: DecodedFrame, motion: np.ndarray | None, scene_cut: bool, views: Views | None
     ) -> Tracks:
-        if found is None:
-            return self._tracker.propagate(frame.time, frame_size=frame.source_size, camera_motion=motion)
+        if (found := frame.detections) is None:
+            return self._tracker.propagate(
+                frame.time, frame_size=frame.source_size, camera_motion=motion, scene_cut=scene_cut
+            )
         return self._tracker.update(
             found.boxes,
             found.scores,
@@ -136,6 +136,7 @@ class Session:
             visible_shares=found.visible_shares,
             frame_size=frame.source_size,
             camera_motion=motion,
+            scene_cut=scene_cut,
             score_boxes=found.score_boxes,
             compare_pairs=partial(self._gallery.compare, views) if self._gallery and views else None,
         )
@@ -172,6 +173,7 @@ class Session:
         if self._manifest and not state.brings_detections:
             calibration = {name: getattr(self._manifest.thresholds, name) for name in THRESHOLDS}
             calibration["class_groups"] = self._manifest.class_group_ids
+            calibration["classes"] = self._class_ids
             class_names = self._manifest.classes
         try:
             settings = TrackerSettings(**{**calibration, **self.options.tracker_settings})
@@ -188,10 +190,3 @@ class Session:
             offer = f"the model has: {', '.join(known)[:MAX_CLASSES_QUOTED]}" if known else "this server has no model"
             raise OpenError(f"there is no class {min(unknown)[:MAX_NAME_QUOTED]!r}; {offer}")
         return [known.index(name) for name in set(names)]
-
-
-def _of_classes(found: FrameResult, class_ids: list[int]) -> FrameResult:
-    kept = np.isin(found.class_ids, class_ids)
-    columns: dict[str, Any] = {field.name: getattr(found, field.name) for field in fields(found)}
-    columns.update((name, rows[kept]) for name, rows in columns.items() if isinstance(rows, np.ndarray))
-    return FrameResult(**columns)

@@ -41,7 +41,7 @@ def check_input(
     visible_shares: ArrayLike | None,
     embeddings: ArrayLike | None,
 ) -> FrameInput:
-    """Return copies of the caller's arrays, or raise InputError if their shapes do not fit together."""
+    """Return copies of the caller's arrays, or raise InputError if their shapes or the scores' range are wrong."""
     checked_boxes = np.array(boxes, np.float64, order="C")
     if checked_boxes.shape == (0,):
         checked_boxes = checked_boxes.reshape(0, 4)
@@ -50,9 +50,12 @@ def check_input(
     count = len(checked_boxes)
     if count > MAX_DETECTIONS:
         raise InputError(f"a frame may hold at most {MAX_DETECTIONS} detections, got {count}")
+    checked_scores = one_each("scores", scores, count)
+    if (row := _first_out_of_range(checked_scores)) != NONE:
+        raise InputError(f"scores must be from 0 to 1, got {checked_scores[row]:g}: scale percentages and logits first")
     return (
         checked_boxes,
-        one_each("scores", scores, count),
+        checked_scores,
         _ABSENT if class_ids is None else one_each("class_ids", class_ids, count),
         _ABSENT if visible_shares is None else one_each("visible_shares", visible_shares, count),
         _NO_EMBEDDINGS if embeddings is None or count == 0 else _check_embeddings(embeddings, count),
@@ -75,6 +78,15 @@ def _check_embeddings(embeddings: ArrayLike, count: int) -> Embeddings:
 
 
 @compiled
+def _first_out_of_range(scores: np.ndarray) -> int:
+    """A score that is not finite spoils only its row. A finite one out of range shows that all are on another scale."""
+    for row, score in enumerate(scores):
+        if math.isfinite(score) and not -0.01 < score < 1.01:  # Half precision may overshoot a little.
+            return row
+    return NONE
+
+
+@compiled
 def _is_valid(boxes: np.ndarray, scores: np.ndarray, class_ids: np.ndarray, row: int) -> bool:
     """Every test is written so that NaN fails it."""
     for axis in range(2):
@@ -84,14 +96,6 @@ def _is_valid(boxes: np.ndarray, scores: np.ndarray, class_ids: np.ndarray, row:
     if len(class_ids) > 0 and not (0 <= class_ids[row] <= MAX_CLASS_ID and class_ids[row] % 1 == 0):
         return False
     return math.isfinite(scores[row])
-
-
-@compiled
-def _group_of(class_id: int, groups: np.ndarray) -> int:
-    for row in range(len(groups)):
-        if groups[row, 0] == class_id:
-            return groups[row, 1]
-    return class_id
 
 
 @compiled
@@ -118,7 +122,6 @@ def read_detections(
     scores: np.ndarray,
     class_ids: np.ndarray,
     visible_shares: np.ndarray,
-    groups: np.ndarray,
     rules: Rules,
 ) -> tuple[Rows[Detection], NDArray[np.int64]]:
     """Return the detections that reach the low score, best first, and the rows that were refused."""
@@ -141,8 +144,7 @@ def read_detections(
         detection.score = min(scores[row], 1.0)
         detection.visible_share = _visible_share(visible_shares, row)
         detection.class_id = int(class_ids[row]) if len(class_ids) > 0 else 0
-        detection.group = _group_of(detection.class_id, groups)
-        detection.crowding = 0.0
+        detection.crowding, detection.leap = 0.0, False
         detection.row = row
         detection.track = NONE
     return detections, rejected[:rejected_count]

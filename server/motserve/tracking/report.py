@@ -8,10 +8,13 @@ from numpy.typing import NDArray
 
 from motserve.tracking.compiler import compiled
 from motserve.tracking.matching.appearance import normalise
+from motserve.tracking.motion.edges import last_seen, visible_box
 from motserve.tracking.settings import Rules
+from motserve.tracking.state.classes import is_wanted
 from motserve.tracking.state.columns import Rows
 from motserve.tracking.state.records import (
     BASE_WINDOW,
+    NEARLY_ALL,
     NONE,
     Detection,
     Embeddings,
@@ -22,14 +25,8 @@ from motserve.tracking.state.records import (
 
 Columns = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
-#: An unseen track is shown while its centre is known to within this share of its box.
-COASTING_DEVIATION = 0.12
+#: A lost track is reported for no longer than this, and only while its centre is well inside the frame.
 COASTING_SECONDS = 1.0
-COASTING_MARGIN = 0.34  # share of its box that its centre must keep from the border
-COASTING_CALIBRATED_SCORE = 0.0
-#: A track that lives on low scores is shown only while its boxes hold steady, as a parked car's do.
-DOUBTFUL_CALIBRATED_SCORE = -0.45
-STEADY_OVERLAP = 0.85
 
 
 @dataclass(slots=True, eq=False)
@@ -38,7 +35,8 @@ class Tracks:
 
     Attributes:
         ids: Count from 1 in each tracker, and are never reused.
-        boxes: N×4 (left, top, right, bottom) in pixels, as filtered; not clipped to the frame.
+        boxes: N×4 (left, top, right, bottom) in pixels, as filtered. An edge that the border or a fixed occluder
+            cuts off is where it was detected.
         scores: Of each track's latest detection, or of its predicted box where `score_boxes` bore that out.
         class_ids: The majority of each track's labels.
         predicted: True where no detection stands behind the box in this frame.
@@ -67,31 +65,31 @@ class Tracks:
 
 
 @compiled
-def _is_worth_coasting(track: Track, stream: Stream) -> bool:
-    if track.unseen_seconds > COASTING_SECONDS or track.calibrated_score < COASTING_CALIBRATED_SCORE:
+def _is_worth_coasting(track: Track, stream: Stream, rules: Rules) -> bool:
+    if track.unseen_seconds > COASTING_SECONDS or track.calibrated_score < 0:
         return False
     for axis in range(2):
         side = track.position[2 + axis]
-        if math.sqrt(track.position_variance[axis]) > COASTING_DEVIATION * side:
+        if math.sqrt(track.position_variance[axis]) > rules.coasting_deviation * side:
             return False
         border = stream.frame_size[axis] if stream.frame_size[axis] > 0 else math.inf
-        if not COASTING_MARGIN * side <= track.position[axis] <= border - COASTING_MARGIN * side:
+        hidden = (
+            track.held[axis] and abs(track.velocity[axis]) * COASTING_SECONDS > side / 3
+        )  # It is passing out of view.
+        if hidden or not side / 3 <= track.position[axis] <= border - side / 3:
             return False
     return True
 
 
 @compiled
-def choose_shown(tracks: Rows[Track], stream: Stream, rules: Rules) -> None:
-    """Mark the confirmed tracks that were seen, or whose place is still known well."""
-    for track in tracks:
-        if track.id == 0:
-            track.shown = False
-        elif track.lost:
-            track.shown = rules.coasting and _is_worth_coasting(track, stream)
-        else:
-            track.shown = (
-                track.calibrated_score > DOUBTFUL_CALIBRATED_SCORE or track.overlaps[BASE_WINDOW - 1] >= STEADY_OVERLAP
-            )
+def is_reported(track: Track, stream: Stream, rules: Rules, wanted: np.ndarray) -> bool:
+    """Return whether a track is confirmed, of a wanted class, and either seen or in a place that is well known."""
+    if track.id == 0 or not is_wanted(track.class_id, wanted):
+        return False
+    if track.lost:
+        return rules.coasting and _is_worth_coasting(track, stream, rules)
+    # A track that lives on low scores is reported only if its boxes hold steady, as a parked car's do.
+    return track.calibrated_score > -rules.hiding_level or track.overlaps[BASE_WINDOW - 1] >= NEARLY_ALL
 
 
 @compiled
@@ -108,13 +106,15 @@ def describe(tracks: Rows[Track], track_embeddings: Embeddings, detections: Rows
         if not track.shown:
             continue
         ids[index], class_ids[index] = track.id, track.class_id
-        boxes[index, 0], boxes[index, 1], boxes[index, 2], boxes[index, 3] = corners(track)
         predicted[index] = track.detection == NONE
         if predicted[index]:
             indices[index], scores[index], shares[index] = NONE, track.score, 0.0
+            box = visible_box(track, last_seen(track), False)
         else:
             detection = detections[track.detection]
             indices[index], scores[index], shares[index] = detection.row, detection.score, detection.visible_share
+            box = visible_box(track, corners(detection), True)
+        boxes[index, 0], boxes[index, 1], boxes[index, 2], boxes[index, 3] = box
         for column in range(track_embeddings.shape[1]):
             embeddings[index, column] = track_embeddings[row, column]
         index += 1

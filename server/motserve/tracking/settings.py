@@ -6,16 +6,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from motserve.tracking.compiler import compiled
-from motserve.tracking.state.columns import Record, column
+from motserve.tracking.constants import Constants
+from motserve.tracking.state.columns import column
 
-#: What we add to the papers' rules. docs/association.md gives each one's gain.
+#: What we add to the papers' rules. docs/association.md says what each one does.
 ADDITIONS = (
     "low_scores",
     "score_calibration",
     "motion_likelihood",
     "adaptive_noise",
     "occlusion_damping",
+    "cut_edges",
+    "manoeuvres",
+    "rest_memory",
     "common_motion",
     "careful_births",
     "instant_births",
@@ -26,8 +29,8 @@ PAPER_HIGH_SCORE = 0.4
 PAPER_BIRTH_SCORE = 0.6
 
 
-class Rules(Record):
-    """The settings, as the compiled steps read them. A threshold that follows the stream is NaN."""
+class Rules(Constants):
+    """The settings and the constants, as the compiled steps read them. A threshold that follows the stream is NaN."""
 
     low_score: float = column("f8")
     high_score: float = column("f8")
@@ -41,6 +44,9 @@ class Rules(Record):
     motion_likelihood: bool = column("b1")
     adaptive_noise: bool = column("b1")
     occlusion_damping: bool = column("b1")
+    cut_edges: bool = column("b1")
+    manoeuvres: bool = column("b1")
+    rest_memory: bool = column("b1")
     common_motion: bool = column("b1")
     careful_births: bool = column("b1")
     instant_births: bool = column("b1")
@@ -56,16 +62,17 @@ class TrackerSettings:
     Attributes:
         low_score: Detections under this are ignored. Raising it saves time, and loses half-hidden objects sooner.
         high_score: The score at which a detection is as likely real as not; lower ones may only continue a track.
-            None follows the stream, so that detectors whose scores run high or low need no tuning.
+            None follows each class, so that detectors whose scores run high or low need no tuning.
         birth_score: The least score that starts a track. Raising it trades late starts for fewer false tracks.
             None is `high_score` if that is set, and otherwise follows the stream.
         max_lost_seconds: How long an unseen track can be found again by its motion. Raising it bridges longer
-            occlusions, and risks passing an ID to a new track.
+            occlusions, and risks passing an ID to another object. Slow streams and objects at rest get longer.
         max_recall_seconds: The same where appearance vouches for it, through embeddings or `compare_pairs`.
         appearance_weight: How much appearance counts against motion; 0 ignores it.
         frame_rate: Frames a second assumed for updates that give no time.
         class_groups: Sets of class IDs that a detector confuses. A track's label may then flip only within its set.
             With none, it may flip to any class, under the same strict conditions.
+        classes: The class IDs to report; empty for all. A track counts as its voted class, so pass every detection.
         paper: Run the association's published rule, with none of our additions.
         without: Names from `ADDITIONS` to turn off singly.
     """
@@ -80,6 +87,7 @@ class TrackerSettings:
     class_groups: Sequence[Sequence[int]] = ()
     paper: bool = False
     without: Collection[str] = ()
+    classes: Collection[int] = ()
 
     def __post_init__(self) -> None:
         for name in ("low_score", "high_score", "birth_score"):
@@ -94,8 +102,9 @@ class TrackerSettings:
         if unknown := sorted(set(self.without) - set(ADDITIONS)):
             raise ValueError(f"unknown additions {unknown}: choose from {', '.join(ADDITIONS)}")
         grouped = [class_id for group in self.class_groups for class_id in group]
-        if not all(isinstance(class_id, int | np.integer) and class_id >= 0 for class_id in grouped):
-            raise ValueError(f"class_groups must hold class IDs, counted from 0, got {self.class_groups}")
+        for name, class_ids in (("class_groups", grouped), ("classes", self.classes)):
+            if not all(isinstance(class_id, int | np.integer) and class_id >= 0 for class_id in class_ids):
+                raise ValueError(f"{name} must hold class IDs, counted from 0, got {getattr(self, name)}")
         if len(set(grouped)) < len(grouped):
             raise ValueError(f"a class may be in only one of class_groups, got {self.class_groups}")
 
@@ -114,15 +123,3 @@ def pack_rules(settings: TrackerSettings) -> Rules:
                 rules[name] = score
     rules["grouped"] = len(settings.class_groups) > 0
     return rules
-
-
-@compiled
-def max_unseen_seconds(rules: Rules, recalls: bool) -> float:
-    """Return how long a lost track lives: longer where appearance can recall it."""
-    return max(rules.max_lost_seconds, rules.max_recall_seconds) if recalls else rules.max_lost_seconds
-
-
-def pack_groups(settings: TrackerSettings) -> np.ndarray:
-    """Return one row (class ID, its group's first class ID) for every class that is in a group."""
-    rows = [(class_id, group[0]) for group in settings.class_groups for class_id in group]
-    return np.array(rows, np.int64).reshape(-1, 2)

@@ -1,7 +1,7 @@
 """The public tracker: one stream's state, and a frame's steps in order."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,11 +13,12 @@ from motserve.tracking.detections import check_input
 from motserve.tracking.errors import InputError
 from motserve.tracking.matching import adaptive, motdt
 from motserve.tracking.matching.context import ComparePairs, Context, ScoreBoxes
+from motserve.tracking.motion.clock import Clock
 from motserve.tracking.motion.warp import check_camera_motion, check_frame_size, warp
 from motserve.tracking.report import Columns, Tracks, describe
-from motserve.tracking.settings import TrackerSettings, pack_groups, pack_rules
-from motserve.tracking.state.lifecycle import renumber_classes
-from motserve.tracking.state.records import DETECTION, Stream
+from motserve.tracking.settings import TrackerSettings, pack_rules
+from motserve.tracking.state.classes import MAX_CLASS_MODELS, pack_groups, renumber_classes
+from motserve.tracking.state.records import DETECTION, ClassModel, Stream
 from motserve.tracking.state.table import TrackTable
 
 ASSOCIATIONS = {"adaptive": adaptive.associate, "motdt": motdt.associate}
@@ -33,6 +34,7 @@ class Tracker:
         settings: Thresholds and ages; the defaults suit most detectors.
         class_names: The name of each class ID. With them, a checkpoint carries over to a detector that numbers its
             classes differently.
+        constants: Values in place of those in `constants.py`, for the script that fits them.
     """
 
     def __init__(
@@ -41,6 +43,8 @@ class Tracker:
         frame_size: tuple[float, float] | None = None,
         settings: TrackerSettings | None = None,
         class_names: Sequence[str] = (),
+        *,
+        constants: Mapping[str, float] | None = None,
     ) -> None:
         if association not in ASSOCIATIONS:
             raise ValueError(f"association must be one of {', '.join(ASSOCIATIONS)}, got {association!r}")
@@ -48,10 +52,14 @@ class Tracker:
         self.settings = settings or TrackerSettings()
         self.class_names = tuple(class_names)
         self._rules = pack_rules(self.settings)
+        for name, value in (constants or {}).items():
+            self._rules[name] = value
         self._may_recall = bool(self.settings.appearance_weight > 0 and not self.settings.paper)
         self._groups = pack_groups(self.settings)
+        self._wanted = np.array(list(self.settings.classes), np.int64)
         self._table = TrackTable()
-        self._stream = Stream.rows(1)[0]
+        self._stream, self._clock = Stream.rows(1)[0], Clock.rows(1)[0]
+        self._models = ClassModel.rows(MAX_CLASS_MODELS)
         self._frame_size: tuple[float, ...] = ()
         if frame_size is not None:
             self._resize(frame_size)
@@ -59,7 +67,7 @@ class Tracker:
     @property
     def time(self) -> float:
         """The last frame's time in seconds, as given or as counted on from the frame before."""
-        return float(self._stream["time"])
+        return float(self._clock["time"])
 
     def update(
         self,
@@ -72,6 +80,7 @@ class Tracker:
         visible_shares: ArrayLike | None = None,
         frame_size: tuple[float, float] | None = None,
         camera_motion: ArrayLike | None = None,
+        scene_cut: bool = False,
         score_boxes: ScoreBoxes | None = None,
         compare_pairs: ComparePairs | None = None,
     ) -> Tracks:
@@ -80,13 +89,14 @@ class Tracker:
         Args:
             boxes: N×4 (left, top, right, bottom) in pixels. A bad row is left out and named in `Tracks.rejected`.
             scores: N scores from 0 to 1. Include the low ones: they keep half-hidden objects tracked.
-            time: Capture time in seconds. One that is missing, repeats or runs backward counts as one more step of
-                the last length, at first 1 / `settings.frame_rate`.
+            time: Capture time in seconds. One that is missing, repeats, runs backward or comes in a burst counts as the
+                stream's usual step, at first 1 / `settings.frame_rate`.
             class_ids: N classes, counted from 0.
             embeddings: N×D appearance vectors, with the same D in every frame.
             visible_shares: N shares from 0 to 1 of each object that is in view.
             frame_size: (width, height); when it changes, the tracks are scaled to the new size.
             camera_motion: 2×3 affine map from the previous frame's pixels to this one's.
+            scene_cut: True if this frame shows another scene than the last. Every track then ends.
             score_boxes: Scores boxes on this frame. MOTDT calls it at most once, on predicted boxes.
             compare_pairs: Compares tracks with detections. "adaptive" calls it at most once, on the hard pairs.
 
@@ -94,7 +104,7 @@ class Tracker:
             InputError: An argument has the wrong shape or is out of range. The tracker is then unchanged.
                 What one of the two functions raises passes through, and leaves the tracks predicted but unmatched.
         """
-        table, stream, rules = self._table, self._stream, self._rules
+        table, models, clock, stream, rules = self._table, self._models, self._clock, self._stream, self._rules
         given = check_input(boxes, scores, class_ids, visible_shares, embeddings)
         views = given[-1]
         embedding_size, known_size = views.shape[1], table.embeddings.shape[1]
@@ -107,14 +117,25 @@ class Tracker:
         recalls = self._may_recall and (track_embeddings.shape[1] > 0 or compares)
 
         detections, pairs, rejected = steps.open_frame(
-            tracks, stream, rules, self._groups, seconds, affine, recalls, *given
+            tracks, models, clock, stream, rules, self._groups, seconds, affine, bool(scene_cut), recalls, *given
         )
         context = Context(
             tracks, detections, pairs, track_embeddings, views, stream, rules, recalls, score_boxes, compare_pairs
         )
         settled = ASSOCIATIONS[self.association](context)
         table.count, ended_ids, columns = steps.close_frame(
-            table.tracks, track_embeddings, table.count, stream, rules, recalls, detections, pairs, views
+            table.tracks,
+            track_embeddings,
+            table.count,
+            models,
+            clock,
+            stream,
+            rules,
+            self._wanted,
+            recalls,
+            detections,
+            pairs,
+            views,
         )
         return _as_tracks(columns, ended_ids, rejected, settled)
 
@@ -124,16 +145,20 @@ class Tracker:
         *,
         frame_size: tuple[float, float] | None = None,
         camera_motion: ArrayLike | None = None,
+        scene_cut: bool = False,
     ) -> Tracks:
         """Take a frame on which no detector ran: the last update's tracks move on as predicted, and none is lost."""
         tracks = self._table.live
-        steps.advance(tracks, self._stream, self._rules, *self._take_camera(time, frame_size, camera_motion))
+        seconds, affine = self._take_camera(time, frame_size, camera_motion)
+        steps.advance(tracks, self._models, self._clock, self._stream, self._rules, seconds, bool(scene_cut))
+        if len(affine):
+            warp(tracks, affine)
         columns = describe(tracks, self._table.embeddings, np.empty(0, DETECTION))
         return _as_tracks(columns, np.empty(0, np.int64), np.empty(0, np.int64), 0)
 
     def checkpoint(self) -> bytes:
-        """Return the whole state, about 0.5 kB a track with 64-value embeddings. The settings are not part of it."""
-        return write_state(self._stream, self._table, self.class_names)
+        """Return the whole state, about 0.6 kB a track with 64-value embeddings. The settings are not part of it."""
+        return write_state(self._stream, self._clock, self._models, self._table, self.class_names)
 
     def restore(self, data: bytes, keep_appearance: bool = True) -> None:
         """Carry on from a checkpoint of this or any earlier release, exactly as its tracker would have.
@@ -144,15 +169,15 @@ class Tracker:
         Raises:
             CheckpointError: The data is damaged, out of range or from a later release.
         """
-        stream, table, class_names = read_state(Envelope(migrate(data)))
+        stream, clock, models, table, class_names = read_state(Envelope(migrate(data)))
         if not keep_appearance:
             table = TrackTable(table.tracks)
             table.tracks["has_embedding"] = False
             for name in ("same_distance", "other_distance"):
                 stream[name] = Stream.columns()[name].default
         if self.class_names:
-            renumber_classes(table.live, class_names, self.class_names, self._groups)
-        self._stream, self._table = stream, table
+            renumber_classes(table.live, models, class_names, self.class_names, self._groups)
+        self._stream, self._clock, self._models, self._table = stream, clock, models, table
         self._frame_size = tuple(stream["frame_size"].tolist())
 
     def _resize(self, frame_size: tuple[float, float]) -> None:
@@ -182,9 +207,10 @@ def _as_tracks(columns: Columns, ended_ids: np.ndarray, rejected: np.ndarray, se
 def warm_up() -> None:
     """Compile every step, or load it from the cache, so that no real frame waits for the compiler."""
     # Twins on one spot are a tie, which only the solver can break; an empty frame then leaves them to prediction.
-    twins, frames = np.array([[0.0, 0.0, 10.0, 10.0]] * 2), motdt.MIN_RUN + 1
+    twins, frames = np.array([[0.0, 0.0, 50.0, 50.0]] * 2), motdt.MIN_RUN + 1
+    settings = TrackerSettings(without=["careful_births"])
     for association in ASSOCIATIONS:
-        tracker = Tracker(association, frame_size=(100, 100))
+        tracker = Tracker(association, (100, 100), settings)
         for count in [len(twins)] * frames + [0]:
             tracker.update(
                 twins[:count],
@@ -196,3 +222,4 @@ def warm_up() -> None:
         # With no embeddings to decide it, the tie goes to Fine-Match.
         tracker.update(twins, np.ones(len(twins)), compare_pairs=lambda ids, _: np.ones(len(ids)))
         tracker.propagate(frame_size=(2, 2))
+        tracker.checkpoint()

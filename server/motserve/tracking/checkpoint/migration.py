@@ -7,8 +7,16 @@ are frozen here, under the names that the columns have today.
 import struct
 import zlib
 
+import numpy as np
+
 from motserve.tracking.checkpoint.envelope import CheckpointError
-from motserve.tracking.checkpoint.sections import STREAM, TRACKS, write_embeddings
+from motserve.tracking.checkpoint.rows import read_records, read_table
+from motserve.tracking.checkpoint.sections import CLASS_MODELS, CLOCK, STREAM, TRACKS, write_embeddings, write_table
+from motserve.tracking.motion.clock import Clock
+from motserve.tracking.state.classes import MAX_CLASS_MODELS
+from motserve.tracking.state.columns import Rows
+from motserve.tracking.state.records import ClassModel, Track
+from motserve.tracking.state.table import MAX_TRACKS
 
 MAGIC = b"MOTC"
 _HEADER = struct.Struct("<4sIII")  # magic, version, tracks, embedding size
@@ -41,8 +49,27 @@ def migrate(data: bytes) -> bytes:
         raise CheckpointError(f"the checkpoint should be {end + _CHECKSUM.size} bytes long, not {len(data)}")
     if _CHECKSUM.unpack_from(data, end)[0] != zlib.crc32(data[:end]):
         raise CheckpointError("the checkpoint is damaged: its checksum does not match")
-    return (
-        STREAM.write(_STREAM_HEADING, data[_HEADER.size : tracks_start])
-        + TRACKS.write(_TRACK_HEADING, data[tracks_start:embeddings_start])
-        + (write_embeddings(embedding_size, data[embeddings_start:end]) if embedding_size else b"")
+    stream, tracks = (
+        _STREAM_HEADING + data[_HEADER.size : tracks_start],
+        _TRACK_HEADING + data[tracks_start:embeddings_start],
     )
+    embeddings = write_embeddings(embedding_size, data[embeddings_start:end]) if embedding_size else b""
+    return _split_state(stream, read_records(tracks, Track, MAX_TRACKS)) + embeddings
+
+
+def _split_state(payload: bytes, tracks: Rows[Track]) -> bytes:
+    """The old stream record held the clock too, and one model for all classes, with which each class now starts."""
+    old, clock = read_table(payload, 1)[0], Clock.rows(1)
+    clock["time"] = clock["reported"] = clock["reference"] = old["time"]
+    clock["references"] = 2 * (old["frames"] > 0)
+    clock["interval"] = interval = min(old["interval"], 1.0)  # It was the last step, which may have been a gap.
+    clock["spans"][:, 0], clock["span_frames"][:, 0] = interval, old["frames"] > 1
+    class_ids, rows = np.unique(tracks["class_id"] if len(tracks) else [0], return_inverse=True)
+    models = ClassModel.rows(min(len(class_ids), MAX_CLASS_MODELS))
+    for name in ClassModel.columns():
+        models[name] = class_ids[: len(models)] if name == "class_id" else old[name]
+    centres, sizes = tracks["position"][:, :2], tracks["position"][:, 2:]
+    tracks["model"] = np.minimum(rows[: len(tracks)], len(models) - 1)
+    tracks["last_edges"] = np.hstack([centres - sizes / 2, centres + sizes / 2])
+    tables = {CLOCK: clock, CLASS_MODELS: models, TRACKS: tracks}
+    return STREAM.write(payload) + b"".join(write_table(name, np.asarray(rows)) for name, rows in tables.items())

@@ -1,4 +1,4 @@
-"""The tracker's sections of a checkpoint. `state/records.py` declares the columns of the first two."""
+"""The tracker's sections of a checkpoint. `state/records.py` and `motion/clock.py` declare the tables' columns."""
 
 import json
 from collections.abc import Sequence
@@ -10,11 +10,15 @@ import numpy as np
 from motserve.tracking.checkpoint.envelope import CheckpointError, Envelope, Section
 from motserve.tracking.checkpoint.rows import heading, read_records, read_table
 from motserve.tracking.detections import MAX_EMBEDDING_SIZE
-from motserve.tracking.state.columns import Rows
-from motserve.tracking.state.records import TRACK, Embeddings, Stream, Track
+from motserve.tracking.motion.clock import Clock
+from motserve.tracking.state.classes import MAX_CLASS_MODELS, models_in_use
+from motserve.tracking.state.columns import Row, Rows
+from motserve.tracking.state.records import ClassModel, Embeddings, Stream, Track
 from motserve.tracking.state.table import MAX_TRACKS, TrackTable
 
 STREAM = Section("tracker", 1)
+CLOCK = Section("clock", 1)
+CLASS_MODELS = Section("class_models", 1)
 TRACKS = Section("tracks", 1)
 EMBEDDINGS = Section("track_embeddings", 1)  # a row for each track; absent if the stream has no embeddings
 CLASS_NAMES = Section("class_names", 1)  # a JSON list of [class ID, name], for the classes in use
@@ -24,20 +28,30 @@ class State(NamedTuple):
     """All that a checkpoint holds of a tracker."""
 
     stream: Stream
+    clock: Clock
+    models: Rows[ClassModel]
     table: TrackTable
     class_names: dict[int, str]
 
 
-def write_state(stream: Stream, table: TrackTable, class_names: Sequence[str]) -> bytes:
+def write_state(
+    stream: Stream, clock: Clock, models: Rows[ClassModel], table: TrackTable, class_names: Sequence[str]
+) -> bytes:
     """Return the tracker's sections."""
-    record, tracks = np.asarray(stream), np.asarray(table.live)
-    sections = [STREAM.write(heading(record.dtype), record.tobytes()), TRACKS.write(heading(TRACK), tracks.tobytes())]
+    models, tracks = models_in_use(models), table.live
+    tables = {STREAM: stream, CLOCK: clock, CLASS_MODELS: models, TRACKS: tracks}
+    sections = [write_table(section, np.asarray(rows)) for section, rows in tables.items()]
     if size := table.embeddings.shape[1]:
         sections.append(write_embeddings(size, table.embeddings[: table.count].astype("<f4", copy=False).tobytes()))
     if class_names:
-        used = sorted(set(tracks["class_id"].tolist()))
+        used = sorted({*models["class_id"].tolist(), *tracks["class_id"].tolist()})
         sections.append(_write_names(tuple((each, class_names[each]) for each in used if each < len(class_names))))
     return b"".join(sections)
+
+
+def write_table(section: Section, rows: np.ndarray) -> bytes:
+    """Return the section for an unpadded structured array."""
+    return section.write(heading(rows.dtype), rows.tobytes())
 
 
 def write_embeddings(size: int, rows: bytes) -> bytes:
@@ -52,14 +66,26 @@ def _write_names(names: tuple[tuple[int, str], ...]) -> bytes:
 
 def read_state(envelope: Envelope) -> State:
     """Return what `write_state` was given, or raise CheckpointError."""
-    streams = read_records(envelope.one(STREAM), Stream, 1)
-    if len(streams) == 0:
-        raise CheckpointError("the checkpoint's tracker section is empty")
+    stream, clock = _read_one(envelope, STREAM, Stream), _read_one(envelope, CLOCK, Clock)
+    stored, models = (
+        read_records(envelope.one(CLASS_MODELS), ClassModel, MAX_CLASS_MODELS),
+        ClassModel.rows(MAX_CLASS_MODELS),
+    )
+    models[: len(stored)] = stored
     tracks = read_records(envelope.one(TRACKS), Track, MAX_TRACKS)
-    _check_ids(tracks, streams[0])
+    _check_ids(tracks, stream)
+    if (tracks["model"] >= len(stored)).any():
+        raise CheckpointError("the checkpoint has a track whose class has no model")
     embeddings = _read_embeddings(envelope.one(EMBEDDINGS), len(tracks)) if envelope.all(EMBEDDINGS) else None
     names = _read_names(envelope.one(CLASS_NAMES)) if envelope.all(CLASS_NAMES) else {}
-    return State(streams[0], TrackTable(tracks, embeddings), names)
+    return State(stream, clock, models, TrackTable(tracks, embeddings), names)
+
+
+def _read_one(envelope: Envelope, section: Section, record: type[Row]) -> Row:
+    rows = read_records(envelope.one(section), record, 1)
+    if len(rows) == 0:
+        raise CheckpointError(f"the checkpoint's {section.name} section is empty")
+    return rows[0]
 
 
 def _check_ids(tracks: Rows[Track], stream: Stream) -> None:

@@ -1,7 +1,10 @@
 """The self-adaptive association of MOTS (Xu et al., arXiv 2005.09167), sections 3.1 and 3.2.
 
 Stage 1 settles the easy pairs by IoU, measured against what is usual for each track. Stage 2 takes the hard rest to
-Fine-Match, where the caller has one. Section 3.4, movement-aware deletion, is in `lifecycle`.
+Fine-Match, where the caller has one. Section 3.4, movement-aware deletion, is in `state/lifecycle.py`.
+
+By default an easy pair must also lead on our own match score, so from boxes alone stage 1 changes no match. It only
+spares Fine-Match the pairs that it settles.
 """
 
 import math
@@ -10,7 +13,14 @@ import numpy as np
 
 from motserve.tracking.compiler import compiled
 from motserve.tracking.detections import one_each
-from motserve.tracking.matching.appearance import settle_recalls, weigh_embeddings, weigh_similarities
+from motserve.tracking.matching.appearance import (
+    CLEAR_SIMILARITY,
+    MAX_EVIDENCE,
+    can_be_judged,
+    settle_recalls,
+    weigh_embeddings,
+    weigh_similarities,
+)
 from motserve.tracking.matching.assignment import best_rivals, link, link_unrivalled, match_scores_of, open_pairs, solve
 from motserve.tracking.matching.context import ComparePairs, Context
 from motserve.tracking.matching.pairs import HOPELESS_MATCH_SCORE
@@ -20,9 +30,8 @@ from motserve.tracking.state.records import BASE_WINDOW, Detection, Pair, Track
 
 MIN_OVERLAP = 0.4
 EASY_MATCH = 0.85
-#: Fine-Match is not asked about a pair that leads its rivals by this match score, or whose embeddings are this clear.
-DECISIVE_LEAD = 3.0
-DECISIVE_SIMILARITY = 0.3
+#: Fine-Match is not asked about a pair that leads its rivals by this match score, or whose embeddings are clear.
+DECISIVE_LEAD = MAX_EVIDENCE / 2
 
 
 @compiled
@@ -65,7 +74,8 @@ def doubtful_pairs(hard: Rows[Pair], tracks: Rows[Track], detections: Rows[Detec
     worthy = np.zeros(len(hard), np.bool_)
     heights = np.zeros(len(hard))  # Scores counted from the hopeless, since `best_rivals` takes 0 for "none".
     for index, pair in enumerate(hard):
-        worthy[index] = tracks[pair.track].id > 0 and detections[pair.detection].calibrated_score >= 0
+        track, detection = tracks[pair.track], detections[pair.detection]
+        worthy[index] = track.id > 0 and detection.calibrated_score >= 0 and can_be_judged(track, detection)
         heights[index] = worthy[index] * (pair.match_score - HOPELESS_MATCH_SCORE)
     rivals = best_rivals(hard, heights, len(tracks), len(detections))
     decided_tracks, decided_detections = np.zeros(len(tracks), np.bool_), np.zeros(len(detections), np.bool_)
@@ -74,11 +84,7 @@ def doubtful_pairs(hard: Rows[Pair], tracks: Rows[Track], detections: Rows[Detec
         if pair.match_score > 0 and lead > DECISIVE_LEAD and not tracks[pair.track].lost:
             decided_tracks[pair.track] = decided_detections[pair.detection] = True
     for index, pair in enumerate(hard):
-        if (
-            decided_tracks[pair.track]
-            or decided_detections[pair.detection]
-            or abs(pair.similarity) >= DECISIVE_SIMILARITY
-        ):
+        if decided_tracks[pair.track] or decided_detections[pair.detection] or abs(pair.similarity) >= CLEAR_SIMILARITY:
             worthy[index] = False
     return worthy
 
@@ -103,6 +109,6 @@ def associate(context: Context) -> int:
         pairs = open_pairs(pairs, tracks, detections, -math.inf)
         _fine_match(pairs, context, context.compare_pairs)
     if context.recalls:
-        settle_recalls(pairs, tracks, rules)
+        settle_recalls(pairs, tracks, detections, context.stream, rules)
     solve(link_unrivalled(pairs, tracks, detections), tracks, detections)
     return settled

@@ -21,23 +21,23 @@ from motserve.tracking.state.records import (
     clamp,
     corners,
 )
+from motserve.tracking.state.rest import lifetime
 from motserve_kernels.boxes import iou
 
 DISTANCE_RATE = 0.01
 MIN_SEPARATION = 0.1
-#: Where, from the usual "same" distance (0) to the usual "other" distance (1), appearance says nothing either way.
-NEUTRAL_POINT = 0.5
 #: The most that appearance can add to a match score or take from it, at an `appearance_weight` of 1.
 MAX_EVIDENCE = 6.0
-#: Past `max_lost_seconds`, a match needs at least this similarity.
-RECALL_SIMILARITY = 0.4
-RECALL_PRIORITY = 3.0
+#: A similarity of this size is clear. Past a track's lifetime, a match needs one.
+CLEAR_SIMILARITY = 0.4
 #: PSMOT's equation 15: the share of a track's embedding that a new view replaces.
 EMBEDDING_RATE = 0.1
 #: A view counts for nothing at this visible share, and fully at 1.
 USELESS_VISIBLE_SHARE = 0.4
 #: A crop counts for nothing at this IoU with another detection.
 USELESS_OVERLAP = 2 / 3
+#: A crop whose longer side has fewer pixels is too small to judge: such crops all look alike to a network.
+MIN_CROP_PIXELS = 40.0
 
 
 @compiled
@@ -71,6 +71,13 @@ def _clarity(detection: Detection) -> float:
 
 
 @compiled
+def can_be_judged(track: Track, detection: Detection) -> bool:
+    """Return whether both of a pair's crops are large enough for their likeness to be evidence."""
+    own, other = max(track.position[2], track.position[3]), max(detection.position[2], detection.position[3])
+    return min(own, other) >= MIN_CROP_PIXELS
+
+
+@compiled
 def _set_similarity(pair: Pair, similarity: float, rules: Rules) -> None:
     pair.match_score += rules.appearance_weight * MAX_EVIDENCE * (similarity - pair.similarity)
     pair.similarity = similarity
@@ -88,12 +95,12 @@ def weigh_embeddings(
 ) -> None:
     """Add the embeddings' similarity to the match score of each pair with a confirmed track."""
     separation = stream.other_distance - stream.same_distance
-    neutral = stream.same_distance + NEUTRAL_POINT * separation
+    neutral = stream.same_distance + separation / 2  # Here appearance says nothing either way.
     for pair in pairs:
         detection = detections[pair.detection]
         distance = cosine_distance(track_embeddings, pair.track, embeddings, detection.row)
         if tracks[pair.track].id > 0 and not math.isnan(distance):
-            similarity = (neutral - distance) / (NEUTRAL_POINT * max(separation, MIN_SEPARATION))
+            similarity = (neutral - distance) / (max(separation, MIN_SEPARATION) / 2)
             _set_similarity(pair, clamp(similarity, -1.0, 1.0) * _clarity(detection), rules)
 
 
@@ -121,13 +128,16 @@ def weigh_similarities(
 
 
 @compiled
-def settle_recalls(pairs: Rows[Pair], tracks: Rows[Track], rules: Rules) -> None:
-    """Close the pairs of long-lost tracks unless appearance vouches for them; then they go before a nameless track."""
+def settle_recalls(
+    pairs: Rows[Pair], tracks: Rows[Track], detections: Rows[Detection], stream: Stream, rules: Rules
+) -> None:
+    """Close the pairs of long-lost tracks unless appearance vouches for them; then they go before a new track."""
     for pair in pairs:
         track = tracks[pair.track]
-        if track.lost and pair.similarity >= RECALL_SIMILARITY and pair.match_score > 0:
-            pair.match_score += RECALL_PRIORITY
-        elif track.unseen_seconds > rules.max_lost_seconds:
+        vouched = pair.similarity >= CLEAR_SIMILARITY and can_be_judged(track, detections[pair.detection])
+        if track.lost and vouched and pair.match_score > 0:
+            pair.match_score += MAX_EVIDENCE / 2
+        elif track.unseen_seconds > lifetime(track, stream, rules, False):
             pair.match_score = 0.0
 
 

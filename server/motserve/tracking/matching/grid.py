@@ -8,6 +8,10 @@ import numpy as np
 from motserve.tracking.compiler import compiled
 from motserve.tracking.state.columns import Rows
 from motserve.tracking.state.records import Detection
+from motserve_kernels.boxes import Box
+
+#: No search looks at more detections, or thousands of boxes piled on one spot would cost quadratic time.
+MAX_NEIGHBOURS = 500
 
 
 class Grid(NamedTuple):
@@ -55,3 +59,20 @@ def build_grid(detections: Rows[Detection]) -> Grid:
         starts[cells[index]] -= 1
         members[starts[cells[index]]] = index
     return Grid(left, top, cell_size, columns, rows, starts, members)
+
+
+@compiled
+def gather(grid: Grid, region: Box, found: np.ndarray) -> int:
+    """Fill `found` with the detections of the cells that a region touches, while it has room. Return how many."""
+    first_column = cell_along(region[0] - grid.left, grid.cell_size, grid.columns)
+    last_column = cell_along(region[2] - grid.left, grid.cell_size, grid.columns)
+    first_row = cell_along(region[1] - grid.top, grid.cell_size, grid.rows)
+    count = 0
+    for row in range(first_row, cell_along(region[3] - grid.top, grid.cell_size, grid.rows) + 1):
+        cell = row * grid.columns
+        for member in range(grid.starts[cell + first_column], grid.starts[cell + last_column + 1]):
+            if count == len(found):
+                return count
+            found[count] = grid.members[member]
+            count += 1
+    return count

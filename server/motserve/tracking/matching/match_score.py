@@ -1,109 +1,136 @@
-"""Weighs a track against a detection, by motion and score. The result is the pair's match score."""
+"""The match score: how strongly motion and detection score say that a detection is a track's object.
+
+It is our own, and is loosely a log-likelihood ratio of "the same object" against "another". Only a positive one can
+make a match. `appearance` adds to it, and `constants.py` has its weights.
+"""
 
 import math
 
 from motserve.tracking.compiler import compiled
+from motserve.tracking.motion.edges import edge, held_side, last_seen
 from motserve.tracking.motion.kalman import measurement_variance, size_along
 from motserve.tracking.settings import Rules
-from motserve.tracking.state.records import AXES, Detection, Pair, Stream, Track, corners
-from motserve_kernels.boxes import area, intersection, iou
+from motserve.tracking.state.records import ClassModel, Detection, Pair, Stream, Track, corners, is_inside, shares_span
+from motserve_kernels.boxes import intersection, iou
 
 PAPER_MIN_OVERLAP = 0.3
-#: The match score is, loosely, a log-likelihood ratio of "the same object" against "another", with these terms.
-MATCH_BIAS = -4.3
 TAIL_DEGREES = 4.0  # of Student's t: detectors' errors have heavy tails
-MISFIT_WEIGHT = 0.9
-SPREAD_WEIGHT = 0.3
-OVERLAP_WEIGHT = 5.6
-CALIBRATED_SCORE_WEIGHT = 2.7
-CALIBRATED_SCORE_CHANGE_WEIGHT = 1.0
-LOST_PENALTY = 0.7
-MATURITY_WEIGHT = 3.0
 MATURE_HITS = 10
-LEVEL_SLACK = 1.1  # standard deviations
-LEVEL_WEIGHT = 8.5
-#: A track that was just seen may always take a detection that overlaps it this much, as a last resort.
-SURE_OVERLAP = 0.45
-#: So may it take a box that lies this far inside its own, and has at most this share of its area.
-PART_INSIDE = 0.85
-PART_AREA = 0.6
-#: And a confirmed track, seen lately, may take a confident detection at this overlap.
-RETURN_OVERLAP = 0.25
-RETURN_SECONDS = 1.0
-LAST_RESORT_MATCH_SCORE = 0.01
+#: A pair that is plausible though the filter says otherwise scores this at most, so any other match goes first.
+FALLBACK_SCORE = 0.01
+#: A track is sought where it could have turned to for this long, and where it was last seen for twice as long.
+TURN_SECONDS = 0.35
+#: A compact object, such as a ball, may move this many of its sizes between its first two frames.
+LEAP_SIZES = 5.0
+#: Boxes are alike in size within this ratio.
+SIZE_RATIO = 1.3
 #: Where appearance is at hand, a lost track's match score starts no lower than this, which appearance can outweigh.
-RECALL_MATCH_SCORE = -2.5
+RECALL_SCORE = -2.5
 RECALL_GROWTH_WEIGHT = 4.0
 
 
 @compiled
-def _level_mismatch(track: Track, detection: Detection) -> float:
-    """Return 1 less the IoU of two boxes' vertical spans, which tell distance from the camera.
-
-    The track's span may first slide as far as its own place is in doubt.
-    """
-    slack = LEVEL_SLACK * math.sqrt(track.position_variance[1])
-    offset = max(abs(detection.position[1] - track.position[1]) - slack, 0.0)
-    mean_height = (track.position[3] + detection.position[3]) / 2
-    unshared = max(offset, abs(track.position[3] - detection.position[3]) / 2)
-    return min(2 * unshared / (mean_height + unshared), 1.0)
-
-
-@compiled
-def _is_part(track: Track, detection: Detection) -> bool:
-    """Return whether a confident detection is a small part of a track's box: all that still shows of it."""
-    if track.id == 0 or track.lost or detection.calibrated_score < 0:
-        return False
-    predicted, detected = corners(track), corners(detection)
-    size = area(detected)
-    return size < PART_AREA * area(predicted) and intersection(predicted, detected) >= PART_INSIDE * size
+def _compare_span(
+    track: Track, detection: Detection, model: ClassModel, rules: Rules, axis: int
+) -> tuple[float, float, float]:
+    """Return the offset of the centres along an axis, and the two sizes. A held edge is left out of the comparison."""
+    own, other = track.position[2 + axis], detection.position[2 + axis]
+    side = held_side(track, detection, model, rules, axis)
+    if side != 0:
+        own = other = max(own, other)
+    return edge(detection, axis, -side) - edge(track, axis, -side), own, other
 
 
 @compiled
-def _is_last_resort(pair: Pair, track: Track, detection: Detection) -> bool:
-    if track.id > 0 and track.unseen_seconds <= RETURN_SECONDS and detection.calibrated_score >= 0:
-        return pair.overlap >= RETURN_OVERLAP
-    return pair.overlap >= SURE_OVERLAP and not track.lost
+def _shared(offset: float, own: float, other: float) -> float:
+    """Return the length that two spans share."""
+    return max(min((own + other) / 2 - abs(offset), own, other), 0.0)
 
 
 @compiled
-def weigh(pair: Pair, track: Track, detection: Detection, stream: Stream, rules: Rules) -> None:
+def is_alike(first: float, second: float) -> bool:
+    """Return whether two sizes could be one object's."""
+    return first < SIZE_RATIO * second and second < SIZE_RATIO * first
+
+
+@compiled
+def turn_reach(track: Track, stream: Stream, rules: Rules) -> float:
+    """Return how far from where it was last seen a track may be, if its velocity is unknown or has just changed."""
+    if not rules.manoeuvres or track.unseen_seconds > max(TURN_SECONDS, 1.5 * stream.update_seconds):
+        return 0.0
+    short, long = min(track.position[2], track.position[3]), max(track.position[2], track.position[3])
+    if track.hits == 1:
+        return LEAP_SIZES * short * (short / long) ** 2
+    speed = math.hypot(track.velocity[0], track.velocity[1])
+    return short / 2 + speed * track.unseen_seconds if track.id > 0 else 0.0
+
+
+@compiled
+def fall_back(pair: Pair, track: Track, detection: Detection, stream: Stream, rules: Rules) -> None:
+    """Give a small positive score to a pair that the filter rejects, if a change in the object would explain it."""
+    box, predicted, seen = corners(detection), corners(track), last_seen(track)
+    if detection.calibrated_score < 0:
+        if not track.lost and pair.overlap >= 1.5 * rules.fallback_overlap:
+            pair.match_score = FALLBACK_SCORE * pair.overlap
+        return
+    recent = not track.lost or track.unseen_seconds <= 2 * TURN_SECONDS
+    overlap = max(pair.overlap, iou(box, seen) if rules.manoeuvres and not track.held[0] and not track.held[1] else 0.0)
+    # It has stopped or changed its shape; or only a part of it shows.
+    plausible = recent and overlap >= rules.fallback_overlap
+    if rules.cut_edges and track.id > 0:
+        plausible |= (not track.lost or track.parked) and is_inside(box, predicted)
+    # It comes into view: it grows along one axis, and keeps its span on the other.
+    for axis in range(2):
+        if rules.cut_edges and (track.hits == 1 or (track.lost and track.cut[axis] != 0)):
+            emerges = shares_span(box, predicted, 1 - axis) and intersection(box, predicted) > 0
+            plausible |= emerges
+            pair.leap |= emerges and track.hits == 1
+    if plausible:
+        pair.match_score = FALLBACK_SCORE * max(overlap, FALLBACK_SCORE)
+    elif is_alike(detection.position[2], seen[2] - seen[0]) and is_alike(detection.position[3], seen[3] - seen[1]):
+        # It is fast, and has turned or has only just appeared.
+        apart = math.hypot(box[0] - seen[0] + box[2] - seen[2], box[1] - seen[1] + box[3] - seen[3]) / 2
+        reach = turn_reach(track, stream, rules)
+        if apart < reach:
+            pair.match_score, pair.leap = FALLBACK_SCORE**2 * (1 - apart / reach), True
+
+
+@compiled
+def weigh(pair: Pair, track: Track, detection: Detection, model: ClassModel, rules: Rules) -> None:
     """Fill in a pair's overlap, distance and match score."""
-    pair.overlap = iou(corners(track), corners(detection))
+    across, width, detected_width = _compare_span(track, detection, model, rules, 0)
+    down, height, detected_height = _compare_span(track, detection, model, rules, 1)
+    shared = _shared(across, width, detected_width) * _shared(down, height, detected_height)
+    pair.overlap = shared / (width * height + detected_width * detected_height - shared)
     pair.distance = pair.similarity = 0.0
-    pair.partial = False
+    pair.leap = False
     misfit = spread = 1.0
-    for axis in range(AXES):
-        variance = track.position_variance[axis] + measurement_variance(track, stream, axis) * detection.noise_factor
-        squared = (detection.position[axis] - track.position[axis]) ** 2 / variance
-        pair.distance += squared
-        misfit *= 1.0 + squared / TAIL_DEGREES
+    for axis, innovation in enumerate((across, down, detected_width - width, detected_height - height)):
+        variance = measurement_variance(track, model, rules, axis) * detection.noise_factor
+        variance += track.position_variance[axis]
+        pair.distance += innovation**2 / variance
+        misfit *= 1.0 + innovation**2 / variance / TAIL_DEGREES
         spread *= variance / size_along(track, axis) ** 2
     if not rules.motion_likelihood:
         pair.match_score = pair.overlap - PAPER_MIN_OVERLAP
         return
+    # A box's vertical span tells its distance from the camera. It may slide as far as its own place is uncertain.
+    unshared = max(abs(down) - math.sqrt(track.position_variance[1]), abs(height - detected_height) / 2)
+    vertical_mismatch = min(2 * unshared / ((height + detected_height) / 2 + unshared), 1.0)
     pair.match_score = (
-        MATCH_BIAS
-        - MISFIT_WEIGHT * math.log(misfit)
-        - SPREAD_WEIGHT * math.log(spread)
-        + OVERLAP_WEIGHT * pair.overlap
-        + CALIBRATED_SCORE_WEIGHT * detection.calibrated_score
-        - CALIBRATED_SCORE_CHANGE_WEIGHT * abs(detection.calibrated_score - track.calibrated_score)
-        - LOST_PENALTY * track.lost
-        + MATURITY_WEIGHT * min(track.hits / MATURE_HITS, 1.0)
-        - LEVEL_WEIGHT * _level_mismatch(track, detection)
+        rules.overlap_weight * pair.overlap
+        + rules.score_weight * detection.calibrated_score
+        + rules.age_weight * min(track.hits / MATURE_HITS, 1.0)
+        - rules.innovation_weight * math.log(misfit)
+        - rules.variance_weight * math.log(spread)
+        - rules.score_change_weight * abs(detection.calibrated_score - track.calibrated_score)
+        - rules.vertical_weight * vertical_mismatch
+        - rules.match_bias
     )
-    pair.partial = rules.occlusion_damping and _is_part(track, detection)
-    if pair.partial or _is_last_resort(pair, track, detection):
-        pair.match_score = max(pair.match_score, LAST_RESORT_MATCH_SCORE * pair.overlap)
 
 
 @compiled
 def recall_score(track: Track, detection: Detection, remoteness: float) -> float:
     """Return the least match score of a lost track's pair, whose detection lies at this share of its reach."""
     growth = abs(math.log(detection.position[3] / track.position[3]))
-    return (
-        RECALL_MATCH_SCORE - remoteness - RECALL_GROWTH_WEIGHT * growth
-        if detection.calibrated_score >= 0
-        else -math.inf
-    )
+    return RECALL_SCORE - remoteness - RECALL_GROWTH_WEIGHT * growth if detection.calibrated_score >= 0 else -math.inf

@@ -21,8 +21,6 @@ TRACKED, LOST, BY_OVERLAP, UNCONFIRMED = 1, 2, 3, 4
 MAHALANOBIS_GATE = 9.4877  # chi-squared, 4 degrees of freedom, 95%
 PAPER_APPEARANCE_LIMIT = 0.205  # 0.64 Euclidean, as a cosine distance
 CONFIDENCE_DECAY = 0.05
-#: Ours: stages 1 and 2 make only matches of this score, so that a weak one can't rob a lost track of a strong one.
-FIRM_MATCH_SCORE = 5.0
 MIN_RUN = 3
 NMS_OVERLAP = 0.3
 
@@ -104,7 +102,7 @@ def begin_stage(
             distance = cosine_distance(track_embeddings, pair.track, embeddings, detection.row)
             chosen[count].match_score = PAPER_APPEARANCE_LIMIT - distance if pair.distance <= MAHALANOBIS_GATE else 0.0
         elif stage <= LOST and rules.motion_likelihood:
-            chosen[count].match_score -= FIRM_MATCH_SCORE
+            chosen[count].match_score -= rules.firm_match_score  # Ours: so that a weak match can't rob a lost track.
         count += 1
     return _count_matches(tracks), link_unrivalled(chosen[:count], tracks, detections)
 
@@ -134,7 +132,7 @@ def associate(context: Context) -> int:
             weigh_embeddings(
                 pairs, tracks, context.detections, context.track_embeddings, context.embeddings, context.stream, rules
             )
-        settle_recalls(pairs, tracks, rules)
+        settle_recalls(pairs, tracks, context.detections, context.stream, rules)
     _run_stage(TRACKED, context)  # Stage 1: tracked targets, by appearance within the motion gate.
     settled = _run_stage(LOST, context)  # Stage 2: lost targets, likewise.
     _run_stage(BY_OVERLAP, context)  # Stage 3: the rest of stage 1, with the remaining detections by overlap,

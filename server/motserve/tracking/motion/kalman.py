@@ -1,107 +1,122 @@
 """The motion filter: for each axis a Kalman filter on position and velocity, stepped in seconds.
 
-Velocity is an Ornstein-Uhlenbeck process: it is pushed about at random and fades, so a lost dancer is sought near
-where she was and a lost walker further along his way. The axes are independent, which makes a track's covariance
-twelve numbers and a step a few multiplications.
+Velocity is an Ornstein-Uhlenbeck process: it is pushed about at random and fades. The centre's hardly fades, but the
+size's soon does, so a lost box travels on and stops growing. The axes are independent, which makes a track's
+covariance twelve numbers and a step a few multiplications.
 """
 
 import math
 
+import numpy as np
+
 from motserve.tracking.compiler import compiled
+from motserve.tracking.constants import Constants
 from motserve.tracking.state.columns import Rows
-from motserve.tracking.state.records import AXES, MIN_SIDE, Detection, Stream, Track
+from motserve.tracking.state.records import AXES, MIN_SIDE, ClassModel, Detection, Track, clamp
 
-#: Starting values, for the centre and for the size. `noise` scales them to fit the stream.
-CENTRE_ERROR = 0.017  # sizes: a confident detection's error
-SIZE_ERROR = 0.028
-CENTRE_ACCELERATION = 0.33  # sizes a second: how far velocity wanders in one second
-SIZE_ACCELERATION = 0.07
-CENTRE_SPEED = 3.0  # sizes a second: the spread of velocities in the long run
-SIZE_SPEED = 0.09
-CENTRE_RANDOM_WALK = 0.11  # sizes in one second: movement that velocity does not explain
-SIZE_RANDOM_WALK = 0.085
-#: A new track's speed is unknown to within this many sizes a second, plus the stream's usual speed.
-BIRTH_SPEED = 1.2
-VERTICAL_SHARE = 0.2  # things move less up and down the picture than across it
-VERTICAL_RANDOM_WALK = 0.8  # and wander a little less
-MIN_FADING = 0.01  # a second; keeps the closed forms below well conditioned
+MIN_FADING = 0.01  # a second, and the centre's own; keeps the closed forms below well conditioned
+#: A side counts as at least this share of the other, since a sliver may be all that shows of an object.
+MIN_ASPECT = 0.25
 
 
 @compiled
-def size_along(record: Track | Detection, axis: int) -> float:
+def size_along(track: Track, axis: int) -> float:
     """Return the pixels that one size spans along an axis: the box's width or its height."""
-    return record.position[2 + axis % 2]
+    return max(track.position[2 + axis % 2], MIN_ASPECT * track.position[3 - axis % 2])
 
 
 @compiled
-def _movement_share(axis: int) -> float:
-    return VERTICAL_SHARE if axis == 1 else 1.0
+def measurement_variance(track: Track, model: ClassModel, constants: Constants, axis: int) -> float:
+    """Return the variance of a typical detection of this track, in pixels squared."""
+    error = (constants.centre_error if axis < 2 else constants.size_error) * size_along(track, axis)
+    return error**2 * model.measurement_noise[axis]
 
 
 @compiled
-def measurement_variance(track: Track, stream: Stream, axis: int) -> float:
-    """Return the variance of a confident detection of this track, in pixels squared."""
-    measurement_noise = (CENTRE_ERROR if axis < 2 else SIZE_ERROR) * size_along(track, axis)
-    return measurement_noise**2 * stream.measurement_noise[axis]
-
-
-@compiled
-def transition(stream: Stream, axis: int, seconds: float) -> tuple[float, float, float, float, float]:
+def transition(
+    model: ClassModel, constants: Constants, axis: int, seconds: float
+) -> tuple[float, float, float, float, float]:
     """Return F's right column, then Q's position, cross and velocity terms in sizes squared, for a step."""
-    share = _movement_share(axis)
-    push = ((CENTRE_ACCELERATION if axis < 2 else SIZE_ACCELERATION) * share) ** 2 * stream.process_noise[axis]
-    speed = (CENTRE_SPEED if axis < 2 else SIZE_SPEED) * share
-    random_walk = (CENTRE_RANDOM_WALK if axis < 2 else SIZE_RANDOM_WALK) * (VERTICAL_RANDOM_WALK if axis % 2 else 1.0)
-    fading = max(push / (2 * speed**2), MIN_FADING)
+    share = constants.vertical_share if axis == 1 else 1.0
+    acceleration = (constants.centre_acceleration if axis < 2 else constants.size_acceleration) * share
+    push = acceleration**2 * model.process_noise[axis]
+    fading = MIN_FADING if axis < 2 else max(push / (2 * constants.size_speed**2), MIN_FADING)
     travel = -math.expm1(-fading * seconds) / fading
     half_travel = -math.expm1(-2 * fading * seconds) / (2 * fading)
-    position_noise = (
-        push * max(seconds - 2 * travel + half_travel, 0.0) / fading**2
-        + random_walk**2 * stream.process_noise[axis] * seconds
-    )
+    position_noise = push * max(seconds - 2 * travel + half_travel, 0.0) / fading**2
+    position_noise += constants.random_walk**2 * model.process_noise[axis] * seconds
     return travel, 1 - fading * travel, position_noise, push * travel**2 / 2, push * half_travel
 
 
 @compiled
-def predict(tracks: Rows[Track], stream: Stream, seconds: float) -> None:
-    """Move every track forward in time."""
+def predict(tracks: Rows[Track], models: Rows[ClassModel], constants: Constants, seconds: float) -> None:
+    """Move every track forward in time, but for those that were lost at rest."""
+    for track in tracks:
+        if not track.lost:  # What comes nearer also moves faster across the picture.
+            growth = clamp(track.velocity[3] * seconds / track.position[3], -0.2, 0.2)
+            for axis in range(AXES):
+                track.velocity[axis] *= 1 + constants.perspective * growth
+    transitions = np.empty((len(models), 5))
     for axis in range(AXES):
-        travel, kept, position_noise, cross_noise, velocity_noise = transition(stream, axis, seconds)
+        for row, model in enumerate(models):
+            for place, term in enumerate(transition(model, constants, axis, seconds)):
+                transitions[row, place] = term
         for track in tracks:
-            area = size_along(track, axis) ** 2
+            if track.parked:
+                continue
+            travel, kept, area = transitions[track.model, 0], transitions[track.model, 1], size_along(track, axis) ** 2
+            area *= 1 + track.own_noise[axis]
             covariance, velocity_variance = track.covariance[axis], track.velocity_variance[axis]
             moved = track.position[axis] + travel * track.velocity[axis]
             # A fast-shrinking box may halve in a step, but never turn inside out.
             track.position[axis] = moved if axis < 2 else max(moved, track.position[axis] / 2, MIN_SIDE)
             track.velocity[axis] *= kept
             carried = track.position_variance[axis] + travel * (2 * covariance + travel * velocity_variance)
-            track.position_variance[axis] = max(carried, 0.0) + position_noise * area
-            track.covariance[axis] = kept * (covariance + travel * velocity_variance) + cross_noise * area
-            track.velocity_variance[axis] = kept**2 * velocity_variance + velocity_noise * area
+            track.position_variance[axis] = max(carried, 0.0) + transitions[track.model, 2] * area
+            track.covariance[axis] = kept * (covariance + travel * velocity_variance)
+            track.covariance[axis] += transitions[track.model, 3] * area
+            track.velocity_variance[axis] = kept**2 * velocity_variance + transitions[track.model, 4] * area
 
 
 @compiled
-def start(track: Track, detection: Detection, stream: Stream) -> None:
-    """Put a new track's filter on its detection, at rest but unsure of that."""
+def scale_velocities(tracks: Rows[Track], scale: float) -> None:
+    """Change the unit of time in which the velocities were measured."""
+    for track in tracks:
+        for axis in range(AXES):
+            track.velocity[axis] *= scale
+            track.covariance[axis] *= scale
+            track.velocity_variance[axis] *= scale**2
+
+
+@compiled
+def start(track: Track, detection: Detection, model: ClassModel, constants: Constants) -> None:
+    """Put a new track's filter on its detection, with a velocity of zero that is very uncertain."""
     for axis in range(AXES):
         track.position[axis] = detection.position[axis]
     for axis in range(AXES):
-        speed = (
-            BIRTH_SPEED * _movement_share(axis) + math.sqrt(stream.mean_square_speed[axis]) if axis < 2 else SIZE_SPEED
-        )
-        track.velocity[axis] = track.covariance[axis] = track.normalised_innovation[axis] = 0.0
-        track.position_variance[axis] = measurement_variance(track, stream, axis) * detection.noise_factor
+        speed = constants.size_speed
+        if axis < 2:
+            speed = constants.birth_speed * (constants.vertical_share if axis == 1 else 1.0)
+            speed += math.sqrt(model.mean_square_speed[axis])
+        track.position_variance[axis] = measurement_variance(track, model, constants, axis) * detection.noise_factor
         track.velocity_variance[axis] = (speed * size_along(track, axis)) ** 2
 
 
 @compiled
-def correct(track: Track, axis: int, measured: float, variance: float) -> None:
-    """Correct one axis of a track by a measurement of the given variance."""
-    spread = track.position_variance[axis] + variance
-    innovation = measured - track.position[axis]
+def add_noise(track: Track, axis: int, variance: float, rate: float) -> None:
+    """Allow for a jump of the given variance, which comes with a change of velocity of `rate` times the jump."""
+    track.position_variance[axis] += variance
+    track.covariance[axis] += variance * rate
+    track.velocity_variance[axis] += variance * rate**2
+
+
+@compiled
+def correct(track: Track, axis: int, innovation: float, variance: float) -> None:
+    """Correct one axis by a measurement of the given variance, which lies `innovation` from the prediction."""
+    total = track.position_variance[axis] + variance
     covariance = track.covariance[axis]
-    track.position[axis] += track.position_variance[axis] / spread * innovation
-    track.velocity[axis] += covariance / spread * innovation
-    track.velocity_variance[axis] = max(track.velocity_variance[axis] - covariance**2 / spread, 0.0)
-    track.covariance[axis] *= variance / spread
-    track.position_variance[axis] *= variance / spread
+    track.position[axis] += track.position_variance[axis] / total * innovation
+    track.velocity[axis] += covariance / total * innovation
+    track.velocity_variance[axis] = max(track.velocity_variance[axis] - covariance**2 / total, 0.0)
+    track.covariance[axis] *= variance / total
+    track.position_variance[axis] *= variance / total

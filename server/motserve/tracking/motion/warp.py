@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from motserve.tracking.compiler import compiled
 from motserve.tracking.errors import InputError
-from motserve.tracking.state.columns import Rows
-from motserve.tracking.state.records import AXES, MAX_COORDINATE, MIN_SIDE, Track
+from motserve.tracking.state.columns import Rows, Vector
+from motserve.tracking.state.records import AXES, MAX_COORDINATE, MAX_STATE, MIN_SIDE, Track, clamp
 
 MAX_ZOOM = 100.0
 
@@ -31,6 +31,15 @@ def check_frame_size(frame_size: tuple[float, float]) -> tuple[float, float]:
 
 
 @compiled
+def _warp_box(box: Vector, affine: np.ndarray, zoom: tuple[float, float]) -> None:
+    x, y = (box[0] + box[2]) / 2, (box[1] + box[3]) / 2
+    for axis in range(2):
+        centre = clamp(affine[axis, 0] * x + affine[axis, 1] * y + affine[axis, 2], -MAX_STATE / 2, MAX_STATE / 2)
+        half = clamp((box[axis + 2] - box[axis]) / 2 * zoom[axis], 0.0, MAX_STATE / 2)
+        box[axis], box[axis + 2] = centre - half, centre + half
+
+
+@compiled
 def warp(tracks: Rows[Track], affine: np.ndarray) -> None:
     """Carry every track through a 2×3 affine map. Boxes stay upright, so a roll moves them but keeps their size."""
     zoom = (math.hypot(affine[0, 0], affine[1, 0]), math.hypot(affine[0, 1], affine[1, 1]))
@@ -41,6 +50,8 @@ def warp(tracks: Rows[Track], affine: np.ndarray) -> None:
             track.velocity[axis] = affine[axis, 0] * across + affine[axis, 1] * down
             track.position[axis + 2] = max(track.position[axis + 2] * zoom[axis], MIN_SIDE)
             track.velocity[axis + 2] *= zoom[axis]
+        _warp_box(track.last_edges, affine, zoom)
+        _warp_box(track.rest_box, affine, zoom)
         for axis in range(AXES):
             track.position_variance[axis] *= zoom[axis % 2] ** 2
             track.covariance[axis] *= zoom[axis % 2] ** 2

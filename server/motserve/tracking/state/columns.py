@@ -51,7 +51,8 @@ class Record:
     @classmethod
     def columns(cls) -> dict[str, Column]:
         """Return the fields by name, in order."""
-        return {name: value for name, value in vars(cls).items() if isinstance(value, Column)}
+        declared = (item for each in reversed(cls.__mro__) for item in vars(each).items())
+        return {name: value for name, value in declared if isinstance(value, Column)}
 
     @classmethod
     def dtype(cls, align: bool = False) -> np.dtype:

@@ -1,0 +1,91 @@
+"""Finds each class's model, and what the settings say about a class: its group, and whether it is reported."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from motserve.tracking.compiler import compiled
+from motserve.tracking.settings import TrackerSettings
+from motserve.tracking.state.columns import MAX_VALUE, Rows
+from motserve.tracking.state.records import NONE, ClassModel, Detection, Track
+
+#: Further classes of one stream share the last model.
+MAX_CLASS_MODELS = 128
+MAX_CLASS_VOTES = 30.0
+
+
+def pack_groups(settings: TrackerSettings) -> np.ndarray:
+    """Return one row (class ID, its group's first class ID) for every class that is in a group."""
+    rows = [(class_id, group[0]) for group in settings.class_groups for class_id in group]
+    return np.array(rows, np.int64).reshape(-1, 2)
+
+
+@compiled
+def group_of(class_id: int, groups: np.ndarray) -> int:
+    """Return the first class ID of a class's group."""
+    for row in range(len(groups)):
+        if groups[row, 0] == class_id:
+            return groups[row, 1]
+    return class_id
+
+
+@compiled
+def is_wanted(class_id: int, wanted: np.ndarray) -> bool:
+    """Return whether a class is reported. An empty `wanted` stands for all."""
+    found = len(wanted) == 0
+    for each in wanted:
+        found |= each == class_id
+    return found
+
+
+@compiled
+def model_of(class_id: int, models: Rows[ClassModel]) -> int:
+    """Return the row of a class's model, and claim the first free one for a new class."""
+    for row, model in enumerate(models):
+        if model.class_id == NONE:
+            model.class_id = class_id
+        if model.class_id == class_id:
+            return row
+    return len(models) - 1
+
+
+@compiled
+def models_in_use(models: Rows[ClassModel]) -> Rows[ClassModel]:
+    """Return the models that have been claimed."""
+    count = 0
+    while count < len(models) and models[count].class_id != NONE:
+        count += 1
+    return models[:count]
+
+
+@compiled
+def vote_class(track: Track, detection: Detection) -> None:
+    """Boyer and Moore's running majority, capped so that a lasting change of label wins in the end."""
+    if detection.class_id == track.class_id:
+        track.class_votes = min(track.class_votes + detection.score, MAX_CLASS_VOTES)
+    elif track.class_votes > detection.score:
+        track.class_votes -= detection.score
+    else:
+        track.class_id, track.group, track.model = detection.class_id, detection.group, detection.model
+        track.class_votes = detection.score - track.class_votes
+
+
+def renumber_classes(
+    tracks: Rows[Track],
+    models: Rows[ClassModel],
+    old_names: Mapping[int, str],
+    new_names: Sequence[str],
+    groups: np.ndarray,
+) -> None:
+    """Give each class the ID that its name has now. If the name is gone, the next update ends its tracks."""
+    by_name, group_ids = {name: class_id for class_id, name in enumerate(new_names)}, dict(groups.tolist())
+    changed = {old: by_name.get(name) for old, name in old_names.items() if list(new_names[old : old + 1]) != [name]}
+    for track in tracks:
+        new_id = changed.get(track["class_id"], NONE)
+        if new_id is None:
+            track["unseen_seconds"], track["lost"], track["shown"] = MAX_VALUE / 2, True, False
+        elif new_id != NONE:
+            track["class_id"], track["group"] = new_id, group_ids.get(new_id, new_id)
+    for model in models:
+        new_id = changed.get(model["class_id"], model["class_id"])
+        model["class_id"] = np.iinfo(np.int32).max if new_id is None else new_id
