@@ -99,7 +99,8 @@ def test_appearances_travel_only_when_they_change_and_end_with_their_tracks(serv
     with server.client() as client:
         stream = client.stream()
         list(stream.track_all(frames))
-        assert sorted(stream.track(Frame(frames[-1].image, 600, frames[-1].detections)).ended_ids) == [1, 2]
+        later = [Frame(frames[-1].image, time, frames[-1].detections) for time in (600, 600.2)]  # Two confirm a gap.
+        assert sorted(ended for result in stream.track_all(later) for ended in result.ended_ids) == [1, 2]
         assert not split_appearances(stream.checkpoint)[0]
 
 
