@@ -43,10 +43,10 @@ class Cache:
         The folder's processes build one entry at a time. TensorRT picks its kernels by timing them, so builds that
         overlap on a GPU would cache slow ones.
         """
-        if (contents := self._read(name)) is not None and contents != rejected:
+        if (contents := self.read(name)) is not None and contents != rejected:
             return contents
         with self._build_lock():
-            if (contents := self._read(name)) is not None and contents != rejected:
+            if (contents := self.read(name)) is not None and contents != rejected:
                 return contents  # Another process was building it.
             return self.store(name, build())
 
@@ -67,7 +67,8 @@ class Cache:
                 partial.unlink()
         return contents
 
-    def _read(self, name: str) -> bytes | None:
+    def read(self, name: str) -> bytes | None:
+        """Return an entry, or None if it is absent or damaged."""
         with suppress(OSError), (self.folder / name).open("rb") as file:
             checksum, contents = file.read(DIGEST_BYTES), file.read()
             if checksum == _checksum(name, contents):

@@ -18,6 +18,8 @@ from tests.support.footage import blob_frames, blob_image, panning_demo
 from tests.support.servers import BLOBS, PATIENCE_SECONDS, ServerProcess, free_port, wait_until
 from tests.support.wire import RawCall
 
+CLASSES = ["person", "bicycle", "motorcycle", "car", "bus", "truck"]
+
 
 def alone_and_together(server, clips):
     def track(number):
@@ -66,7 +68,7 @@ def test_reflection_and_the_generated_stub_describe_the_server(psmot_server):
         service = DescriptorPool(ProtoReflectionDescriptorDatabase(channel)).FindServiceByName(SERVICE)
         info = TrackerServiceStub(channel).GetServerInfo(pb.GetServerInfoRequest(), PATIENCE_SECONDS)
     assert [method.name for method in service.methods] == ["Track", "GetServerInfo"]
-    assert (info.model.name, info.model.class_names, info.limits.max_streams) == ("psmot-fast", ["person"], 256)
+    assert (info.model.name, info.model.class_names, info.limits.max_streams) == ("psmot-fast", CLASSES, 256)
     assert info.runtime_reason
 
 

@@ -65,10 +65,10 @@ def test_boxes_come_back_in_the_sources_pixels(exact_cpu, images):
 def test_a_result_scores_boxes_on_its_own_frame_until_released(exact_cpu, images):
     (result,) = exact_cpu.detect([exact_cpu.prepare(images[0])])
     boxes = np.array([result.boxes[0], [0, 0, 40, 100], result.boxes[0]])
-    scores = result.score_boxes(boxes, [0, 0, 5])
+    scores = result.score_boxes(boxes, [0, 0, 50])
     assert scores[0] > 0.5 > scores[1] and scores[2] == 0
     detect(exact_cpu, [np.zeros_like(images[0])])
-    assert np.array_equal(result.score_boxes(boxes, [0, 0, 5]), scores)
+    assert np.array_equal(result.score_boxes(boxes, [0, 0, 50]), scores)
     assert result.score_boxes(np.empty((0, 4)), []).shape == (0,)
     with pytest.raises(ValueError, match="3 boxes need as many classes"):
         result.score_boxes(boxes, [0])

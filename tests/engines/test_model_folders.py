@@ -40,7 +40,7 @@ def test_a_file_or_an_empty_folder_is_no_model(load, tmp_path):
         ({"input_size": [500, 288]}, "not a multiple of the stride"),
         ({"input_size": [640, 384]}, "takes frames with shape"),
         ({"grid": 4}, "the output class_maps is"),
-        ({"classes": ["person", "car"]}, "the output class_maps is"),
+        ({"classes": ["person", "car"], "class_groups": []}, "the output class_maps is"),
         ({"tensors": "gone"}, "gone: No such file"),
         ({"tensors": "graph.onnx"}, "not a safetensors file"),
         ({"graph": "manifest.json"}, "not an ONNX file"),
@@ -62,7 +62,7 @@ def test_wrong_ranges(load, tmp_path, text, cause):
 )
 def test_wrong_tensors(load, tmp_path, change, cause):
     tensors = safetensors.numpy.load_file(find_folder(FAST) / read_manifest(find_folder(FAST)).tensors)
-    tensors["reid_head.0.weight"] = change(tensors["reid_head.0.weight"])
+    tensors["reid_head.1.weight"] = change(tensors["reid_head.1.weight"])
     safetensors.numpy.save_file(tensors, copy_preset(tmp_path / "model", tensors="tensors") / "tensors")
     assert cause in refusal(load, tmp_path / "model")
 

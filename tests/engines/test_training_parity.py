@@ -1,6 +1,5 @@
 """The training-time network, the CPU path and the GPU's host path agree."""
 
-import numpy as np
 import pytest
 
 from motserve_engines import FrameResult
@@ -17,7 +16,7 @@ pytest.importorskip("timm")
 def in_pytorch(exact_cpu, images):
     """One frame, through PyTorch and torchvision alone."""
     from torchvision.models.detection._utils import BoxCoder
-    from torchvision.ops import nms
+    from torchvision.ops import batched_nms
 
     from motserve_training.graph import ServedPsmot
     from motserve_training.network import regions
@@ -27,10 +26,12 @@ def in_pytorch(exact_cpu, images):
     layout, thresholds = roi_layout(manifest), manifest.thresholds
     network, frames = read_network(FAST), torch.from_numpy(prepared.pixels[None])
     with torch.no_grad():
-        logits, cells, _, *maps = ServedPsmot(network, manifest.grid, manifest.proposals)(frames)
-        anchors = regions.anchor_boxes(network(frames, manifest.grid).edges, manifest.stride)[0]
+        logits, cells, edges, *maps = ServedPsmot(network, manifest.grid, manifest.proposals)(frames)
     proposed = logits[0].sigmoid() >= thresholds.proposal
-    rois = torch.nn.functional.pad(anchors[cells[0, proposed].long()], (1, 0))
+    columns = manifest.input_size[0] // manifest.stride
+    centres = torch.stack([cells[0] % columns, cells[0] // columns] * 2, dim=1) + 0.5
+    anchors = (centres + edges[0].exp() * torch.tensor([-1, -1, 1, 1])) * manifest.stride
+    rois = torch.nn.functional.pad(anchors[proposed], (1, 0))
     class_maps, box_maps, reid_map = to_torch(layout, *(item.contiguous().numpy() for item in maps))
     predictions = torch_classify(layout, class_maps, box_maps, rois)
     coder = BoxCoder(tuple(1 / scale for scale in regions.DELTA_SCALES))
@@ -38,12 +39,15 @@ def in_pytorch(exact_cpu, images):
     scores = final_score(
         logits[0, proposed].sigmoid().numpy(), {name: value.numpy() for name, value in predictions.items()}
     )
-    kept = nms(boxes, torch.from_numpy(scores), thresholds.nms).numpy()
+    class_ids, groups = predictions["class_id"].long() - 1, torch.arange(len(manifest.classes))
+    for group in manifest.class_group_ids:
+        groups[list(group)] = group[0]
+    kept = batched_nms(boxes, torch.from_numpy(scores), groups[class_ids], thresholds.nms).numpy()
     kept = kept[scores[kept] >= thresholds.low_score]
     return FrameResult(
         prepared.to_source(boxes[kept].numpy()),
         scores[kept],
-        np.zeros(len(kept), np.int32),
+        class_ids[kept].numpy(),
         torch_embed(layout, reid_map, rois[kept], predictions["mask"][kept]).numpy(),
         predictions["mask"][kept].reshape(-1, manifest.grid, manifest.grid).numpy(),
     )

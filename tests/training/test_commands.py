@@ -22,14 +22,14 @@ from tests.support.models import detect
 from tests.support.servers import MOTSERVE, PATIENCE_SECONDS, ServerProcess, wait_until
 
 CPU = torch.device("cpu")
-STEPS = 12
+STEPS = 8
 SMALL_RECIPE = f"""
 start_from = "psmot-balance"
 checkpoint_seconds = 0.01
 schedule = {{ steps = {STEPS}, batch_size = 3, trunk_rate = 1e-5, head_rate = 1e-4, warm_up_steps = 2 }}
 crops = {{ size = 192, heights = [70, 150] }}
 photos = [{{ path = ".", invent_identities = true }}]
-presets = [{{ name = "small", grid = 3, proposals = 100, input_size = [512, 288], cpu_precision = "int8" }}]
+presets = [{{ name = "small", grid = 3, proposals = 100, input_size = [320, 192], cpu_precision = "int8" }}]
 """
 
 
@@ -67,7 +67,7 @@ def test_a_run_on_new_classes_exports_to_a_model_that_finds_them(folder):
         assert (iou_matrix(boxes, detect(detector, [image])[0].boxes).max(axis=1) > 0.5).all()
     tuned, shipped = read_network(folder / "model"), read_network("psmot-balance")
     assert torch.equal(tuned.trunk.conv1.weight, shipped.trunk.conv1.weight)
-    assert not torch.equal(tuned.location_head.weight, shipped.location_head.weight)
+    assert not torch.equal(tuned.shape_heads[0].weight, shipped.shape_heads[0].weight)
 
 
 @pytest.mark.parametrize(

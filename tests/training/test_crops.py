@@ -11,11 +11,13 @@ from hypothesis import strategies as st
 
 from motserve_training.config import PhotoSet, TrainingConfig
 from motserve_training.data.batches import Batches, collate
-from motserve_training.data.canvas import Canvas
+from motserve_training.data.canvas import BACKGROUND, IGNORE, Canvas
 from motserve_training.data.crops import CropMaker
 from motserve_training.data.labels import Label
-from motserve_training.data.tiles import place_clutter, place_photo
+from motserve_training.data.tiles import place_clutter, place_photo, turned
 from tests.support.datasets import write_cutouts, write_sequence
+
+ALL_LABELLED = np.array([[False], [True]])
 
 
 def block(width, height):
@@ -23,7 +25,7 @@ def block(width, height):
 
 
 def visibility_of_first(canvas):
-    batch, first = collate([canvas]), torch.zeros(1, dtype=torch.long)
+    batch, first = collate([canvas], ALL_LABELLED), torch.zeros(1, dtype=torch.long)
     return batch.bin_visibility(batch.boxes[0, :1], first, first, 3).view(3, 3).tolist()
 
 
@@ -36,18 +38,36 @@ def test_only_what_lies_in_front_hides_a_bin():
     assert visibility_of_first(canvas) == [[1, 1, 1], [1, 1, 1], [0, 1, 1]]
 
 
-def test_an_object_does_not_show_beyond_its_tile():
+def test_a_box_ends_at_its_tile_and_a_sliver_teaches_nothing():
     tile, crop = Canvas(48, 96), Canvas(96, 96)
     tile.label(np.array([-10, 0, 20, 90]), 0)
+    tile.label(np.array([44, 0, 74, 90]), 0)
     crop.inset(tile, 48, 0)
-    assert visibility_of_first(crop) == [[0, 1, 1]] * 3
+    assert [item.box.tolist() for item in crop.objects] == [[48, 0, 68, 90]]
+    assert crop.certainty[45, [90, 94]].tolist() == [BACKGROUND, IGNORE]
+
+
+@pytest.mark.parametrize(("whole_body", "asked_for"), [(False, 2), (True, 1)])
+def test_a_box_within_a_nearer_one_shows_unless_its_set_labels_what_is_hidden(whole_body, asked_for):
+    tile, labels = Canvas(96, 96), [Label((40, 30, 56, 60), 0), Label((10, 5, 86, 90), 0)]
+    source = PhotoSet(path=Path(), whole_body=whole_body)
+    place_photo(tile, np.zeros((96, 96, 3), np.uint8), labels, source, 1, 1, {}, np.random.default_rng(0))
+    assert collate([tile], ALL_LABELLED).present.sum() == asked_for
+
+
+def test_a_box_turns_with_its_photo():
+    image = np.zeros((30, 40, 3), np.uint8)
+    image[5:15, 7:11] = 255
+    image, (label,) = turned(image, [Label((7, 5, 11, 15), 0)])
+    left, top, right, bottom = label.box
+    assert image[top:bottom, left:right].sum() == image.sum() == 255 * 3 * (right - left) * (bottom - top)
 
 
 def test_an_object_that_is_all_but_hidden_is_not_asked_for():
     canvas = Canvas(96, 96)
     canvas.label(np.array([30, 0, 60, 90]), 0)
     canvas.cover(block(96, 96), 0, 8)
-    assert not collate([canvas]).present.any()
+    assert not collate([canvas], ALL_LABELLED).present.any()
 
 
 @settings(max_examples=60, derandomize=True, deadline=None)

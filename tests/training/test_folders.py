@@ -48,7 +48,7 @@ def test_damaged_coco_names_the_cause(tmp_path, damage, message):
 
 
 def test_an_unknown_or_ambiguous_folder_is_refused(tmp_path):
-    with pytest.raises(TrainingError, match="neither a COCO label file"):
+    with pytest.raises(TrainingError, match="holds no COCO label file"):
         read_classes(tmp_path)
     write_coco(tmp_path, labels="a.json")
     write_coco(tmp_path, labels="b.json")
@@ -90,8 +90,8 @@ def test_motchallenge_flags_and_classes(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("1;1;10;10;20;50", "line 1: expected plain"),
-        ("1,1,10", "line 1: expected plain"),
+        ("1,1,10,top,20,50", "line 1: expected frame, id, left, top, width, height, but the top is"),
+        ("1,1,10", "line 1: expected frame, id, left, top, width, height"),
         ("9,1,1,1,5,5", "labels frame 9"),
     ],
 )

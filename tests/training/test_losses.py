@@ -7,20 +7,25 @@ from torchvision.ops import box_iou, deform_conv2d
 
 from motserve_training.config import NetworkConfig
 from motserve_training.data.batches import collate
-from motserve_training.data.canvas import Canvas
+from motserve_training.data.canvas import FIRST_SET, Canvas
 from motserve_training.losses.joint import JointLoss
 from motserve_training.network.deformable import DeformableConvolution
 from motserve_training.network.psmot import DenseMaps
-from motserve_training.network.regions import anchor_boxes, pool_position_sensitive
+from motserve_training.network.regions import AnchorCells, pool_position_sensitive
 
 BOX = [36.0, 12.0, 84.0, 108.0]
 GRID, SIDE, STRIDE = 3, 128, 8
 
 
-def free_maps():
-    starts = zip((1, 4, GRID * GRID * 3, GRID * GRID * 4, 64), (-4.0, 1.0, 0.0, 0.0, 0.1), strict=True)
+# For IGNORE, BACKGROUND, and a set that labels only the first class.
+LABELLED = np.array([[False, False], [True, True], [True, False]])
+
+
+def free_maps(locations=1, logit=-4.0):
+    starts = zip((locations, 4, GRID * GRID * 3, GRID * GRID * 4, 64), (logit, 1.0, 0.0, 0.0, 0.1), strict=True)
     cells = SIDE // STRIDE
-    return DenseMaps(*(torch.full((1, depth, cells, cells), start, requires_grad=True) for depth, start in starts))
+    first, edges, *rest = (torch.full((1, depth, cells, cells), start, requires_grad=True) for depth, start in starts)
+    return DenseMaps([first], [edges], *rest)
 
 
 @pytest.mark.parametrize("anchors", ["edges", "centred"])
@@ -29,15 +34,15 @@ def test_the_joint_loss_teaches_the_box_its_class_and_its_hidden_bins(anchors):
     canvas = Canvas(SIDE, SIDE)
     canvas.label(np.array(BOX), class_id=1, identity=0)
     canvas.cover(np.full((52, SIDE, 4), 255, np.uint8), 0, 76)
-    batch, maps = collate([canvas]), free_maps()
+    batch, maps = collate([canvas], LABELLED), free_maps()
     loss = JointLoss(NetworkConfig(classes=("a", "b"), anchors=anchors), identity_count=5)
-    optimiser = torch.optim.Adam(maps, 0.08)
+    optimiser = torch.optim.Adam([*maps.locations, *maps.edges, *maps[2:]], 0.08)
     for _ in range(120):
         optimiser.zero_grad()
         loss(maps, batch, GRID)[0].backward()
         optimiser.step()
 
-    best = anchor_boxes(maps.edges, STRIDE)[0, maps.locations.argmax()]
+    best = AnchorCells.of(maps.locations, STRIDE).boxes(maps.edges, STRIDE)[0, maps.locations[0].argmax()]
     assert box_iou(best[None], torch.tensor([BOX])) > 0.8
     bins = pool_position_sensitive(maps.classes, torch.tensor([[0, *BOX]]), GRID, STRIDE).softmax(dim=1)
     assert (bins[0, 2] > 0.5).tolist() == [True] * 6 + [False] * 3
@@ -45,11 +50,21 @@ def test_the_joint_loss_teaches_the_box_its_class_and_its_hidden_bins(anchors):
 
 def test_a_batch_with_no_object_teaches_only_background():
     maps, loss = free_maps(), JointLoss(NetworkConfig(classes=("a", "b")), identity_count=0)
-    joint, parts = loss(maps, collate([Canvas(SIDE, SIDE)]), GRID)
+    joint, parts = loss(maps, collate([Canvas(SIDE, SIDE)], LABELLED), GRID)
     joint.backward()
     assert parts["box"] == parts["identity"] == 0
-    assert (maps.locations.grad > 0).all()
+    assert (maps.locations[0].grad > 0).all()
     assert loss.uncertainties.grad[2:].tolist() == [0, 0]
+
+
+def test_a_confident_detection_of_a_class_that_the_set_leaves_unlabelled_goes_unpunished():
+    canvas, maps = Canvas(SIDE, SIDE), free_maps(locations=2, logit=1.0)
+    canvas.certainty[:] = FIRST_SET
+    JointLoss(NetworkConfig(classes=("a", "b")), 0)(maps, collate([canvas], LABELLED), GRID)[0].backward()
+    labelled, unlabelled = maps.locations[0].grad[0]
+    assert (labelled > 0).all() and (unlabelled == 0).all()
+    background, labelled, unlabelled = maps.classes.grad.view(GRID * GRID, 3, -1).sum(dim=(0, 2)).tolist()
+    assert labelled > 0 > unlabelled == pytest.approx(background)
 
 
 def test_feature_adaptation_equals_torchvisions_deformable_convolution():

@@ -11,7 +11,7 @@ from motserve_training.config import NetworkConfig, TrainingConfig
 from motserve_training.errors import TrainingError
 from motserve_training.network.psmot import Psmot
 from motserve_training.trainer import Trainer
-from motserve_training.weights import read_network
+from motserve_training.weights import read_network, transfer
 from tests.support.datasets import write_sequence
 from tests.support.models import copy_preset
 
@@ -49,14 +49,17 @@ def first_model(tmp_path_factory):
 
 def train(data, run, steps, **table):
     schedule = {"steps": steps, "batch_size": 2, "warm_up_steps": 1}
+    table = {"network": {"classes": ["person"]}} | table
     config = TrainingConfig(schedule=schedule, crops={"size": 128, "heights": (60, 100)}, **table)
     list(Trainer(config, data, run, CPU).run())
     return Checkpoint.read(run)
 
 
 def test_training_the_embedding_alone_changes_nothing_else(data, tmp_path):
-    trained = train(data, tmp_path, 3, start_from="psmot-balance", embedding_only=True).states["network"]
-    shipped = read_network("psmot-balance").state_dict()
+    run = train(data, tmp_path, 3, start_from="psmot-balance", embedding_only=True)
+    start = Psmot(run.config.network)
+    transfer(read_network("psmot-balance"), start)
+    shipped, trained = start.state_dict(), run.states["network"]
     changed = {name.partition(".")[0] for name in shipped if not torch.equal(shipped[name], trained[name])}
     assert changed == {"reid_branch", "reid_head"}
 

@@ -37,6 +37,10 @@ class NetworkConfig(Section):
     """Whether the ReID branch also reads the trunk's level above the neck's finest, or is like the other branches."""
     reid_trunk: bool = False
     """Whether the ReID branch instead leaves a ResNet after its first stage, and has two blocks like its next ones."""
+    reid_backbone: str | None = None
+    """With `reid_trunk`, another ResNet whose first stage the branch runs for itself, in place of the trunk's."""
+    pyramid_widths: tuple[PositiveInt, PositiveInt, PositiveInt] | None = None
+    """The neck's widths at strides 8, 16 and 32, each with anchors of its own. Without them it has one level."""
 
 
 class ScheduleConfig(Section):
@@ -49,8 +53,10 @@ class ScheduleConfig(Section):
     weight_decay: float = 0.03
     warm_up_steps: PositiveInt = 100
     decay_share: Annotated[float, Field(gt=0, le=1)] = 0.65
-    frozen: tuple[str, ...] = ("conv1", "bn1", "layer1")
-    """The trunk's modules that don't learn. Freezing the first ones saves a quarter of a step."""
+    frozen: tuple[str, ...] | None = None
+    """The trunk's modules that don't learn. By default, all of them under a pyramid, or else up to the first stage."""
+    optimiser: Literal["adamw", "muon"] = "adamw"
+    """Muon orthogonalises each hidden convolution's update, and needs fewer steps for layers that start at random."""
     seed: NonNegativeInt = 0
 
 
@@ -58,6 +64,8 @@ class CropConfig(Section):
     """How training crops are composed."""
 
     size: Side = 320
+    oblongs: tuple[tuple[Side, Side], ...] = ()
+    """Other widths and heights, each for one batch in five, to hold objects that are larger than the square."""
     heights: tuple[PositiveFloat, ...] = Field(default=(20, 38, 52, 70, 92, 120, 160, 220, 330), min_length=2)
     """Evenly spaced quantiles of the height in pixels to which a photo's chosen object is scaled."""
     empty_share: Share = 0.12
@@ -75,21 +83,33 @@ class CropConfig(Section):
     """How many views of each identity a batch's line-ups aim to hold."""
     varied_share: Share = 1.0
     """The share of photos whose cutouts are lit anew, and whose colours, sharpness and compression are changed."""
+    adverse_share: Share = 0.0
+    """The share of those that are also put in fog, in dim light or in grey, as an infrared camera gives them."""
     cache_gigabytes: PositiveFloat = 1
     """How much memory each loader may fill with decoded pictures."""
 
 
 class PhotoSet(Section):
-    """A COCO or MOTChallenge folder."""
+    """A COCO, YOLO or MOTChallenge folder."""
 
     path: Path
     weight: PositiveFloat = 1
     whole_body: bool | None = None
-    """Whether boxes include hidden parts: by default, MOTChallenge's do. Others are clipped where a crop cuts them."""
+    """Whether boxes include hidden parts, so that a labelled object may not show. By default, MOTChallenge's do."""
     invent_identities: bool = False
     """Whether a box with no identity is taken as one of its own, so that the embedding learns from it."""
-    complete: bool = True
-    """Whether every object is labelled. If not, confident detections outside the labels go unpunished."""
+    complete: bool | tuple[str, ...] = True
+    """Whether every object is labelled, or of which classes. Confident detections of the others go unpunished."""
+    renamed: dict[str, str] = {}
+    """The set's own names for classes, each with the run's."""
+    ignored: tuple[str, ...] = ()
+    """The set's classes whose boxes teach nothing."""
+    with_riders: tuple[str, ...] = ()
+    """The set's classes whose boxes include the rider. Their lower part is taken for the vehicle."""
+    overhead: bool = False
+    """Whether the camera looks straight down, so that photos may be turned and nobody is pasted onto them."""
+    width_scale: PositiveFloat = 1
+    """Undoes the stretching of photos that were stored as squares."""
     use_empty: bool = True
     """Whether to train on the set's photos that show no object."""
 
@@ -111,16 +131,19 @@ class Preset(Section):
     proposals: int = Field(gt=0, le=MAX_PROPOSALS)
     input_size: tuple[Side, Side]
     max_stretch: float = Field(default=1.34, ge=1)
+    max_zoom: float | None = Field(default=None, ge=1)
+    class_groups: tuple[tuple[str, ...], ...] = (("car", "bus", "truck"), ("bicycle", "motorcycle"))
+    """Export keeps the names that the network has."""
     cpu_precision: Literal["int8", "float"] = "float"
     visibility_rule: Literal["threshold", "band", "none"] = "threshold"
     association: Literal["adaptive", "motdt"] = "adaptive"
-    thresholds: PsmotThresholds = PsmotThresholds(nms=0.55, low_score=0.2, high_score=0.5, birth_score=0.65)
+    thresholds: PsmotThresholds = PsmotThresholds(nms=0.55, low_score=0.35, high_score=0.6, birth_score=0.65)
 
 
 PRESETS = (
-    Preset(name="psmot-balance", grid=5, proposals=500, input_size=(640, 384)),
+    Preset(name="psmot-balance", grid=5, proposals=500, input_size=(640, 384), cpu_precision="int8"),
     Preset(name="psmot-fast", grid=3, proposals=300, input_size=(320, 192), cpu_precision="int8"),
-    Preset(name="psmot-pro", grid=7, proposals=1000, input_size=(1088, 608)),
+    Preset(name="psmot-pro", grid=7, proposals=1000, input_size=(1088, 608), cpu_precision="int8"),
 )
 
 
@@ -128,7 +151,7 @@ class RunConfig(Section):
     """What a run of any network states."""
 
     start_from: str = "imagenet"
-    """A preset or a model folder to fine-tune; or "imagenet" for the backbone's own weights; or "scratch"."""
+    """A preset or a model folder to fine-tune; or for the trunk, the weights of "imagenet" or "detr"; or "scratch"."""
     checkpoint_seconds: PositiveFloat = 60
     """The most training time that a kill can lose."""
 
@@ -146,11 +169,33 @@ class TrainingConfig(RunConfig):
     presets: tuple[Preset, ...] = Field(default=PRESETS, min_length=1)
     embedding_only: bool = False
     """Whether only the ReID branch learns, which leaves the detections as they were. It needs `network.reid_trunk`."""
+    detection_only: bool = False
+    """Whether only the neck and the detection's branches learn, which leaves the embedding as it was."""
+    embedding_from: Path | None = None
+    """A model folder with `network.reid_trunk`, whose ReID branch and first stage become this network's ReID branch."""
+    cached_batches: PositiveInt | None = None
+    """With `detection_only`: the run goes round this many batches, whose trunk's features it stores."""
 
     @model_validator(mode="after")
-    def _reid_branch_fits(self) -> Self:
+    def _parts_fit_together(self) -> Self:
         if self.network.reid_trunk and self.network.stride != 8:
             raise ValueError("network.reid_trunk gives a map at stride 8")
+        if self.network.pyramid_widths and (self.network.deformable or not self.network.reid_trunk):
+            raise ValueError("network.pyramid_widths needs network.reid_trunk, and has no deformable adaptation")
+        if self.detection_only and (self.embedding_only or not self.network.pyramid_widths):
+            raise ValueError("detection_only needs network.pyramid_widths, and excludes embedding_only")
+        if self.embedding_from and not self.network.reid_backbone:
+            raise ValueError("embedding_from needs network.reid_backbone")
+        if self.cached_batches and not self.detection_only:
+            raise ValueError("cached_batches needs detection_only")
+        return self
+
+    @model_validator(mode="after")
+    def _sets_name_the_classes(self) -> Self:
+        for source in self.photos:
+            named = {*source.renamed.values(), *(() if isinstance(source.complete, bool) else source.complete)}
+            if unknown := sorted(named - set(self.network.classes)):
+                raise ValueError(f"the set {source.path} names {unknown[0]!r}, which network.classes lacks")
         return self
 
     @model_validator(mode="after")

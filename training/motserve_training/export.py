@@ -47,7 +47,7 @@ def export_run(source: Path, output: Path, preset: str | None = None) -> None:
     network = Psmot(config.network)
     network.load_state_dict(state)
     output.mkdir(parents=True, exist_ok=True)
-    write_weights(network, output / TENSOR_FILE)
+    write_weights(network, output / TENSOR_FILE, all(presets[name].cpu_precision == "int8" for name in folders))
     for name, folder in folders.items():
         _write_folder(folder, network, presets[name], output / TENSOR_FILE, checkpoint, pictures)
 
@@ -65,8 +65,10 @@ def _write_folder(
     folder: Path, network: Psmot, preset: Preset, tensors: Path, checkpoint: Checkpoint, pictures: Sequence[np.ndarray]
 ) -> None:
     width, height = preset.input_size
+    groups = (tuple(name for name in group if name in network.config.classes) for group in preset.class_groups)
     manifest = PsmotManifest(
-        **dict(preset),
+        **preset.model_dump(exclude={"class_groups"}),
+        class_groups=tuple(group for group in groups if len(group) > 1),
         portrait_graph=PORTRAIT_GRAPH if width > height else None,
         tensors=Path(os.path.relpath(tensors, folder)).as_posix(),
         classes=network.config.classes,

@@ -12,10 +12,12 @@ from torch.nn import functional
 
 from motserve_training.config import Preset
 from motserve_training.network.psmot import Psmot
+from motserve_training.network.regions import AnchorCells, by_anchor
 
 OPSET = 19
 OUTPUTS = ("anchor_logits", "anchor_cells", "anchor_edges", "class_maps", "box_maps", "reid_map")
 SUPPRESSED_LOGIT = -30.0
+LEAST_CHANCE = 1e-6
 
 
 class ServedPsmot(nn.Module):
@@ -28,13 +30,30 @@ class ServedPsmot(nn.Module):
     def forward(self, frames: Tensor) -> tuple[Tensor, ...]:
         """The tensors that OUTPUTS names."""
         maps = self.network(frames, self._grid)
-        # The anchors' NMS. It looks only up and down: an upright object fires a column of cells,
-        # while the cell beside it may be its neighbour in a crowd.
-        peaks = functional.max_pool2d(maps.locations, (3, 1), stride=1, padding=(1, 0))
-        survivors = torch.where(maps.locations < peaks, SUPPRESSED_LOGIT, maps.locations)
-        logits, cells = survivors.flatten(1).topk(self._proposals, dim=1)
-        edges = maps.edges.flatten(2).transpose(1, 2).gather(1, torch.stack([cells] * 4, dim=2))
-        return logits, cells.int(), edges, *(item.permute(0, 2, 3, 1) for item in (maps.classes, maps.boxes, maps.reid))
+        assert maps.reid is not None
+        anchors = AnchorCells.of(maps.locations, self.network.config.stride)
+        logits, chosen = by_anchor([_peaks(_objectness(level)) for level in maps.locations])[..., 0].topk(
+            self._proposals
+        )
+        edges = anchors.edges(maps.edges).gather(1, torch.stack([chosen] * 4, dim=2))
+        dense = (item.permute(0, 2, 3, 1) for item in (maps.classes, maps.boxes, maps.reid))
+        return logits, anchors.cells[chosen], edges, *dense
+
+
+def _objectness(locations: Tensor) -> Tensor:
+    """The logit of any class, by the norm of their chances.
+
+    Their maximum would doubt a van that is half car and half truck, and their sum would add up six classes' noise.
+    """
+    if locations.shape[1] == 1:
+        return locations
+    chance = locations.sigmoid().square().sum(dim=1, keepdim=True).sqrt().clamp(LEAST_CHANCE, 1 - LEAST_CHANCE)
+    return (chance / (1 - chance)).log()
+
+
+def _peaks(logits: Tensor) -> Tensor:
+    """The anchors' NMS, up and down only: an upright object fires a column of cells, and its neighbour the next."""
+    return torch.where(logits < functional.max_pool2d(logits, (3, 1), 1, (1, 0)), SUPPRESSED_LOGIT, logits)
 
 
 def export_graph(network: Psmot, preset: Preset, input_size: tuple[int, int]) -> onnx.ModelProto:

@@ -3,7 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from torch.utils.data import DataLoader, Dataset
 from motserve_training.checkpoints import CALIBRATION_FOLDER, CHECKPOINT_FILE, AnyConfig, Checkpoint
 from motserve_training.config import ScheduleConfig
 from motserve_training.errors import TrainingError
+from motserve_training.muon import MuonAdamW
 
 LARGEST_GRADIENT_NORM = 10.0
 CALIBRATION_PICTURES = 32
@@ -64,7 +65,7 @@ class TrainingLoop(ABC):
         self._network = network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         self._freeze()
         self._loss = loss.to(device)
-        self._optimiser = torch.optim.AdamW(self._parameter_groups(), betas=(0.9, 0.99), fused=True)
+        self._optimiser = MuonAdamW(self._parameter_groups(), betas=(0.9, 0.99), fused=True)
         self.step = 0
         if resumed:
             self._resume(resumed)
@@ -101,28 +102,31 @@ class TrainingLoop(ABC):
 
     def _freeze(self) -> None:
         modules = dict(self._network.trunk.named_children())
-        for name in self._config.schedule.frozen:
+        frozen = self._config.schedule.frozen
+        for name in self._frozen_by_default() if frozen is None else frozen:
             if name not in modules:
                 raise TrainingError(f"schedule.frozen names {name!r}, but the trunk has: {', '.join(modules)}")
             modules[name].requires_grad_(False).eval()
 
+    def _frozen_by_default(self) -> Iterable[str]:
+        """Freezing these saves a quarter of a step."""
+        return "conv1", "bn1", "layer1"
+
     def _parameter_groups(self) -> list[dict[str, object]]:
-        """The trunk learns at its own rate, and only convolutions' weights decay."""
-        groups = defaultdict(list)
+        """The trunk learns at its own rate, only convolutions' weights decay, and Muon takes no head's."""
+        groups, schedule = defaultdict(list), self._config.schedule
         for name, parameter in (*self._network.named_parameters(), *self._loss.named_parameters()):
             if parameter.requires_grad:
-                groups[name.startswith("trunk."), parameter.ndim == 4].append(parameter)
+                muon = schedule.optimiser == "muon" and parameter.ndim == 4 and "head" not in name.partition(".")[0]
+                groups[name.startswith("trunk."), parameter.ndim == 4, muon].append(parameter)
         return [
-            {"params": members, "in_trunk": in_trunk, "weight_decay": self._config.schedule.weight_decay * decays}
-            for (in_trunk, decays), members in groups.items()
+            {"params": members, "in_trunk": in_trunk, "weight_decay": schedule.weight_decay * decays, "muon": muon}
+            for (in_trunk, decays, muon), members in groups.items()
         ]
 
     @abstractmethod
     def _measure(self, batch: Any) -> tuple[Tensor, dict[str, float]]:
         """The loss to descend, and the figures to report."""
-
-    def _mixed_precision(self) -> torch.autocast:
-        return torch.autocast(self._device.type, torch.bfloat16, enabled=_has_fast_bfloat16(self._device))
 
     def _learn(self, batch: Any) -> dict[str, float]:
         schedule = self._config.schedule
@@ -137,10 +141,3 @@ class TrainingLoop(ABC):
             raise TrainingError(f"training diverged at step {self.step}: lower the schedule's rates and run it again")
         self._optimiser.step()
         return losses
-
-
-def _has_fast_bfloat16(device: torch.device) -> bool:
-    """Where the hardware lacks it, bfloat16 is emulated and far slower than fp32."""
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))

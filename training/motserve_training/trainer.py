@@ -1,23 +1,33 @@
-"""Training PSMOT: all of it, or its embedding alone."""
+"""Training PSMOT: all of it, its detection alone, or its embedding alone."""
 
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from pydantic import ValidationError
 
+from motserve_engines.cache import digest
 from motserve_engines.errors import first_problem
 from motserve_training.config import NetworkConfig, TrainingConfig
 from motserve_training.data.batches import Batch, Batches
 from motserve_training.data.crops import CropMaker
 from motserve_training.errors import TrainingError
+from motserve_training.features import StoredFeatures
 from motserve_training.loop import TrainingLoop, find_checkpoint, write_calibration_pictures
 from motserve_training.losses.embedding import EmbeddingLoss
 from motserve_training.losses.joint import JointLoss
 from motserve_training.losses.regions import SHAKES, sample_regions
+from motserve_training.network.blocks import load_detr_trunk, standardise
 from motserve_training.network.psmot import Psmot
 from motserve_training.network.regions import pool_plain
-from motserve_training.weights import read_network, transfer
+from motserve_training.network.reid import TrunkBranch
+from motserve_training.precision import mixed_precision
+from motserve_training.weights import adopt_embedding, read_network, transfer
+
+TRUNK_SOURCES = ("imagenet", "detr", "scratch")
+FEATURE_FOLDER = "features"
 
 
 class Trainer(TrainingLoop):
@@ -27,39 +37,70 @@ class Trainer(TrainingLoop):
 
     def __init__(self, config: TrainingConfig, data: Path, run: Path, device: torch.device) -> None:
         resumed = find_checkpoint(run)
-        source = None if resumed or config.start_from in ("imagenet", "scratch") else read_network(config.start_from)
+        source = None if resumed or config.start_from in TRUNK_SOURCES else read_network(config.start_from)
         config = _inheriting(config, resumed.config.network if resumed else source and source.config)
         if config.embedding_only and not config.network.reid_trunk:
             raise TrainingError("embedding_only needs network.reid_trunk")
         maker, random = CropMaker(config, data, scratch=run / "frames"), np.random.default_rng(0)
 
         torch.manual_seed(config.schedule.seed)
-        gains_a_trunk = source is not None and config.network.reid_trunk and not source.config.reid_trunk
-        network = Psmot(config.network, pretrained=not resumed and (config.start_from == "imagenet" or gains_a_trunk))
-        if source:
-            transfer(source, network)
-        self._embedding_only, count, shape = config.embedding_only, len(maker.identities), config.network
+        network = Psmot(config.network) if resumed else _starting_network(config, source, data)
+        self._embedding_only, self._detection_only = config.embedding_only, config.detection_only
+        count, shape, batches = len(maker.identities), config.network, Batches(maker, config.schedule)
         loss = EmbeddingLoss(count, shape.embedding_size) if config.embedding_only else JointLoss(shape, count)
-        super().__init__(config, run, device, Batches(maker, config.schedule), network, loss, resumed)
+        super().__init__(config, run, device, batches, network, loss, resumed)
+        if config.cached_batches and device.type == "cpu":
+            self._batches = StoredFeatures(batches, network.trunk, config.cached_batches, _feature_folder(config, run))
         # Two crops side by side are about the shape of a camera's frame.
         write_calibration_pictures(run, lambda _: np.hstack([crop.image for crop in maker.make(2, random)]))
+
+    def _frozen_by_default(self) -> Iterable[str]:
+        """A trunk that has seen COCO loses more than it gains from a short run."""
+        pyramid = self._network.config.pyramid_widths
+        return dict(self._network.trunk.named_children()) if pyramid else super()._frozen_by_default()
 
     def _freeze(self) -> None:
         super()._freeze()
         for name, module in self._network.named_children():
-            if self._embedding_only and not name.startswith("reid_"):
+            in_reid = name.startswith("reid_")
+            if (self._embedding_only and not in_reid) or (self._detection_only and (in_reid or name == "trunk")):
                 module.requires_grad_(False).eval()
+        if isinstance(self._network.reid_branch, TrunkBranch):
+            self._network.reid_branch.stem.requires_grad_(False).eval()
 
     def _measure(self, batch: Batch) -> tuple[torch.Tensor, dict[str, float]]:
         network = self._network
         # The grids take turns: their heads are single layers, and everything under them learns at every step.
         grid = network.config.grids[self.step % len(network.config.grids)]
-        with self._mixed_precision():
-            maps = network.embed(batch.frames) if self._embedding_only else network(batch.frames, grid)
+        with mixed_precision(self._device):
+            if self._detection_only:
+                maps: Any = network.detect(batch.levels or network.trunk(standardise(batch.frames))[1:], grid)
+            else:
+                maps = network.embed(batch.frames) if self._embedding_only else network(batch.frames, grid)
         if not self._embedding_only:
             return self._loss(maps, batch, grid)
         regions = sample_regions(batch, grid, list(batch.boxes[:, :0]), SHAKES[:1]).embedded()
-        return self._loss(pool_plain(maps.float(), regions.rows, grid, network.config.stride), regions)
+        return self._loss(pool_plain(maps, regions.rows, grid, network.config.stride), regions)
+
+
+def _starting_network(config: TrainingConfig, source: Psmot | None, data: Path) -> Psmot:
+    if source:
+        network = Psmot(config.network, pretrained=config.network.reid_trunk and not source.config.reid_trunk)
+        transfer(source, network)
+    elif config.start_from == "detr":
+        network = Psmot(config.network, pretrained=config.embedding_from is None)
+        load_detr_trunk(network.trunk)
+    else:
+        network = Psmot(config.network, pretrained=config.start_from == "imagenet")
+    if config.embedding_from:
+        adopt_embedding(read_network(data / config.embedding_from), network)
+    return network
+
+
+def _feature_folder(config: TrainingConfig, run: Path) -> Path:
+    """Features that were stored for other crops are never read."""
+    crops: Any = {"photos": True, "cutouts": True, "occluders": True, "crops": True, "schedule": {"seed", "batch_size"}}
+    return run / FEATURE_FOLDER / digest(config.model_dump_json(include=crops))
 
 
 def _inheriting(config: TrainingConfig, earlier: object) -> TrainingConfig:

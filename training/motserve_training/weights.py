@@ -1,31 +1,33 @@
-"""The fp16 tensor file of a model folder, which the runtimes serve and PyTorch fine-tunes."""
+"""The tensor file of a model folder, which the runtimes serve and PyTorch fine-tunes."""
 
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from torch import nn
 
+from motserve_engines.errors import ModelError
 from motserve_engines.folders import find_folder
 from motserve_engines.manifest import FineMatchManifest, PsmotManifest, read_any_manifest
+from motserve_engines.tensor_file import read_tensors, write_tensors
 from motserve_training.config import NetworkConfig
 from motserve_training.errors import TrainingError
 from motserve_training.fine_match.config import MatcherConfig
 from motserve_training.fine_match.network import FineMatch
 from motserve_training.network.psmot import Psmot
+from motserve_training.network.reid import RESNET_STEM
 
 Network = TypeVar("Network", Psmot, FineMatch)
 
 
-def write_weights(network: Psmot | FineMatch, path: Path) -> None:
-    """Saves the tensors, with the architecture as the file's metadata."""
-    state = network.state_dict()
-    tensors = {name: value.half().contiguous() for name, value in state.items() if value.is_floating_point()}
-    if broken := [name for name, value in tensors.items() if not value.isfinite().all()]:
-        raise TrainingError(f"the tensor {broken[0]} doesn't fit in fp16: the run has diverged")
-    path.write_bytes(save(tensors, metadata={"network": network.config.model_dump_json()}))
+def write_weights(network: Psmot | FineMatch, path: Path, as_bytes: bool = False) -> None:
+    """Saves the tensors, with the architecture as the file's metadata. `as_bytes` rounds them as INT8 does anyway."""
+    tensors = {name: value.numpy() for name, value in network.state_dict().items() if value.is_floating_point()}
+    try:
+        write_tensors(path, tensors, {"network": network.config.model_dump_json()}, as_bytes=as_bytes)
+    except ModelError as error:
+        raise TrainingError(str(error)) from error
 
 
 def read_network(model: str | Path) -> Psmot:
@@ -48,10 +50,10 @@ def _read(
     if not isinstance(manifest, kind):
         raise TrainingError(f"{model} is not a {name} model")
     try:
-        with safe_open(folder / manifest.tensors, "pt") as file:
-            network = build(file.metadata()["network"])
-            network.load_state_dict({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
-    except (SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
+        tensors, metadata = read_tensors(folder / manifest.tensors)
+        network = build(metadata["network"])
+        network.load_state_dict({name: torch.from_numpy(value) for name, value in tensors.items()})
+    except (ModelError, KeyError, TypeError, ValueError, RuntimeError) as error:
         raise TrainingError(f"{folder / manifest.tensors} is not a {name} tensor file: {error}") from error
     return network.eval()
 
@@ -71,8 +73,20 @@ def transfer(source: Psmot, target: Psmot) -> None:
     rows = [known.index(name) if name in known else 1 for name in (None, *target.config.classes)]
     state = source.state_dict()
     for name, value in state.items():
-        if name.startswith("class_heads."):
+        if name.startswith(("class_heads.", "shared_class_head.")):
             state[name] = value.unflatten(0, (-1, len(known)))[:, rows].flatten(0, 1)
+        elif name.startswith("location_heads."):
+            state[name] = value[[row - 1 for row in rows[1:]]]
     if target.config.reid_trunk != source.config.reid_trunk:
         state = {name: (own if name.startswith("reid_") else state[name]) for name, own in target.state_dict().items()}
     target.load_state_dict(state)
+
+
+def adopt_embedding(source: Psmot, target: Psmot) -> None:
+    """Gives a network whose ReID branch has its own stem the embedding of one that reads its trunk's first stage."""
+    stem = nn.Sequential(*(module for name, module in source.trunk.named_children() if name in RESNET_STEM))
+    try:
+        target.reid_branch.load_state_dict(stem.state_dict(prefix="stem.") | source.reid_branch.state_dict())
+        target.reid_head.load_state_dict(source.reid_head.state_dict())
+    except RuntimeError as error:
+        raise TrainingError("embedding_from must have network.reid_trunk, on this network's reid_backbone") from error

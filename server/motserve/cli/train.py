@@ -14,18 +14,20 @@ STEPS_PER_LINE = 50
 
 
 def train(
-    data: Annotated[Path, typer.Argument(help="A COCO or MOTChallenge folder; or the folder that a recipe describes.")],
+    data: Annotated[
+        Path, typer.Argument(help="A COCO, YOLO or MOTChallenge folder, or the one that a recipe describes.")
+    ],
     output: Annotated[Path, typer.Option(help="The run's folder. A run that it holds is resumed.")] = Path("run"),
     config: Annotated[str, typer.Option(help="fine-tune, psmot, another recipe or a TOML file.")] = "fine-tune",
     start_from: Annotated[
-        str | None, typer.Option("--from", help="A preset, a model folder, imagenet or scratch.")
+        str | None, typer.Option("--from", help="A preset, a model folder, imagenet, detr or scratch.")
     ] = None,
     classes: Annotated[str | None, typer.Option(help="Names, with commas between. Default: all labelled.")] = None,
     steps: Annotated[int | None, typer.Option(min=1, help="How many batches to learn from.")] = None,
     device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
     workers: Annotated[int, typer.Option(min=0, help="Processes that compose crops. A GPU needs several.")] = 0,
 ) -> None:
-    """Train or fine-tune PSMOT or Fine-Match on COCO or MOTChallenge data."""
+    """Train or fine-tune PSMOT or Fine-Match on COCO, YOLO or MOTChallenge data."""
     with needing_extra("train"):
         from motserve_training.errors import TrainingError
         from motserve_training.fine_match.config import FineMatchConfig

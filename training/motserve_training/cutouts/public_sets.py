@@ -7,7 +7,7 @@ docs/training.md gives the layout of DATA. The cutouts go to DATA/cutouts/<set>/
 
 import string
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import cv2
@@ -26,6 +26,7 @@ BACKBONE = "resnet18.a1_in1k"
 SILHOUETTE_STEPS = 900
 TALLEST = 320
 VOC_PERSON, VOC_BORDER = 15, 255
+VOC_VEHICLES = (2, 6, 7, 14)
 # A silhouette that fills less of its crop's height than this has lost a head or legs.
 LEAST_HEIGHT_SHARE = 0.72
 UNSEEN_CATEGORIES = ("cow", "cup", "pear", "tomato")
@@ -49,11 +50,11 @@ def _penn_fudan(data: Path) -> Masked:
                 yield f"{name}-{instance}", image, instances == instance
 
 
-def _voc_objects(data: Path) -> Masked:
+def _voc_objects(data: Path, without: Sequence[int] = (VOC_PERSON,)) -> Masked:
     for path in sorted((data / "masks/voc/SegmentationObject").glob("*.png")):
         photo = data / f"voc2007_trainval/images/{path.stem}.jpg"
         classes = np.asarray(Image.open(data / "masks/voc/SegmentationClass" / path.name))
-        if not photo.exists() or (classes == VOC_PERSON).any():
+        if not photo.exists() or np.isin(classes, without).any():
             continue
         image, instances = read_picture(photo), np.asarray(Image.open(path))
         for instance in np.setdiff1d(instances, (0, VOC_BORDER)):
@@ -116,6 +117,7 @@ def cut_out_all(data: Path) -> None:
     cut_out_eth80(data)
     save_figures(data)
     _cut_masked(out / "voc_objects", _voc_objects(data))
+    _cut_masked(out / "voc_occluders", _voc_objects(data, without=(VOC_PERSON, *VOC_VEHICLES)))
     people = [_cut_masked(out / "ccp", _clothing_parsing(data)), _cut_masked(out / "pennfudan", _penn_fudan(data))]
     torch.manual_seed(0)
     network = SilhouetteNet(BACKBONE).to(memory_format=torch.channels_last)

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from motserve_training.network.blocks import bgr_trunk, conv_block, standardise
+from motserve_training.precision import mixed_precision
 
 CROP_SIZE = (64, 128)
 WIDTH = 32
@@ -29,7 +30,7 @@ class SilhouetteNet(nn.Module):
         self.logits = nn.Conv2d(WIDTH, 1, 1)
 
     def forward(self, crops: Tensor) -> Tensor:
-        with torch.autocast("cpu", torch.bfloat16):
+        with mixed_precision(crops.device):
             merged = None
             levels = zip(self.trunk(standardise(crops)), self.laterals, self.blocks, strict=True)
             for level, lateral, block in reversed(list(levels)):

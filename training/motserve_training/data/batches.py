@@ -1,6 +1,6 @@
-"""Crops as tensors. B is the batch, S a crop's side, G the most objects in any of its crops."""
+"""Crops as tensors. B is the batch, H and W a crop's size, G the most objects in any crop, C the classes."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -21,24 +21,32 @@ SAMPLES_PER_BIN_SIDE = 3
 class Batch:
     """Crops and their objects. Each crop's objects are padded to G with boxes of no area."""
 
-    frames: Tensor  # (B, S, S, 3) uint8 BGR
-    layers: Tensor  # (B, S, S)
-    certainty: Tensor  # (B, S, S)
+    frames: Tensor  # (B, H, W, 3) uint8 BGR
+    layers: Tensor  # (B, H, W)
+    certainty: Tensor  # (B, H, W)
+    labelled: Tensor  # For each value of `certainty`, the classes whose every object has a box: (values, C)
     boxes: Tensor  # (B, G, 4)
     windows: Tensor  # (B, G, 4)
     object_layers: Tensor  # (B, G)
     class_ids: Tensor  # (B, G)
     identities: Tensor  # (B, G)
+    levels: tuple[Tensor, ...] = ()  # A frozen trunk's features, where they stand in for the frames.
 
     def to(self, device: torch.device) -> "Batch":
         """The same batch on a device."""
-        return Batch(*(getattr(self, field.name).to(device) for field in fields(self)))
+        tensors = {name: value.to(device) for name, value in vars(self).items() if name != "levels"}
+        return Batch(**tensors, levels=tuple(level.to(device) for level in self.levels))
+
+    def pixels(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """The column and the row of the pixel that is nearest to each (x, y) point."""
+        x, y = points.long().unbind(dim=-1)
+        return x.clamp(0, self.layers.shape[2] - 1), y.clamp(0, self.layers.shape[1] - 1)
 
     def shows(self, points: Tensor, frames: Tensor, objects: Tensor) -> Tensor:
         """Whether nothing hides an object at each (x, y) point (..., P, 2). `frames` and `objects` (...) say which."""
         windows = self.windows[frames, objects].unsqueeze(-2)
         inside = ((points >= windows[..., :2]) & (points < windows[..., 2:])).all(dim=-1)
-        x, y = points.long().clamp(0, self.layers.shape[1] - 1).unbind(dim=-1)
+        x, y = self.pixels(points)
         return inside & (self.layers[frames.unsqueeze(-1), y, x] <= self.object_layers[frames, objects].unsqueeze(-1))
 
     def bin_visibility(self, boxes: Tensor, frames: Tensor, objects: Tensor, grid: int) -> Tensor:
@@ -57,7 +65,7 @@ class Batch:
         return self.boxes[..., 2] > self.boxes[..., 0]
 
 
-def collate(crops: list[Canvas]) -> Batch:
+def collate(crops: list[Canvas], labelled: np.ndarray) -> Batch:
     """Stacks crops, and blanks the objects that are all but hidden."""
 
     def stacked(name: str) -> Tensor:
@@ -74,6 +82,7 @@ def collate(crops: list[Canvas]) -> Batch:
         frames=stacked("image"),
         layers=stacked("layers"),
         certainty=stacked("certainty"),
+        labelled=torch.from_numpy(labelled),
         boxes=padded("box", no_box),
         windows=padded("window", no_box),
         object_layers=padded("layer", no_number),
@@ -94,4 +103,4 @@ class Batches(Dataset[Batch]):
 
     def __getitem__(self, step: int) -> Batch:
         random = np.random.default_rng((self._schedule.seed, step))
-        return collate(self._maker.make(self._schedule.batch_size, random))
+        return collate(self._maker.make(self._schedule.batch_size, random), self._maker.labelled)

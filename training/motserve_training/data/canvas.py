@@ -8,9 +8,10 @@ import numpy as np
 from motserve_engines.placement import PADDING
 from motserve_engines.synthetic.compositing import paste
 
-# What a pixel with no object on it teaches: "background"; that, unless the network is sure otherwise; nothing.
-BACKGROUND, DOUBTFUL, IGNORE = 0, 1, 2
+# What a pixel with no object on it teaches: nothing; "background"; or that, for the classes that its set labels.
+IGNORE, BACKGROUND, FIRST_SET = 0, 1, 2
 NO_IDENTITY = -1
+LEAST_SHARE_INSIDE = 0.2
 
 
 @dataclass(frozen=True)
@@ -30,15 +31,19 @@ class Canvas:
     def __init__(self, width: int, height: int) -> None:
         self.image = np.full((height, width, 3), PADDING, np.uint8)
         self.layers = np.zeros((height, width), np.int16)
-        self.certainty = np.full((height, width), BACKGROUND, np.uint8)
+        self.certainty = np.full((height, width), BACKGROUND, np.int16)
         self.objects: list[Placed] = []
         self.width, self.height = width, height
         self._top_layer = 0
 
     def label(self, box: np.ndarray, class_id: int, identity: int = NO_IDENTITY) -> None:
-        """Names the object on the top layer."""
+        """Names the object on the top layer. Its box ends at the canvas's border, unless only a sliver is inside."""
         window = np.array([0, 0, self.width, self.height])
-        self.objects.append(Placed(box, window, self._top_layer, class_id, identity))
+        inside = box.clip(0, np.tile(window[2:], 2))
+        if np.prod(inside[2:] - inside[:2]) < LEAST_SHARE_INSIDE * np.prod(box[2:] - box[:2]):
+            self.ignore(box)
+        else:
+            self.objects.append(Placed(inside, window, self._top_layer, class_id, identity))
 
     def cover(self, sprite: np.ndarray, left: int, top: int) -> None:
         """Pastes a BGRA sprite as a new top layer."""

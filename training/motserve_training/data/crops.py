@@ -9,18 +9,28 @@ import numpy as np
 
 from motserve_engines.synthetic.scene import draw_pillar, draw_square
 from motserve_training.config import PhotoSet, TrainingConfig
-from motserve_training.data.canvas import Canvas
+from motserve_training.data.canvas import FIRST_SET, Canvas
+from motserve_training.data.conventions import read_set
 from motserve_training.data.cutouts import Cutout, fitted, list_cutouts, pick, synthetic_cutouts
-from motserve_training.data.folders import has_whole_body_boxes, invent_identities, read_photos
+from motserve_training.data.folders import has_whole_body_boxes
 from motserve_training.data.labels import IGNORED, Photo
-from motserve_training.data.pictures import caching_reader, vary_look
-from motserve_training.data.tiles import paste_crowd, paste_line_up, paste_occluder, place_clutter, place_photo, slab_of
+from motserve_training.data.pictures import caching_reader, make_adverse, vary_look
+from motserve_training.data.tiles import (
+    paste_crowd,
+    paste_line_up,
+    paste_occluder,
+    place_clutter,
+    place_photo,
+    slab_of,
+    turned,
+)
 from motserve_training.errors import TrainingError
 
 # The server stretches a frame toward its input's shape; this is the range of widening that is trained.
 STRETCHES = (0.78, 1.38)
 # Objects taller than these shares of a crop get a tile of its full height, and of its full width.
-FULL_HEIGHT_FROM, FULL_WIDTH_FROM = 0.36, 0.72
+FULL_HEIGHT_FROM, FULL_WIDTH_FROM = 0.36, 0.55
+OBLONG_TURNS = 5
 # Identity crops are about this tall; larger objects come from every set of cutouts alike, the sharp ones included.
 IDENTITY_CROP_HEIGHT = 170
 LINE_UP_ROOM = 0.35  # The area that each member of a line-up takes, in its height squared.
@@ -33,22 +43,28 @@ class CropMaker:
         self._config = config.crops
         self._read = caching_reader(config.crops.cache_gigabytes)
         self._sets: list[tuple[PhotoSet, list[Photo]]] = []
-        self._empty: list[tuple[PhotoSet, Photo]] = []
-        for source in config.photos:
-            photos = read_photos(data / source.path, config.network.classes, scratch)
-            if source.invent_identities:
-                photos = invent_identities(photos)
+        self._empty: list[tuple[int, Photo]] = []
+        for number, source in enumerate(config.photos):
+            photos = read_set(source, data, config.network.classes, scratch)
             if source.whole_body is None:
                 source = source.model_copy(update={"whole_body": has_whole_body_boxes(data / source.path)})
             labelled = [photo for photo in photos if any(label.class_id != IGNORED for label in photo.labels)]
             if not labelled:
                 raise TrainingError(f"{data / source.path} has no box of: {', '.join(config.network.classes)}")
             self._sets.append((source, labelled))
-            self._empty += [(source, photo) for photo in photos if source.use_empty and not photo.labels]
+            self._empty += [(number, photo) for photo in photos if source.use_empty and not photo.labels]
         labelled_classes = {label.class_id for _, photos in self._sets for photo in photos for label in photo.labels}
         for class_id, name in enumerate(config.network.classes):
             if class_id not in labelled_classes:
                 raise TrainingError(f"no set of photos has a box of {name!r}")
+        completeness = (False, True, *(source.complete for source in config.photos))
+        self.labelled = np.array(
+            [
+                [item if isinstance(item, bool) else name in item for name in config.network.classes]
+                for item in completeness
+            ]
+        )
+        """For each value of a canvas's `certainty`, the classes whose every object has a box."""
         self._set_weights = np.array([source.weight for source in config.photos])
         self._cutouts = [list_cutouts(data, source, self._read) for source in config.cutouts]
         self._cutout_weights = np.array([source.weight for source in config.cutouts])
@@ -67,7 +83,9 @@ class CropMaker:
     def make(self, count: int, random: np.random.Generator) -> list[Canvas]:
         """A batch's crops."""
         cast = self._cast(count, random)
-        return [self._make_one(cast, random) for _ in range(count)]
+        oblongs, turn = self._config.oblongs, random.integers(max(OBLONG_TURNS, len(self._config.oblongs)))
+        size = oblongs[turn] if turn < len(oblongs) else (self._config.size, self._config.size)
+        return [self._make_one(Canvas(*size), cast, random) for _ in range(count)]
 
     def _cast(self, crops: int, random: np.random.Generator) -> Iterator[Cutout]:
         """The members of that many crops' line-ups, without end. Each identity's views are spread among the crops."""
@@ -80,17 +98,17 @@ class CropMaker:
                 members += [views[place] for place in random.permutation(len(views))[: config.line_up_views]]
             yield from (members[place] for place in random.permutation(len(members)))
 
-    def _make_one(self, cast: Iterator[Cutout], random: np.random.Generator) -> Canvas:
-        """One crop, of one, two or four tiles."""
-        size, quantiles = self._config.size, self._config.heights
-        crop = Canvas(size, size)
+    def _make_one(self, crop: Canvas, cast: Iterator[Cutout], random: np.random.Generator) -> Canvas:
+        """Fills a crop with one, two or four tiles."""
+        quantiles = self._config.heights
         if self._cutouts and random.random() < self._config.line_up_share:
             self._fill(crop, random.uniform(*self._config.line_up_heights), random, cast)
             return crop
         height = float(np.interp(random.random(), np.linspace(0, 1, len(quantiles)), quantiles))
+        height *= max(1, crop.height / self._config.size)
         columns, rows = (
-            (0, round(size * random.uniform(0.4, 0.6)), size) if height < share * size else (0, size)
-            for share in (FULL_WIDTH_FROM, FULL_HEIGHT_FROM)
+            (0, round(side * random.uniform(0.4, 0.6)), side) if height < share * side else (0, side)
+            for side, share in ((crop.width, FULL_WIDTH_FROM), (crop.height, FULL_HEIGHT_FROM))
         )
         for left, right in pairwise(columns):
             for top, bottom in pairwise(rows):
@@ -104,14 +122,19 @@ class CropMaker:
     ) -> None:
         stretch = float(np.exp(random.uniform(*np.log(STRETCHES))))
         synthetic = random.random() < self._config.synthetic_share
+        overhead = False
         if synthetic:
             tile.image[:] = draw_square((3 * tile.width, tile.height), random)[:, : tile.width]
         elif line_up and self._empty and random.random() < self._config.clutter_share:
             place_clutter(tile, lambda: self._read(self._empty[random.integers(len(self._empty))][1].path), random)
         else:
-            source, photo = self._pick_photo(random)
-            image = self._read(photo.path)
-            reached = place_photo(tile, image, photo.labels, source, height, stretch, self.identities, random)
+            number, photo = self._pick_photo(random)
+            source, image, labels = self._sets[number][0], self._read(photo.path), list(photo.labels)
+            overhead = source.overhead
+            for _ in range(random.integers(4) if overhead else 0):
+                image, labels = turned(image, labels)
+            tile.certainty[:] = FIRST_SET + number
+            reached = place_photo(tile, image, labels, source, height, stretch, self.identities, random)
             height = height if line_up else min(reached, 1.5 * height)
         varied = random.random() < self._config.varied_share
         light = float(tile.image[::8, ::8].mean()) if varied else None
@@ -134,15 +157,19 @@ class CropMaker:
 
         if line_up:
             paste_line_up(tile, make_member, height, random)
-        elif synthetic or (self._cutouts and random.random() < self._config.crowd_share):
+        elif synthetic or (self._cutouts and not overhead and random.random() < self._config.crowd_share):
             paste_crowd(tile, make_member, max(height, self._config.heights[0]), random)
         if random.random() < self._config.occluder_share:
             paste_occluder(tile, make_occluder, random)
         if varied:
+            if random.random() < self._config.adverse_share:
+                tile.image = make_adverse(tile.image, random)
             tile.image = vary_look(tile.image, random)
 
-    def _pick_photo(self, random: np.random.Generator) -> tuple[PhotoSet, Photo]:
+    def _pick_photo(self, random: np.random.Generator) -> tuple[int, Photo]:
+        """A photo, after its set's number."""
         if self._empty and random.random() < self._config.empty_share:
             return self._empty[random.integers(len(self._empty))]
-        source, photos = self._sets[random.choice(len(self._sets), p=self._set_weights / self._set_weights.sum())]
-        return source, photos[random.integers(len(photos))]
+        number = int(random.choice(len(self._sets), p=self._set_weights / self._set_weights.sum()))
+        photos = self._sets[number][1]
+        return number, photos[random.integers(len(photos))]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from motserve_client.motchallenge import find_sequences
-from motserve_training.data import coco, motchallenge
+from motserve_training.data import coco, motchallenge, yolo
 from motserve_training.data.labels import Photo
 from motserve_training.errors import TrainingError
 
@@ -15,17 +15,21 @@ MOST_INVENTED_IDENTITIES = 20_000
 
 def read_classes(path: Path) -> tuple[str, ...]:
     """The classes that the data labels."""
+    if description := yolo.find_description(path):
+        return yolo.read_classes(description)
     return ("person",) if find_sequences(path) else coco.read_classes(_label_file(path))
 
 
 def has_whole_body_boxes(path: Path) -> bool:
-    """MOTChallenge's boxes include what is hidden; COCO's don't."""
+    """MOTChallenge's boxes include what is hidden; COCO's and YOLO's don't."""
     return bool(find_sequences(path))
 
 
 def read_photos(path: Path, classes: Sequence[str], scratch: Path) -> list[Photo]:
     """The data's photos. MOTChallenge's objects are of the first class."""
-    if sequences := find_sequences(path):
+    if description := yolo.find_description(path):
+        photos = yolo.read_photos(description, classes)
+    elif sequences := find_sequences(path):
         photos = [photo for sequence in sequences for photo in motchallenge.read_photos(sequence, scratch)]
     else:
         photos = coco.read_photos(_label_file(path), classes)
@@ -48,4 +52,4 @@ def _label_file(path: Path) -> Path:
         raise TrainingError(f"{path} does not exist")
     if file := coco.find_label_file(path):
         return file
-    raise TrainingError(f"{path} holds neither a COCO label file (.json) nor MOTChallenge sequences (gt/gt.txt)")
+    raise TrainingError(f"{path} holds no COCO label file (.json), YOLO data.yaml or MOTChallenge gt/gt.txt")

@@ -38,6 +38,20 @@ class _CachingReader:
         return type(self), (self._gigabytes,)
 
 
+def make_adverse(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """The image in fog, in dim light with a sensor's noise, or in grey."""
+    condition = random.choice(["fog", "dim", "grey"], p=[0.5, 0.25, 0.25])
+    if condition == "grey":
+        return cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), cv2.COLOR_GRAY2BGR)
+    if condition == "dim":
+        noise = random.standard_normal(image.shape, np.float32) * random.uniform(1, 5)
+        return (image * np.float32(random.uniform(0.2, 0.6)) + noise).clip(0, 255).astype(np.uint8)
+    # The top of a picture is farther away, so less of its light comes through.
+    clear = np.linspace(random.uniform(0.15, 0.45), random.uniform(0.45, 0.85), len(image))[:, None, None]
+    haze = random.uniform(120, 225) * random.uniform(0.9, 1.1, 3)
+    return (image * clear + haze * (1 - clear)).astype(np.uint8)
+
+
 def vary_look(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """The image as another camera might give it. Hues barely move, because they tell identities apart."""
     saturation = random.uniform(0.7, 1.3)

@@ -1,18 +1,21 @@
 """The steps that fill one tile of a crop: a piece of a photo, a crowd on it, and things in front."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise, product
 
 import cv2
 import numpy as np
 
 from motserve_training.config import PhotoSet
-from motserve_training.data.canvas import DOUBTFUL, NO_IDENTITY, Canvas
+from motserve_training.data.canvas import NO_IDENTITY, Canvas
 from motserve_training.data.cutouts import box_around
 from motserve_training.data.labels import IGNORED, Label
 
-LARGEST_ZOOM = 2.0
-SMALLEST_HEIGHT = 14
+LARGEST_ZOOM = 2.5
+LARGEST_OVERHEAD_ZOOM = 4.5  # Such photos are taken from far, yet a camera on a ceiling or a gantry is near.
+SMALLEST_SIDE = 9
+MOST_COVER = 0.6
 LEAST_LABELLED_VISIBILITY = 0.15
 # How many objects of a height, at 0.4 of it wide, would fill a tile, times this, is the largest crowd pasted.
 DENSEST_CROWD = 0.55
@@ -36,12 +39,15 @@ def place_photo(
 ) -> float:
     """Fills the tile from around one of the photo's objects, scaled to about `height`. Returns the height reached."""
     image_size, tile_size = np.array(image.shape[1::-1]), np.array([tile.width, tile.height])
+    stretch *= source.width_scale
     filling = (tile_size / image_size / (stretch, 1)).max()
     subjects = [label.box for label in labels if label.class_id != IGNORED]
     if subjects:
         subject = np.array(subjects[random.integers(len(subjects))])
-        zoom = max(min(height / (subject[3] - subject[1]), LARGEST_ZOOM), filling * random.uniform(0.85, 1.2))
-        focus, height = (subject[:2] + subject[2:]) / 2, zoom * (subject[3] - subject[1])
+        extent = max(subject[3] - subject[1], 0.75 * stretch * (subject[2] - subject[0]))
+        largest = LARGEST_OVERHEAD_ZOOM if source.overhead else LARGEST_ZOOM
+        zoom = max(min(height / extent, largest), filling * random.uniform(0.85, 1.2))
+        focus, height = (subject[:2] + subject[2:]) / 2, zoom * extent
     else:
         zoom, focus = filling * random.uniform(1, 2), image_size * random.random(2)
 
@@ -53,27 +59,43 @@ def place_photo(
     piece = cv2.resize(piece, size.tolist(), interpolation=method)
     mirrored = random.random() < 0.5
     tile.image[: size[1], : size[0]] = cv2.flip(piece, 1) if mirrored else piece
-    if not source.complete:
-        tile.certainty[:] = DOUBTFUL
 
-    # On level ground, whoever stands lower in the picture is nearer.
-    for label in sorted(labels, key=lambda label: label.box[3]):
-        box = (label.box - np.tile(corner, 2)) * np.tile(size / span, 2)
-        if mirrored:
-            box[[0, 2]] = size[0] - box[[2, 0]]
-        inside = box.clip(0, np.tile(size, 2))
-        if (inside[2:] - inside[:2]).min() < 1:
+    boxes = (np.reshape([label.box for label in labels], (-1, 4)) - np.tile(corner, 2)) * np.tile(size / span, 2)
+    if mirrored:
+        boxes[:, [0, 2]] = size[0] - boxes[:, [2, 0]]
+    for index in _far_to_near(boxes, source.whole_body):
+        label, box = labels[index], boxes[index]
+        if (box[2:] < 1).any() or (box[:2] > size - 1).any():
             continue
-        sliver = not source.whole_body and np.prod(inside[2:] - inside[:2]) < 0.3 * np.prod(box[2:] - box[:2])
-        faint = box[3] - box[1] < SMALLEST_HEIGHT or label.visibility < LEAST_LABELLED_VISIBILITY
-        if label.class_id == IGNORED or sliver or faint:
+        faint = (box[2:] - box[:2]).max() < SMALLEST_SIDE or label.visibility < LEAST_LABELLED_VISIBILITY
+        if label.class_id == IGNORED or faint:
             tile.ignore(box)
         else:
+            # Where the photo ends before the tile does, so does the object.
+            box[2:] = np.where(size < tile_size, np.minimum(box[2:], size), box[2:])
             tile.outline(box)
-            tile.label(
-                box if source.whole_body else inside, label.class_id, identities.get(label.identity, NO_IDENTITY)
-            )
+            tile.label(box, label.class_id, identities.get(label.identity, NO_IDENTITY))
     return height
+
+
+def _far_to_near(boxes: np.ndarray, whole_body: bool | None) -> np.ndarray:
+    """On level ground, whoever stands lower in the picture is nearer.
+
+    A box around only what shows can't be hidden, so one that lies within a nearer box comes after it.
+    """
+    if whole_body:
+        return np.argsort(boxes[:, 3])
+    shared = (np.minimum(boxes[:, None, 2:], boxes[:, 2:]) - np.maximum(boxes[:, None, :2], boxes[:, :2])).clip(min=0)
+    covered = shared.prod(axis=2) > MOST_COVER * (boxes[:, 2:] - boxes[:, :2]).prod(axis=1, keepdims=True)
+    return np.lexsort((boxes[:, 3], (covered & (boxes[:, 3] > boxes[:, None, 3])).sum(axis=1)))
+
+
+def turned(image: np.ndarray, labels: Sequence[Label]) -> tuple[np.ndarray, list[Label]]:
+    """A photo and its labels, a quarter turn clockwise."""
+    height = len(image)
+    boxes = ((height - bottom, left, height - top, right) for left, top, right, bottom in (item.box for item in labels))
+    image = cv2.rotate(image, cv2.ROTATE_90_CLOCKWISE)
+    return image, [replace(label, box=box) for label, box in zip(labels, boxes, strict=True)]
 
 
 def place_clutter(tile: Canvas, pick_image: Callable[[], np.ndarray], random: np.random.Generator) -> None:

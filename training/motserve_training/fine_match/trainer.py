@@ -12,6 +12,7 @@ from motserve_training.fine_match.episodes import EpisodeMaker, Episodes
 from motserve_training.fine_match.network import FineMatch, summarise
 from motserve_training.loop import TrainingLoop, find_checkpoint, write_calibration_pictures
 from motserve_training.losses.embedding import contrastive_loss
+from motserve_training.precision import mixed_precision
 from motserve_training.weights import read_matcher
 
 RELATION_WEIGHT = 4.0
@@ -42,7 +43,7 @@ class FineMatchTrainer(TrainingLoop):
 
     def _measure(self, batch: Episodes) -> tuple[Tensor, dict[str, float]]:
         episodes, views, ways = batch.crops.shape[:3]
-        with self._mixed_precision():
+        with mixed_precision(self._device):
             maps = self._network(batch.crops.reshape(-1, CROP_SIDE, CROP_SIDE, 3))
         contrast = contrastive_loss(summarise(maps), batch.identities.repeat(1, views).flatten())
 
@@ -51,7 +52,7 @@ class FineMatchTrainer(TrainingLoop):
         supports, queries = torch.cat([first, (first + second) / 2]), torch.cat([second, third])
         rows = torch.arange(2 * episodes * ways, device=maps.device)
         pairs = (rows[:, None] // ways == rows // ways).nonzero().T
-        with self._mixed_precision():
+        with mixed_precision(self._device):
             logits = self._network.relation(supports.flatten(0, 1), queries.flatten(0, 1), pairs).float().flatten()
         relation = relation_loss(logits.sigmoid(), pairs[0] == pairs[1])
 

@@ -8,7 +8,7 @@ from motserve_training.data.batches import Batch
 from motserve_training.losses.anchors import edge_anchor_loss, guided_anchor_loss
 from motserve_training.losses.regions import IdentityLoss, best_proposals, box_loss, class_loss, sample_regions
 from motserve_training.network.psmot import DenseMaps
-from motserve_training.network.regions import anchor_boxes, cell_centres, pool_plain, pool_position_sensitive
+from motserve_training.network.regions import AnchorCells, by_anchor, pool_plain, pool_position_sensitive
 
 # Learned weights bring every task to the same scale. These then say how much each matters.
 PRIORITIES = {"anchors": 2.0, "class": 1.0, "box": 0.7, "identity": 3.5}
@@ -29,16 +29,18 @@ class JointLoss(nn.Module):
     def forward(self, maps: DenseMaps, batch: Batch, grid: int) -> tuple[Tensor, dict[str, float]]:
         """The loss to descend, and each task's own for the log."""
         stride = self._stride
-        maps = DenseMaps(*(item.float() for item in maps))
-        logits, anchors = maps.locations.flatten(1), anchor_boxes(maps.edges, stride)
-        regions = sample_regions(batch, grid, best_proposals(logits, anchors))
-        regressed, embedded = regions.regressed(), regions.embedded()
+        cells = AnchorCells.of(maps.locations, stride)
+        logits, anchors = by_anchor(maps.locations), cells.boxes(maps.edges, stride)
+        regions = sample_regions(batch, grid, best_proposals(logits.amax(dim=2), anchors))
+        regressed, embedded, identity = regions.regressed(), regions.embedded(), logits.new_zeros(())
+        if maps.reid is not None:
+            identity = self.identity_loss(pool_plain(maps.reid, embedded.rows, grid, stride), embedded)
         losses = torch.stack(
             [
-                self._anchor_loss(logits, anchors, cell_centres(maps.locations, stride), batch, stride),
+                self._anchor_loss(logits, anchors, cells, batch, stride),
                 class_loss(pool_position_sensitive(maps.classes, regions.rows, grid, stride), regions),
                 box_loss(pool_position_sensitive(maps.boxes, regressed.rows, grid, stride), regressed),
-                self.identity_loss(pool_plain(maps.reid, embedded.rows, grid, stride), embedded),
+                identity,
             ]
         )
         # A task with no example in this batch would otherwise drive its uncertainty down without end.

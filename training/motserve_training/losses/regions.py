@@ -9,7 +9,7 @@ from torch.nn import functional
 from torchvision.ops import box_iou, nms
 
 from motserve_training.data.batches import Batch
-from motserve_training.data.canvas import BACKGROUND, NO_IDENTITY
+from motserve_training.data.canvas import NO_IDENTITY
 from motserve_training.network.regions import box_deltas, centres_and_sizes, masked_mean
 
 PROPOSALS_CONSIDERED, PROPOSALS_PER_CROP, PROPOSAL_NMS = 200, 36, 0.7
@@ -34,6 +34,7 @@ class Regions:
     class_ids: Tensor  # (R,)
     identities: Tensor  # (R,)
     visibility: Tensor  # (R, K·K)
+    labelled: Tensor  # (R, classes): those whose every object has a box there
 
     def __getitem__(self, chosen: Tensor) -> "Regions":
         return Regions(*(value[chosen] for value in vars(self).values()))
@@ -74,24 +75,33 @@ def sample_regions(batch: Batch, grid: int, proposals: Sequence[Tensor], shakes:
     regions = torch.cat(rows)
     overlaps, objects = (torch.cat(part) for part in zip(*matches, strict=True))
     frames, boxes = regions[:, 0].long(), regions[:, 1:]
-    x, y = centres_and_sizes(boxes)[0].long().clamp(0, batch.certainty.shape[1] - 1).unbind(dim=1)
-    taught = (overlaps > BACKGROUND_IOU) | (batch.certainty[frames, y, x] == BACKGROUND)
+    x, y = batch.pixels(centres_and_sizes(boxes)[0])
+    labelled = batch.labelled[batch.certainty[frames, y, x].long()]
+    taught = (overlaps > BACKGROUND_IOU) | labelled.any(dim=1)
     matched, visibility = (frames, objects), batch.bin_visibility(boxes, frames, objects, grid)
     return Regions(
-        regions, overlaps, batch.boxes[matched], batch.class_ids[matched], batch.identities[matched], visibility
+        regions,
+        overlaps,
+        batch.boxes[matched],
+        batch.class_ids[matched],
+        batch.identities[matched],
+        visibility,
+        labelled,
     )[taught]
 
 
 def class_loss(bins: Tensor, regions: Regions) -> Tensor:
     """Cross-entropy in every bin (R, C, K·K): a bin holds its region's object only where that shows.
 
-    Of the regions on no object, only the hardest count.
+    A region on no object may hold a class that its set leaves unlabelled. Of those regions, only the hardest count.
     """
     match = ((regions.overlaps - BACKGROUND_IOU) / (OBJECT_IOU - BACKGROUND_IOU)).clamp(0, 1)
     shown = match[:, None] * regions.visibility
     logs = bins.log_softmax(dim=1)
     own = logs[torch.arange(len(logs)), regions.class_ids + 1]
-    losses = -(shown * own + (1 - shown) * logs[:, 0]).mean(dim=1)
+    allowed = functional.pad(~regions.labelled & (match == 0)[:, None], (1, 0), value=True)
+    other = logs.masked_fill(~allowed[..., None], -torch.inf).logsumexp(dim=1)
+    losses = -(shown * own + (1 - shown) * other).mean(dim=1)
     background = losses[match == 0]
     mined = torch.cat([losses[match > 0], background.topk(round(HARD_SHARE * len(background))).values])
     return mined.sum() / max(len(mined), 1)

@@ -2,12 +2,15 @@
 
 import timm
 import torch
+from huggingface_hub import hf_hub_download
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from motserve_training.errors import TrainingError
 
 IMAGENET_MEAN_BGR = (103.53, 116.28, 123.675)
 IMAGENET_STD_BGR = (57.375, 57.12, 58.395)
+DETR, DETR_TRUNK = "facebook/detr-resnet-50", "model.backbone.conv_encoder.model."
 
 
 def standardise(frames: Tensor) -> Tensor:
@@ -30,9 +33,23 @@ def bgr_trunk(backbone: str, levels: tuple[int, ...], pretrained: bool) -> tuple
     return trunk, trunk.feature_info.channels()  # type: ignore[operator, union-attr]
 
 
-def conv_block(inputs: int, outputs: int, dilation: int = 1, kernel: int = 3) -> nn.Sequential:
+def load_detr_trunk(trunk: nn.Module) -> None:
+    """Gives a ResNet-50 from `bgr_trunk` the weights that DETR learned on COCO."""
+    try:
+        stored = load_file(hf_hub_download(DETR, "model.safetensors"))
+    except Exception as error:  # As above.
+        raise TrainingError(f"cannot load {DETR}: {error}") from error
+    state = {name.removeprefix(DETR_TRUNK): value for name, value in stored.items() if name.startswith(DETR_TRUNK)}
+    state["conv1.weight"] = state["conv1.weight"].flip(1)
+    try:
+        trunk.load_state_dict(state)
+    except RuntimeError as error:
+        raise TrainingError('starting from "detr" needs network.backbone = "resnet50"') from error
+
+
+def conv_block(inputs: int, outputs: int, dilation: int = 1, kernel: int = 3, stride: int = 1) -> nn.Sequential:
     """A convolution, batch normalisation and activation: the paper's CBL block."""
-    convolution = nn.Conv2d(inputs, outputs, kernel, padding=dilation * (kernel // 2), dilation=dilation, bias=False)
+    convolution = nn.Conv2d(inputs, outputs, kernel, stride, dilation * (kernel // 2), dilation, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 

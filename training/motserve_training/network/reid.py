@@ -8,6 +8,7 @@ from motserve_training.network.blocks import bgr_trunk, conv_block, projection
 
 DETAIL_WIDTH, DETAIL_OUTPUT_WIDTH = 96, 256
 TRUNK_HIDDEN_WIDTH = 512
+RESNET_STEM = ("conv1", "bn1", "act1", "maxpool", "layer1")
 
 
 class DetailBranch(nn.Module):
@@ -31,13 +32,15 @@ class TrunkBranch(nn.Module):
     """Reads that level alone, through its own copy of the first block of a ResNet's next two stages.
 
     Nothing that it learns competes with detection, and it can learn without the rest of the network being run.
+    With `own_stem` it takes the frame's pixels instead, through a copy of the ResNet's start that never learns.
     """
 
-    def __init__(self, backbone: str, pretrained: bool) -> None:
+    def __init__(self, backbone: str, pretrained: bool, own_stem: bool) -> None:
         super().__init__()
         donor, (self.width, coarse_width) = bgr_trunk(backbone, (2, 3), pretrained)
         try:
             self.fine, self.coarse = donor.get_submodule("layer2.0"), donor.get_submodule("layer3.0")
+            self.stem = nn.Sequential(*(donor.get_submodule(name) for name in RESNET_STEM if own_stem))
         except AttributeError:
             raise TrainingError(f"network.reid_trunk needs a ResNet, and the backbone is {backbone!r}") from None
         self.mix = nn.Sequential(
@@ -45,5 +48,5 @@ class TrunkBranch(nn.Module):
         )
 
     def forward(self, detail: Tensor) -> Tensor:
-        fine = self.fine(detail)
+        fine = self.fine(self.stem(detail))
         return fine + functional.interpolate(self.mix(self.coarse(fine)), scale_factor=2)
