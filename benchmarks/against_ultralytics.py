@@ -26,7 +26,7 @@ from motserve.app.embedded import embedded_server
 from motserve_client import Client, Frame
 from motserve_client.sources import open_source
 
-ROUNDS, FRAMES, FPS = 7, 250, 30
+ROUNDS, FRAMES, FPS = 3, 250, 30
 CALIBRATION_FRAMES = 8
 
 
@@ -79,7 +79,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("sequence", type=Path)
     parser.add_argument("--model", default="psmot-fast")
-    parser.add_argument("--peer-size", type=int, nargs=2, default=[640, 640])
+    parser.add_argument("--peer-size", type=int, nargs=2, default=[384, 640])
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, embedded_server(model=arguments.model, runtime="cpu") as client:
         jpegs = write_jpegs(arguments.sequence, Path(scratch, "images"))
