@@ -42,6 +42,14 @@ def test_files_rotate_by_date_and_keep_what_they_held(tmp_path):
     assert (tmp_path / "2027-01-02.jsonl").read_text() == f"{records([2])[0].json}\n"
 
 
+def test_a_device_takes_events_as_a_file_does_and_a_full_one_says_so():
+    open_output("events", "/dev/null").send(records([1]))
+    full = open_output("events", "/dev/full")
+    full.send([])
+    with pytest.raises(SiteError, match="No space left on device"):
+        full.send(records([1]))
+
+
 def test_names_stay_text_in_a_spreadsheet(tmp_path):
     open_output("events", str(tmp_path / "events.csv")).send(records([1], camera='=SUM(1,"2")'))
     with (tmp_path / "events.csv").open() as file:

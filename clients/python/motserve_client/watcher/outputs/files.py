@@ -77,7 +77,8 @@ def _append(path: Path, header: bytes, rows: bytes) -> None:
         try:
             while missing:
                 missing = missing[file.write(missing) :]
-            os.fsync(file.fileno())
+            if path.is_file():  # A device, such as /dev/null, refuses to be synced.
+                os.fsync(file.fileno())
         except OSError:
             if file.seek(0, os.SEEK_END) > size:
                 file.truncate(size)  # Take back the half row that a full disk left.
