@@ -80,7 +80,7 @@ def test_a_burst_on_a_live_stream_leaves_no_backlog(blob_server):
 
 def test_a_lossless_stream_past_capacity_drops_nothing(blob_server):
     with blob_server.client() as client:
-        results = list(client.stream(window=100).track_all(blob_frames(3 * LOSSLESS_DEPTH[-1], corner=SLOW)))
+        results = list(client.stream(window=100).track_all(blob_frames(3 * LOSSLESS_DEPTH, corner=SLOW)))
     assert all(len(result.tracks) == 2 for result in results[1:])
 
 

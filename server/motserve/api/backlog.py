@@ -7,15 +7,13 @@ from motserve.pipeline.frames import IncomingFrame
 
 # Frames in the pipeline at once. A lossless stream has enough to keep every stage busy; a live one as few as
 # keep the detector busy, since each adds to the age of the answers.
-LOSSLESS_DEPTH = range(4, 9)
+LOSSLESS_DEPTH = 8
 LIVE_DEPTH = range(2, 5)
 # A live stream reads on while its frames wait, up to this many unanswered. Nearly all of those are dropped.
 LIVE_BACKLOG = 64
 # Networks deliver frames in bursts. A pipeline that is full for longer than this is overloaded, and drops frames.
 BURST_SECONDS = 0.1
 MAX_WAITING_FRAMES = 8
-# Past this the client is not reading, and more answers would only take memory.
-MAX_UNSENT_BYTES = 4 * 2**20
 
 
 @dataclass(slots=True, eq=False)
@@ -32,17 +30,17 @@ class Backlog:
 
     def __init__(self, detector_workers: int) -> None:
         self.places: deque[Place] = deque()
-        self.running = self.unsent_bytes = 0
+        self.running = 0
+        self.is_writing = False
         self._waiting: list[tuple[IncomingFrame, Place]] = []
-        self._live_depth = _clamp(detector_workers, LIVE_DEPTH)
-        self._lossless_depth = _clamp(2 * detector_workers + 2, LOSSLESS_DEPTH)
+        self._live_depth = min(max(detector_workers, LIVE_DEPTH[0]), LIVE_DEPTH[-1])
         self._is_live = False
         self._full_since: float | None = None
 
     @property
     def may_read(self) -> bool:
         """Not reading is what holds a client back."""
-        limit = LIVE_BACKLOG if self._is_live else self._lossless_depth
+        limit = LIVE_BACKLOG if self._is_live else LOSSLESS_DEPTH
         return len(self.places) < limit and len(self._waiting) < MAX_WAITING_FRAMES
 
     def add(self, frame: IncomingFrame, place: Place) -> None:
@@ -59,18 +57,22 @@ class Backlog:
         return dropped
 
     def take_started(self, now: float) -> list[tuple[IncomingFrame, Place]]:
-        """The frames that the pipeline has room for. Lower `running` when one has left it."""
-        depth = self._live_depth if self._is_live else self._lossless_depth
-        room = max(0, depth - self.running) if self.unsent_bytes <= MAX_UNSENT_BYTES else 0
+        """The frames that the pipeline has room for. Lower `running` when one has left it.
+
+        None starts while answers are being written. So a client that does not read gets no more of them, and the
+        frames that come meanwhile go through each stage together, which costs far less than one by one.
+        """
+        depth = self._live_depth if self._is_live else LOSSLESS_DEPTH
+        room = 0 if self.is_writing else max(0, depth - self.running)
         started, self._waiting = self._waiting[:room], self._waiting[room:]
         self.running += len(started)
         self._full_since = None if len(started) < room else self._full_since or now
         return started
 
+    def count_answered(self) -> int:
+        """How many answers can be written now."""
+        return next((index for index, place in enumerate(self.places) if place.response is None), len(self.places))
+
     def clear(self) -> None:
         self.places.clear()
         self._waiting.clear()
-
-
-def _clamp(value: int, allowed: range) -> int:
-    return min(max(value, allowed[0]), allowed[-1])

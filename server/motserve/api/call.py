@@ -60,9 +60,7 @@ class Call:
         """Build the pipeline, or raise OpenError. `run` sends `opened`, under the same idle limit as any answer."""
         resources, options = self._resources, requests.read_options(request)
         previous = requests.read_frame(request.previous_frame, 0, resources.limits)
-        self._pipeline = await asyncio.get_running_loop().run_in_executor(
-            resources.decode_pool, Pipeline, resources, options, request.checkpoint, previous
-        )
+        self._pipeline, _ = await resources.decode_pool.run(Pipeline, resources, options, request.checkpoint, previous)
         self.epoch = self._pipeline.session.state.epoch
         self.is_resumable = options.with_checkpoints
         self._extras = request.include_visibility, request.include_embeddings
@@ -176,19 +174,20 @@ class Call:
 
     def _answer(self, place: Place, response: bytes) -> None:
         self._account.add(len(response) - place.size)
-        self._backlog.unsent_bytes += len(response)
         place.size, place.response = len(response), response
         self._wake_writer.set()
 
     async def _write_answers(self) -> None:
         places = self._backlog.places
         while not self._abandoned and (places or (self._is_reading and not self.move_reason)):
-            if places and places[0].response is not None:
-                await self._context.write(places[0].response)
-                size = places.popleft().size
-                self._account.add(-size)
-                self._backlog.unsent_bytes -= size
-                self._progress_at = perf_counter()
+            if count := self._backlog.count_answered():
+                self._backlog.is_writing = True
+                for _ in range(count):
+                    await self._context.write(places[0].response)
+                    self._account.add(-places.popleft().size)
+                    self._progress_at = perf_counter()
+                    self._wake_reader.set()
+                self._backlog.is_writing = False
                 self._advance()
             else:
                 self._wake_writer.clear()

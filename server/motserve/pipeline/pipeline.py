@@ -2,15 +2,13 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable
-from concurrent.futures import Executor
 from time import perf_counter
-from typing import TypeVar
 
 from motserve.pipeline.batcher import Share
 from motserve.pipeline.decoder import FrameDecoder
 from motserve.pipeline.frames import IncomingFrame, TrackedFrame, VideoPacket, VideoPicture
 from motserve.pipeline.resources import Resources
+from motserve.pipeline.threads import SerialQueue
 from motserve.pipeline.video import VideoDecoder
 from motserve.session.errors import FrameError, OpenError
 from motserve.session.records import DecodedFrame, SessionOptions
@@ -18,8 +16,6 @@ from motserve.session.session import Session
 from motserve_engines import Prepared
 
 PARALLEL_DECODES = 2  # With one, a large JPEG leaves the detector waiting.
-
-Made = TypeVar("Made")
 
 
 class Pipeline:
@@ -38,6 +34,7 @@ class Pipeline:
         self._decode_slots = asyncio.Semaphore(PARALLEL_DECODES if options.detection_interval == 1 else 1)
         self._decode_order = asyncio.Lock()
         self._step_order = asyncio.Lock()
+        self._steps = SerialQueue(resources.step_pool)
         if checkpoint:
             try:
                 self._prime_camera(previous_frame)
@@ -60,14 +57,13 @@ class Pipeline:
         """
         pool, frames = self._resources.decode_pool, [frame] if frame else []
         if frame and isinstance(frame.image, VideoPacket):
-            frames, frame.video_seconds = await _timed(pool, self._video.decode, frame, frame.image)
+            frames, frame.video_seconds = await pool.run(self._video.decode, frame, frame.image)
         elif self._video.is_open and not (frame and frame.error):
-            frames = (await _timed(pool, self._video.finish))[0] + frames
+            frames = (await pool.run(self._video.finish))[0] + frames
         for primer in frames:
             if primer.use == "prime camera":
-                async with self._step_order:
-                    with contextlib.suppress(FrameError):
-                        await _timed(pool, self._prime_camera, primer)
+                with contextlib.suppress(FrameError):
+                    await self._steps.run(self._prime_camera, primer)
         return [frame for frame in frames if frame.use == "track"]
 
     async def track(self, frame: IncomingFrame) -> TrackedFrame:
@@ -89,7 +85,8 @@ class Pipeline:
                 if prepared:
                     decoded.detections = await asyncio.wrap_future(ticket.detections)
                 # 3. Step: associate the detections with the stream's tracks, and write the checkpoint.
-                result, step_seconds = await _timed(self._resources.step_pool, self.session.step, decoded)
+                stepping = self._steps.run(self.session.step, decoded)
+            result, step_seconds = await stepping
         times = frame.video_seconds + decode_seconds, ticket.seconds, step_seconds, perf_counter() - frame.received_at
         return TrackedFrame(result, *times, decoded.source_size if isinstance(frame.image, VideoPicture) else None)
 
@@ -103,19 +100,9 @@ class Pipeline:
             if frame.image is None:  # There is nothing to decode, only its turn to wait for.
                 async with self._decode_order:
                     return self._decoder.decode(frame), 0.0
-            decoding = _timed(self._resources.decode_pool, self._decoder.decode, frame)
+            decoding = self._resources.decode_pool.run(self._decoder.decode, frame)
             try:
                 async with self._decode_order:
                     return await decoding
             finally:
                 decoding.cancel()
-
-
-def _timed(pool: Executor, stage: Callable[..., Made], *given: object) -> asyncio.Future[tuple[Made, float]]:
-    """Start a stage on a thread. It gives its result and the seconds that it took."""
-
-    def run() -> tuple[Made, float]:
-        started = perf_counter()
-        return stage(*given), perf_counter() - started
-
-    return asyncio.get_running_loop().run_in_executor(pool, run)

@@ -1,11 +1,11 @@
 """What the streams of one server share."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from motserve.pipeline.batcher import Batcher
 from motserve.pipeline.budget import MemoryBudget
+from motserve.pipeline.threads import ThreadPool
 from motserve_engines import Detector, Matcher
 
 
@@ -38,15 +38,15 @@ class Resources:
         self.limits = limits
         self.budget = MemoryBudget(memory_bytes, limits.max_streams)
         self.batcher = Batcher(detector, on_batch)
-        self.decode_pool = ThreadPoolExecutor(threads, "decode")
+        self.decode_pool = ThreadPool(threads, "decode")
         # A pool of its own, because a frame may hold a buffer of the detector until it is associated.
-        self.step_pool = ThreadPoolExecutor(threads, "step")
+        self.step_pool = ThreadPool(threads, "step")
 
     def close(self) -> None:
         """Wait for the work in progress, and free the networks."""
         self.batcher.close()
-        self.decode_pool.shutdown(cancel_futures=True)
-        self.step_pool.shutdown(cancel_futures=True)
+        self.decode_pool.close()
+        self.step_pool.close()
         for network in (self.detector, self.matcher):
             if network:
                 network.close()
