@@ -1,9 +1,5 @@
 """Ultralytics-style ONNX files: small ones written here, and real exports against that package's own predictions."""
 
-import os
-import subprocess
-import sys
-
 import cv2
 import numpy as np
 import onnx
@@ -15,6 +11,7 @@ from motserve_engines.third_party.yolo import convert_yolo
 from tests.support import ultralytics_exports
 from tests.support.gpu.rtx import assert_builds
 from tests.support.models import assert_same_detections, detect
+from tests.support.peers import run_with_ultralytics
 
 BEST = 20
 NAMES = "{0: 'person', 1: 'car', 2: 'truck'}"
@@ -86,15 +83,9 @@ def test_a_file_that_we_do_not_understand_is_described(tmp_path, arguments, foun
 
 @pytest.fixture(scope="module")
 def exports(tmp_path_factory, images):
-    peer = os.environ.get("MOTSERVE_TEST_ULTRALYTICS")
-    if not peer:
-        pytest.skip("set MOTSERVE_TEST_ULTRALYTICS to a folder that has ultralytics, as .ci/run does")
     folder = tmp_path_factory.mktemp("yolo")
     cv2.imwrite(str(folder / "frame.png"), images[0][::2, ::2])
-    offline = {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "false", "YOLO_CONFIG_DIR": str(folder), "PYTHONPATH": peer}
-    subprocess.run(
-        [sys.executable, "-P", ultralytics_exports.__file__], cwd=folder, env=os.environ | offline, check=True
-    )
+    run_with_ultralytics(ultralytics_exports, folder)
     return folder
 
 

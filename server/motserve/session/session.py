@@ -71,6 +71,11 @@ class Session:
         """About how much memory it takes: the tracker's state, its checkpoint, and the appearances."""
         return 2 * len(self._checkpoint) + (self._gallery.max_bytes if self._gallery else 0)
 
+    def use_matcher(self, matcher: Matcher | None) -> None:
+        """Compare appearances with this matcher from now on, starting with none, if the association can use them."""
+        self._matcher = matcher
+        self._gallery = Gallery(matcher) if matcher and self.state.association == "adaptive" else None
+
     def prime_camera(self, frame: DecodedFrame) -> None:
         """Show the camera's estimator the last image before the checkpoint."""
         if self._camera and frame.image is not None:
@@ -181,8 +186,8 @@ class Session:
             raise OpenError(str(error)) from None
         self._tracker = Tracker(state.association, settings=settings, class_names=class_names)
         self._checkpoint = self._tracker.checkpoint()
-        self._gallery = Gallery(self._matcher) if self._matcher and state.association == "adaptive" else None
         self.state = state
+        self.use_matcher(self._matcher)
 
     def _find_classes(self, names: list[str]) -> list[int]:
         known = self._manifest.classes if self._manifest else ()
