@@ -1,5 +1,6 @@
 """`motserve track`, `demo` and `serve` as a user runs them."""
 
+import csv
 import json
 import os
 import signal
@@ -68,6 +69,29 @@ def test_ctrl_c_leaves_whole_rows_and_a_playable_video(blob_server, tmp_path):
     assert process.returncode == 130
     assert json.loads(rows.read_text().splitlines()[-1])["tracks"][0]["visibility"] == [[1, 0], [1, 1]]
     assert len(list(open_source(rendered))) == 5
+
+
+def test_standard_output_holds_only_the_tracks(blob_server, video, tmp_path):
+    arguments = "track", video, "--server", blob_server.address, "--output", "-"
+    finished = run_motserve(*arguments, cwd=tmp_path)
+    assert [json.loads(line)["frame"] for line in finished.stdout.splitlines()] == list(range(1, 21))
+    assert (finished.returncode, finished.stderr.count("\n")) == (0, 1)
+    assert "20 frames" in finished.stderr
+    rows = list(csv.DictReader(run_motserve(*arguments, "--format", "csv", cwd=tmp_path).stdout.splitlines()))
+    last = json.loads(finished.stdout.splitlines()[-1])["tracks"]
+    assert [(int(row["id"]), row["class_name"]) for row in rows[-2:]] == [(t["id"], t["class_name"]) for t in last]
+    assert list(tmp_path.iterdir()) == [video]
+    assert_one_line(run_motserve(*arguments, video), "--output - takes one source")
+
+
+def test_a_closed_pipe_ends_the_command_quietly(blob_server, tmp_path):
+    (tmp_path / "seqinfo.ini").write_text("[Sequence]\nframeRate=25\nseqLength=20000\n")  # More than a pipe holds.
+    (tmp_path / "det.txt").write_text("1,-1,1,5,40,90,0.9\n")
+    command = [*MOTSERVE, "track", ".", "--detections", "det.txt", "--server", blob_server.address, "--output", "-"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert json.loads(process.stdout.readline())["frame"] == 1
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)
 
 
 def test_a_reconnect_timeout_of_zero_leaves_a_healthy_run_alone(blob_server, tmp_path):

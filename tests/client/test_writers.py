@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from motserve_client import ClientError, Frame, Result
+from motserve_client.detection_files import read_detections
 from motserve_client.drawing import colour_of, draw_tracks
 from motserve_client.sources import open_source
 from motserve_client.v1 import tracker_pb2 as pb
@@ -50,7 +51,20 @@ def test_text_formats(tmp_path):
     assert (track["id"], track["box"], track["class_name"]) == (7, [100, 50, 140.5, 150], 'a "person"')
     assert (second["dropped"], third["error"], third["tracks"]) == (True, "bad\nframe", [])
     with pytest.raises(ClientError, match="must end in"):
-        open_writer(tmp_path / "a.csv")
+        open_writer(tmp_path / "a.xlsx")
+
+
+def test_csv_has_classes_as_plain_text_and_reads_back_as_detections(tmp_path):
+    sly = Result(pb.Answer(sequence=3, tracks=TRACKS), Frame(BLACK), pb.Opened(model={"class_names": ["=1,é"]}), 0)
+    path = written(tmp_path / "a.CSV", result(1, time=0.5), result(2, dropped={}), sly)
+    assert path.read_text(encoding="utf-8").splitlines() == [
+        "frame,time,id,left,top,width,height,score,class_id,class_name,predicted",
+        '1,0.5,7,100.0,50.0,40.5,100.0,0.5,0,"a ""person""",0',
+        '3,,7,100.0,50.0,40.5,100.0,0.5,0,"\'=1,é",0',
+    ]
+    assert {frame: found.boxes.tolist() for frame, found in read_detections(path).items()} == {
+        frame: [[100, 50, 140.5, 150]] for frame in (1, 3)
+    }
 
 
 def test_a_box_is_drawn_in_its_colour_with_only_the_visible_cells_tinted():
@@ -119,3 +133,15 @@ def test_a_full_disk_is_one_error_and_leaves_whole_rows(tmp_path, suffix):
     done = write_and_die(path := tmp_path / f"a{suffix}", 3000)
     assert (done.returncode, done.stderr) == (1, f"{path}: File too large\n")
     assert suffix != ".txt" or path.read_text().endswith(",-1,-1,-1\n")
+
+
+def test_a_full_disk_behind_standard_output_keeps_what_the_file_held(tmp_path):
+    path = tmp_path / "log"
+    path.write_text("earlier\n" * 100)
+    with path.open("a") as file:
+        command = [sys.executable, "-c", WRITE_AND_DIE, "-", "3000"]
+        done = subprocess.run(command, cwd=ROOT, stdout=file, stderr=subprocess.PIPE, text=True)
+    assert done.stderr == "standard output: File too large\n"
+    lines = path.read_text().splitlines()
+    assert lines[:100] == ["earlier"] * 100
+    assert json.loads(lines[-1])["frame"] == len(lines) - 100

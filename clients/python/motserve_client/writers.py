@@ -1,7 +1,8 @@
-"""Writing results to files: MOTChallenge rows, JSON Lines or an annotated video."""
+"""Writing results to files: MOTChallenge rows, CSV, JSON Lines or an annotated video."""
 
 import io
 import json
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,6 +19,7 @@ from motserve_client.errors import ClientError
 from motserve_client.frames import Frame
 from motserve_client.results import Result, Track
 from motserve_client.sources.source import DEFAULT_FPS
+from motserve_client.spreadsheets import csv_rows
 
 # Written in pieces of a second, so that the file plays however the program ends. An MP4 gets its index at the end.
 FRAGMENTS = {"movflags": "hybrid_fragmented", "frag_duration": "1000000"}
@@ -29,6 +31,8 @@ VIDEO_FORMATS = {
 VIDEO_SUFFIXES = tuple(VIDEO_FORMATS)
 TICKS_PER_SECOND = 90_000
 BLANK_SIZE = (1920, 1080)
+STANDARD_OUTPUT = Path("-")
+CSV_HEADER = "frame,time,id,left,top,width,height,score,class_id,class_name,predicted\n"
 
 
 class Writer(ABC):
@@ -59,6 +63,18 @@ def mot_rows(result: Result) -> str:
     return "".join(rows)
 
 
+def csv_track_rows(result: Result) -> str:
+    """A row for each track, with the columns of CSV_HEADER."""
+    rows = []
+    time = None if result.frame.time is None else round(result.frame.time, 6)
+    for track in result.tracks:
+        left, top, right, bottom = track.box
+        box = (round(value, 2) for value in (left, top, right - left, bottom - top))
+        label = track.class_id, track.class_name
+        rows.append([result.sequence, time, track.id, *box, round(track.score, 3), *label, int(track.predicted)])
+    return csv_rows(rows)
+
+
 def json_line(result: Result) -> str:
     """One line for the frame, whatever became of it."""
     record: dict[str, Any] = {"frame": result.sequence, "time": result.frame.time, "epoch": result.epoch}
@@ -87,28 +103,38 @@ def _track_record(track: Track) -> dict[str, Any]:
     return record
 
 
-TEXT_FORMATS = {".txt": mot_rows, ".jsonl": json_line}
+TEXT_FORMATS = {".txt": mot_rows, ".csv": csv_track_rows, ".jsonl": json_line}
 
 
 class TextWriter(Writer):
     """Writes each frame's lines at once, so that the file holds whole frames however the program ends."""
 
-    def __init__(self, path: Path, format_result: Callable[[Result], str]) -> None:
-        self._path = path
-        self._file = path.open("wb", buffering=0)
+    def __init__(self, path: Path, format_result: Callable[[Result], str], header: str = "") -> None:
+        if path == STANDARD_OUTPUT:
+            # By its number, since a progress display may have taken over sys.stdout.
+            self._name, self._file = "standard output", io.FileIO(1, "w", closefd=False)
+        else:
+            self._name, self._file = str(path), io.FileIO(path, "w")
         self._format_result = format_result
-        self._size = 0
+        try:
+            self._append(header)
+        except OSError:
+            self.close()
+            raise
 
     def write(self, result: Result) -> None:
-        data, written = self._format_result(result).encode(), 0
+        self._append(self._format_result(result))
+
+    def _append(self, text: str) -> None:
+        data, written = text.encode(), 0
         try:
             while written < len(data):
-                written += self._file.write(data[written:])
+                written += os.write(self._file.fileno(), data[written:])
         except OSError as error:
-            with suppress(OSError):  # A pipe or a device cannot take anything back.
-                self._file.truncate(self._file.seek(self._size))
-            raise OSError(error.errno, error.strerror, str(self._path)) from None
-        self._size += written
+            if written:
+                with suppress(OSError):  # A pipe or a device cannot take anything back.
+                    self._file.truncate(self._file.seek(-written, os.SEEK_CUR))
+            raise OSError(error.errno, error.strerror, self._name) from None
 
     def close(self) -> None:
         self._file.close()
@@ -188,11 +214,17 @@ def pixels_of(frame: Frame) -> np.ndarray:
     return cv2.resize(image, frame.source_size) if frame.source_size else image
 
 
-def open_writer(path: str | Path) -> Writer:
-    """The writer for a file's suffix: .txt, .jsonl, .mp4, .mkv or .mov. Missing folders are made."""
+def open_writer(path: str | Path, suffix: str | None = None) -> Writer:
+    """The writer for a file's suffix: .txt, .csv, .jsonl, .mp4, .mkv or .mov. Missing folders are made.
+
+    The path "-" is standard output, which gets JSON Lines. A text format's `suffix` wins over the path's.
+    """
     path = Path(path)
-    suffix = path.suffix.lower()
-    if suffix not in (*TEXT_FORMATS, *VIDEO_SUFFIXES):
-        raise ClientError(f"{path} must end in one of {', '.join((*TEXT_FORMATS, *VIDEO_SUFFIXES))}")
+    kind = suffix or (".jsonl" if path == STANDARD_OUTPUT else path.suffix.lower())
+    known = [*TEXT_FORMATS, *(() if suffix else VIDEO_SUFFIXES)]
+    if kind not in known:
+        raise ClientError(f"{suffix or path} must end in one of {', '.join(known)}")
     path.parent.mkdir(parents=True, exist_ok=True)
-    return VideoWriter(path) if suffix in VIDEO_SUFFIXES else TextWriter(path, TEXT_FORMATS[suffix])
+    if kind in VIDEO_SUFFIXES:
+        return VideoWriter(path)
+    return TextWriter(path, TEXT_FORMATS[kind], CSV_HEADER if kind == ".csv" else "")

@@ -24,7 +24,8 @@ DEMO_VIDEO = Path("demo.mp4")
 def demo(
     *,
     render: Annotated[Path, typer.Option(help="The annotated video.")] = DEMO_VIDEO,
-    output: Annotated[Path | None, typer.Option(help="Also write the tracks (.txt or .jsonl).")] = None,
+    output: options.TracksFile = None,
+    text_format: options.TextFormat = None,
     association: options.Association = None,
     visibility: options.Visibility = False,
     live: Annotated[bool, typer.Option("--live", help="Show it on the live page of `motserve watch` instead.")] = False,
@@ -33,8 +34,8 @@ def demo(
 ) -> None:
     """Track a synthetic scene of walking figures with the real service, and write an annotated video."""
     if live:
-        if output or association or visibility or render != DEMO_VIDEO:
-            fail("--live goes with none of --render, --output, --association and --visibility")
+        if output or text_format or association or visibility or render != DEMO_VIDEO:
+            fail("--live goes with none of --render, --output, --format, --association and --visibility")
         from motserve.cli.live_demo import run_live_demo  # Slow to import.
 
         with failing_on(ClientError, ServerError, OSError):
@@ -49,6 +50,6 @@ def demo(
     # One frame at a time, as from a camera that the server keeps up with: the latency then holds no backlog.
     stream_options = StreamOptions(association=association, include_visibility=visibility, window=1)
     with failing_on(ClientError, ServerError, OSError):
-        run = Run(source, plan_outputs([source], output, render)[0], stream_options)
+        run = Run(source, plan_outputs([source], output, text_format, render)[0], stream_options)
         with server.connect() as client:
             track_together(client, [run])

@@ -17,6 +17,7 @@ from motserve.app.errors import ServerError
 from motserve.cli import options
 from motserve.cli.errors import fail, failing_on, needing_extra
 from motserve.cli.groups import with_flag_groups
+from motserve.cli.outputs import Output
 from motserve.cli.runs import Run, track_together
 from motserve.cli.server_flags import ServerFlags
 from motserve_client import Client, ClientError, StreamOptions
@@ -112,7 +113,7 @@ def _track(client: Client, source: Source, output: Path, stream_options: StreamO
     with TemporaryDirectory(dir=output.parent) as folder:
         unfinished = Path(folder, output.name)
         with redirect_stdout(StringIO()):  # The summary would name the temporary file, and spoil the JSON.
-            track_together(client, [Run(source, [unfinished], stream_options)])
+            track_together(client, [Run(source, [Output(unfinished)], stream_options)])
         unfinished.replace(output)
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -17,6 +18,14 @@ DetectEvery = Annotated[int, typer.Option(min=1, max=1000, help="Detect on one f
 FixedCamera = Annotated[bool, typer.Option("--fixed-camera", help="Skip camera-motion compensation.")]
 Visibility = Annotated[
     bool, typer.Option("--visibility", help="Draw and record which parts of each track are in sight.")
+]
+TracksFile = Annotated[
+    Path | None,
+    typer.Option(help="Write the tracks as .csv, .jsonl or MOTChallenge's .txt, or to standard output with -."),
+]
+TextFormat = Annotated[
+    Literal["csv", "jsonl", "txt"] | None,
+    typer.Option("--format", help="Of --output. By default its suffix, or jsonl on standard output."),
 ]
 tracker_option = partial(typer.Option, rich_help_panel="Tracker settings")
 Score = Annotated[float | None, tracker_option(min=0, max=1, help="Overrides the model's.")]

@@ -6,25 +6,46 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from motserve.cli.errors import fail
 from motserve_client.sources import Source
-from motserve_client.writers import TEXT_FORMATS, VIDEO_SUFFIXES
+from motserve_client.writers import STANDARD_OUTPUT, TEXT_FORMATS, VIDEO_SUFFIXES
 
 NAME_FIELD = "{name}"
 MAX_NAME_CHARACTERS = 100
 MAX_NAME_BYTES = 200  # File systems count bytes.
 
 
-def plan_outputs(sources: Sequence[Source], output: Path | None, render: Path | None) -> list[list[Path]]:
+class Output(NamedTuple):
+    """The arguments of `open_writer`."""
+
+    path: Path
+    suffix: str | None = None
+
+
+def plan_outputs(
+    sources: Sequence[Source], output: Path | None, text_format: str | None, render: Path | None
+) -> list[list[Output]]:
     """The files of each source. With several sources, each one's name goes into the file names."""
-    _check_suffix("--output", output, TEXT_FORMATS)
+    if text_format and not output:
+        fail("--format needs --output")
+    if output == STANDARD_OUTPUT and len(sources) > 1:
+        fail(f"--output - takes one source, since rows don't name theirs: give a path such as '{NAME_FIELD}.csv'")
+    if output != STANDARD_OUTPUT and not text_format:
+        _check_suffix("--output", output, TEXT_FORMATS)
     _check_suffix("--render", render, VIDEO_SUFFIXES)
-    patterns = [pattern for pattern in (output, render) if pattern]
-    plan = [[_fill(pattern, name, len(sources) > 1) for pattern in patterns] for name in _file_names(sources)]
+    if output and output == render:
+        fail("--output and --render name the same file")
+    patterns = [Output(output, text_format and f".{text_format}")] if output else []
+    patterns += [Output(render)] if render else []
+    plan = [
+        [Output(_fill(pattern, name, len(sources) > 1), suffix) for pattern, suffix in patterns]
+        for name in _file_names(sources)
+    ]
     # By device and inode, which sees through links and through file systems that ignore case.
     inputs = {_identity(path) for source in sources for path in source.inputs if path.exists()}
-    for path in (path for paths in plan for path in paths):
+    for path in (path for outputs in plan for path, _ in outputs if path != STANDARD_OUTPUT):
         if path.exists() and _identity(path) in inputs:
             fail(f"{path} is an input, and would be overwritten")
         if path.is_dir():

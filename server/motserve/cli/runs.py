@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import typer
@@ -18,10 +17,11 @@ from rich.logging import RichHandler
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from motserve.cli.errors import describe, printable
+from motserve.cli.outputs import Output
 from motserve_client import Client, ClientError, Result, StreamOptions
 from motserve_client.options import MAX_NAME_CHARACTERS
 from motserve_client.sources import Source
-from motserve_client.writers import open_writer
+from motserve_client.writers import STANDARD_OUTPUT, open_writer
 
 LATENCY_SAMPLES = 10_000
 POLL_SECONDS = 0.1
@@ -32,14 +32,16 @@ INTERRUPTED_EXIT = 130
 class Run:
     """One source's way to its files, and what came of it."""
 
-    def __init__(self, source: Source, paths: Sequence[Path], options: StreamOptions) -> None:
+    def __init__(self, source: Source, outputs: Sequence[Output], options: StreamOptions) -> None:
         self.source = source
-        self._paths = paths
+        self._outputs = outputs
+        self.prints_tracks = any(output.path == STANDARD_OUTPUT for output in outputs)
         self._options: StreamOptions = {**options, "live": source.is_live}
         self._counts: Counter[str] = Counter()
         self._seconds = 0.0
         self._server_seconds: deque[float] = deque(maxlen=LATENCY_SAMPLES)
         self._last_id = 0
+        self._is_unread = False
         self.failed = False
 
     def track(self, client: Client, advance: Callable[[], None], console: Console) -> None:
@@ -49,7 +51,7 @@ class Run:
                 stream = stack.enter_context(client.stream(self.source.name[:MAX_NAME_CHARACTERS], **self._options))
                 if stream.model is None and not self.source.has_detections:
                     raise ClientError(f"the server has no model, so {self.source.name} needs detections of its own")
-                writers = [stack.enter_context(open_writer(path)) for path in self._paths]
+                writers = [stack.enter_context(open_writer(*output)) for output in self._outputs]
                 started = time.monotonic()
                 for result in stream.track_all(self.source):
                     for writer in writers:
@@ -60,22 +62,25 @@ class Run:
             if self._counts["refused"] and not self._server_seconds:
                 raise ClientError(f"every frame of {self.source.name} was refused")
         except (ClientError, OSError) as error:
-            if not (self.source.stopped.is_set() and isinstance(error, ClientError)):
+            # A reader such as `head` closes the pipe once it has all that it wants.
+            self._is_unread = self.prints_tracks and isinstance(error, BrokenPipeError)
+            if not self._is_unread and not (self.source.stopped.is_set() and isinstance(error, ClientError)):
                 self.failed = True
                 console.print(f"error: {describe(error)}", markup=False, highlight=False, soft_wrap=True)
         finally:
             self.source.stop()
 
     def summary(self) -> str:
-        """What was tracked, how fast, and where it was written. Empty if nothing was."""
-        if not self._server_seconds:
+        """What was tracked, how fast, and where it was written. Empty if nothing was, or if its reader has left."""
+        if not self._server_seconds or self._is_unread:
             return ""
         median, worst = np.percentile(self._server_seconds, (50, 99)) * 1000
         frames = self._counts["frames"]
         parts = [f"{frames} frames at {frames / self._seconds:.1f} fps", f"{self._last_id} IDs"]
         parts += [f"{count} {what}" for what, count in self._counts.items() if count and what != "frames"]
         parts.append(f"latency in the server {median:.1f} ms median, {worst:.1f} ms p99")
-        return "\n".join([f"{self.source.name}: {', '.join(parts)}", *(f"wrote {path}" for path in self._paths)])
+        files = [f"wrote {path}" for path, _ in self._outputs if path != STANDARD_OUTPUT]
+        return "\n".join([f"{self.source.name}: {', '.join(parts)}", *files])
 
     def _count(self, result: Result) -> None:
         self._counts["frames"] += 1
@@ -93,7 +98,9 @@ def track_together(client: Client, runs: Sequence[Run]) -> None:
     console = Console(stderr=True)
     _log_to(console)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
-    progress = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    prints_tracks = any(run.prints_tracks for run in runs)
+    # Printed tracks usually reach the same terminal, through a pipe or not, and would tear the bars.
+    progress = Progress(*columns, console=console, transient=True, disable=prints_tracks or not console.is_terminal)
     with _catching_interrupts() as interrupted, progress, ThreadPoolExecutor(len(runs)) as pool:
         bars = [progress.add_task(run.source.name, total=run.source.frame_count) for run in runs]
         futures = [
@@ -110,7 +117,7 @@ def track_together(client: Client, runs: Sequence[Run]) -> None:
     for future in futures:
         future.result()
     for summary in filter(None, (run.summary() for run in runs)):
-        typer.echo(printable(summary))
+        typer.echo(printable(summary), err=prints_tracks)
     if interrupted.is_set() or any(run.failed for run in runs):
         raise typer.Exit(INTERRUPTED_EXIT if interrupted.is_set() else 1)
 

@@ -23,7 +23,8 @@ def track(
     sources: Annotated[
         list[str], typer.Argument(help="Videos, image folders, MOTChallenge sequences, or cameras' URLs or indices.")
     ],
-    output: Annotated[Path | None, typer.Option(help="Write MOTChallenge rows (.txt) or JSON Lines (.jsonl).")] = None,
+    output: options.TracksFile = None,
+    text_format: options.TextFormat = None,
     render: Annotated[Path | None, typer.Option(help="Write an annotated video (.mp4, .mkv or .mov).")] = None,
     tracking: options.TrackingFlags,
     detections: Annotated[Path | None, typer.Option(help="Track this MOTChallenge det.txt, with no detector.")] = None,
@@ -43,8 +44,8 @@ def track(
     with failing_on(ClientError, ServerError, OSError):
         opened = [open_source(source, detections, fps) for source in sources]
         runs = [
-            Run(source.in_real_time() if realtime else source, paths, stream_options)
-            for source, paths in zip(opened, plan_outputs(opened, output, render), strict=True)
+            Run(source.in_real_time() if realtime else source, outputs, stream_options)
+            for source, outputs in zip(opened, plan_outputs(opened, output, text_format, render), strict=True)
         ]
         with server.connect(needs_model=detections is None) as client:
             client.reconnect_timeout = reconnect_timeout

@@ -1,21 +1,17 @@
 """Events as JSON Lines or CSV. A file gets each event exactly once, however the watcher ends."""
 
-import csv
 import datetime
-import io
 import itertools
 import json
 import os
 import sys
-from collections.abc import Iterable
 from pathlib import Path
 
+from motserve_client.spreadsheets import csv_rows
 from motserve_client.watcher.errors import SiteError, cause_of
 from motserve_client.watcher.outputs.sender import Output
 from motserve_client.watcher.store import Record
 from motserve_client.watcher.tally import FIELDS
-
-FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 class StandardOutput(Output):
@@ -42,7 +38,8 @@ class EventFile(Output):
         for path, batch in by_path.items():
             try:
                 if path.suffix.lower() == ".csv":
-                    _append(path, _csv_rows([FIELDS]), _csv_rows(map(_cells, batch)))
+                    rows = (map(json.loads(record.json).get, FIELDS) for record in batch)
+                    _append(path, csv_rows([FIELDS]).encode(), csv_rows(rows).encode())
                 else:
                     _append(path, b"", _json_lines(batch))
             except OSError as error:
@@ -54,18 +51,6 @@ class EventFile(Output):
 
 def _json_lines(records: list[Record]) -> bytes:
     return "".join(f"{record.json}\n" for record in records).encode()
-
-
-def _cells(record: Record) -> list[object]:
-    """A spreadsheet would run a name that starts like a formula, unless an apostrophe marks it as text."""
-    cells = map(json.loads(record.json).get, FIELDS)
-    return [f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell for cell in cells]
-
-
-def _csv_rows(rows: Iterable[Iterable[object]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(rows)
-    return text.getvalue().encode()
 
 
 def _append(path: Path, header: bytes, rows: bytes) -> None:
