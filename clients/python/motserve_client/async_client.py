@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import itertools
-import time
 from collections.abc import AsyncIterable, AsyncIterator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Self, Unpack
@@ -11,21 +10,21 @@ from typing import Self, Unpack
 import numpy as np
 
 from motserve_client.async_call import AsyncCall
+from motserve_client.base_stream import BaseStream
 from motserve_client.connection import Connection
-from motserve_client.frames import PAUSE, Detections, Frame, Image
+from motserve_client.frames import Detections, Frame, Image
 from motserve_client.options import StreamOptions
 from motserve_client.pacing import NUDGE_SECONDS, Pending
 from motserve_client.results import Result
-from motserve_client.retry import CallEndedError, RetryPolicy
-from motserve_client.session import Session, as_frame, undecoded
+from motserve_client.retry import RetryPolicy
+from motserve_client.session import as_frame, undecoded
 
 
-class AsyncStream(Session):
+class AsyncStream(BaseStream[AsyncCall]):
     """One camera's frames. Open it with `async with`, and use it from one task at a time."""
 
     def __init__(self, connection: Connection, name: str, options: StreamOptions) -> None:
-        super().__init__(connection, name, options)
-        self._call: AsyncCall | None = None
+        super().__init__(connection, name, options, AsyncCall)
         self._sent: asyncio.Queue[Pending | None] = asyncio.Queue()
 
     async def track(
@@ -33,25 +32,23 @@ class AsyncStream(Session):
     ) -> Result:
         """Send one frame and wait for its answer."""
         await self._ensure_opened()
-        return self._finish(await self._result_of(await self._send(as_frame(frame, time, detections))))
+        return self._finish(await self._result_of(await self._submit(as_frame(frame, time, detections))))
 
     async def track_all(self, frames: Iterable[Frame | Image] | AsyncIterable[Frame | Image]) -> AsyncIterator[Result]:
         """As `Stream.track_all`. Another task reads and sends the frames that follow."""
         await self._ensure_opened()
         sent = self._sent = asyncio.Queue()
-        answered, skipped = asyncio.Event(), None
+        answered, self._withheld = asyncio.Event(), None
         arriving = frames if isinstance(frames, AsyncIterable) else _read_in_thread(undecoded(frames))
         feeder = asyncio.create_task(self._feed(arriving, sent, answered))
         try:
             while (pending := await sent.get()) is not None:
                 result = await self._result_of(pending)
                 answered.set()
-                if not (skipped := result if self._is_skipped(result) else None):
-                    given_at = time.monotonic()
-                    yield self._finish(result)
-                    self._pacer.note_caller(time.monotonic() - given_at)
-            if skipped:
-                yield self._finish(skipped)
+                for given in self._give(result):
+                    yield given
+            for given in self._give_last():
+                yield given
             self._check_open()
             await feeder  # Raises what the frames' iterator raised.
         finally:
@@ -59,8 +56,7 @@ class AsyncStream(Session):
 
     async def close(self) -> None:
         """End the stream. Frames that are still unanswered are forgotten."""
-        self._closed = True
-        self._connection.open_streams.discard(self)
+        self._mark_closed()
         self._sent.put_nowait(None)
         await self._hang_up()
 
@@ -81,30 +77,25 @@ class AsyncStream(Session):
         try:
             async for item in frames:
                 frame = as_frame(item)
-                while not (frame is PAUSE or self._has_room(frame)):
+                while not self._has_room(frame):
                     answered.clear()
                     with contextlib.suppress(TimeoutError):
                         async with asyncio.timeout(NUDGE_SECONDS):
                             await answered.wait()
-                if frame is PAUSE or self._passes_over(frame):
-                    self._write(self._pause())
+                if self._passes_over(frame):
+                    self._send(None)
                 else:
-                    sent.put_nowait(await self._send(frame, self._can_forward(frame)))
+                    sent.put_nowait(await self._submit(frame, self._can_forward(frame)))
         finally:
             if sent is self._sent:  # Or a later `track_all` has taken over.
-                self._write(self._pause())
+                self._send(None)
             sent.put_nowait(None)
 
-    async def _send(self, frame: Frame, is_forwarded: bool = False) -> Pending:
+    async def _submit(self, frame: Frame, is_forwarded: bool = False) -> Pending:
         is_heavy = not is_forwarded and (frame.picture or isinstance(frame.image, np.ndarray))
         pending = await asyncio.to_thread(self._encode, frame) if is_heavy else self._encode(frame, is_forwarded)
-        self._write(self._enqueue(pending))
+        self._send(pending)
         return pending
-
-    def _write(self, requests: list[bytes]) -> None:
-        if self._call:
-            for request in requests:
-                self._call.send(request)
 
     async def _result_of(self, pending: Pending) -> Result:
         # Earlier answers come first if the caller was cancelled, or left `track_all` midway.
@@ -115,19 +106,15 @@ class AsyncStream(Session):
 
     async def _next_event(self, retry: RetryPolicy) -> Result | None:
         while True:
-            call = self._call = self._call or AsyncCall(self._connection, self._first_requests())
+            call = self._ensure_call()
             try:
                 return self._receive(await call.read(retry.deadline))
             except BaseException as error:
                 await self._hang_up()  # Also on cancellation, which ends the gRPC call.
-                if not isinstance(error, CallEndedError):
-                    raise
-                self._check_open()
-                await asyncio.sleep(retry.pause_after(error))
+                await asyncio.sleep(self._pause_after(error, retry))
 
     async def _hang_up(self) -> None:
-        call, self._call = self._call, None
-        if call:
+        if call := self._take_call():
             await call.close()
 
 

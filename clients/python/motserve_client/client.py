@@ -6,26 +6,24 @@ from collections.abc import Iterable, Iterator
 from queue import SimpleQueue
 from typing import Self, Unpack
 
+from motserve_client.base_stream import BaseStream
 from motserve_client.call import Call
 from motserve_client.connection import Connection
-from motserve_client.frames import PAUSE, Detections, Frame, Image
+from motserve_client.frames import Detections, Frame, Image
 from motserve_client.options import StreamOptions
 from motserve_client.pacing import NUDGE_SECONDS, Pending
 from motserve_client.results import Result
-from motserve_client.retry import CallEndedError, RetryPolicy
-from motserve_client.session import Session, as_frame, undecoded
+from motserve_client.retry import RetryPolicy
+from motserve_client.session import as_frame, undecoded
 
 FEEDER_EXIT_SECONDS = 1.0
 
 
-class Stream(Session):
+class Stream(BaseStream[Call]):
     """One camera's frames. Use it from one thread at a time; `close` may come from any."""
 
     def __init__(self, connection: Connection, name: str, options: StreamOptions) -> None:
-        super().__init__(connection, name, options)
-        self._call: Call | None = None
-        # Keeps a frame from being both among a new call's first requests and sent to it again.
-        self._lock = threading.RLock()
+        super().__init__(connection, name, options, Call)
         self._sent: SimpleQueue[Pending | BaseException | None] = SimpleQueue()
         self._next_event(self._retry_policy())
 
@@ -43,7 +41,7 @@ class Stream(Session):
         A camera's frames that have grown too old get no result, and the next result counts them in `skipped`.
         """
         sent = self._sent = SimpleQueue()
-        answered, stopped, skipped = threading.Event(), threading.Event(), None
+        answered, stopped, self._withheld = threading.Event(), threading.Event(), None
         arguments = frames, sent, answered, stopped
         feeder = threading.Thread(target=self._feed, args=arguments, name="motserve-feeder", daemon=True)
         feeder.start()
@@ -51,12 +49,8 @@ class Stream(Session):
             while isinstance(item := sent.get(), Pending):
                 result = self._result_of(item)
                 answered.set()
-                if not (skipped := result if self._is_skipped(result) else None):
-                    given_at = time.monotonic()
-                    yield self._finish(result)
-                    self._pacer.note_caller(time.monotonic() - given_at)
-            if skipped:
-                yield self._finish(skipped)
+                yield from self._give(result)
+            yield from self._give_last()
             if item:
                 raise item
             self._check_open()
@@ -67,8 +61,7 @@ class Stream(Session):
 
     def close(self) -> None:
         """End the stream. Frames that are still unanswered are forgotten."""
-        self._closed = True
-        self._connection.open_streams.discard(self)
+        self._mark_closed()
         self._hang_up()
         self._sent.put(None)
 
@@ -88,12 +81,12 @@ class Stream(Session):
         ending = None
         try:
             for frame in map(as_frame, undecoded(frames)):
-                while not (frame is PAUSE or stopped.is_set() or self._has_room(frame)):
+                while not (stopped.is_set() or self._has_room(frame)):
                     answered.wait(NUDGE_SECONDS)
                     answered.clear()
                 if stopped.is_set():
                     return
-                if frame is PAUSE or self._passes_over(frame):
+                if self._passes_over(frame):
                     self._send(None)
                 else:
                     self._send(pending := self._encode(frame, self._can_forward(frame)))
@@ -104,13 +97,6 @@ class Stream(Session):
             self._send(None)
         sent.put(ending)
 
-    def _send(self, pending: Pending | None) -> None:
-        """None says that no frame follows for now."""
-        with self._lock:
-            for request in self._enqueue(pending) if pending else self._pause():
-                if self._call:
-                    self._call.send(request)
-
     def _result_of(self, pending: Pending) -> Result:
         # Earlier answers come first if the caller left `track_all` midway.
         retry = self._retry_policy()
@@ -120,21 +106,15 @@ class Stream(Session):
 
     def _next_event(self, retry: RetryPolicy) -> Result | None:
         while True:
-            with self._lock:
-                call = self._call = self._call or Call(self._connection, self._first_requests())
+            call = self._ensure_call()
             try:
                 return self._receive(call.read(retry.deadline))
             except BaseException as error:
                 self._hang_up()  # Also after Ctrl-C, which leaves a read half done.
-                if not isinstance(error, CallEndedError):
-                    raise
-                self._check_open()
-                time.sleep(retry.pause_after(error))
+                time.sleep(self._pause_after(error, retry))
 
     def _hang_up(self) -> None:
-        with self._lock:
-            call, self._call = self._call, None
-        if call:
+        if call := self._take_call():
             call.close()
 
 

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from motserve_client.connection import Connection
 from motserve_client.errors import ClientError
-from motserve_client.frames import VIDEO_CODECS, Detections, Frame, Image, frame_fields, to_request
+from motserve_client.frames import PAUSE, VIDEO_CODECS, Detections, Frame, Image, frame_fields, to_request
 from motserve_client.options import StreamOptions, open_message
 from motserve_client.pacing import Pacer, Pending
 from motserve_client.results import Result
@@ -43,7 +43,7 @@ def as_frame(item: Frame | Image | None, time: float | None = None, detections: 
 
 
 class Session:
-    """The state of a stream. `Stream` and `AsyncStream` add the calls."""
+    """The state of a stream. `BaseStream` adds the call."""
 
     def __init__(self, connection: Connection, name: str, options: StreamOptions) -> None:
         self._connection = connection
@@ -96,10 +96,12 @@ class Session:
         return bool(video and not video.is_interlaced and VIDEO_CODECS.get(video.codec) in self._opened.video_codecs)
 
     def _has_room(self, frame: Frame) -> bool:
-        return self._pacer.has_room(frame, self._can_forward(frame), self._unanswered)
+        return frame is PAUSE or self._pacer.has_room(frame, self._can_forward(frame), self._unanswered)
 
     def _passes_over(self, frame: Frame) -> bool:
-        """Whether a frame that has room is too old to send. It keeps its number."""
+        """Whether a frame that has room is not to be sent: a pause, or one too old, which keeps its number."""
+        if frame is PAUSE:
+            return True
         if is_stale := self._pacer.passes_over(frame, self._can_forward(frame)):
             self._last_sent += 1 + frame.missed
             self._skipped_frames += 1 + frame.missed
