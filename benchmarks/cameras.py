@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,7 +18,9 @@ import av
 import cv2
 import grpc
 import numpy as np
+import uvloop
 
+from benchmarks.service_cost import on_core
 from motserve_client import Client, Detections, Result
 from motserve_client.connection import SERVICE
 from motserve_client.sources import Source, open_source
@@ -94,23 +96,27 @@ def bandwidth(seconds: float, model: str) -> None:
 
 def answer_without_decoding(port: int) -> None:
     """Stands in for servers, since no two cores decode fifty cameras. Its answers are of the real size."""
-    tracks = pb.Tracks(ids=range(TRACKS), boxes_pixels=[1] * 4 * TRACKS, scores=[1] * TRACKS)
+    ones = dict.fromkeys(("scores", "class_ids", "predicted", "detection_indices", "visible_shares"), [1] * TRACKS)
+    tracks = pb.Tracks(ids=range(TRACKS), boxes_pixels=[1] * 4 * TRACKS, **ones)
 
-    def track(requests: Iterator[pb.TrackRequest], _context: object) -> Iterator[pb.TrackResponse]:
-        next(requests)
-        limits = pb.Limits(max_frame_bytes=2**26)
-        yield pb.TrackResponse(opened=pb.Opened(epoch="e", limits=limits, video_codecs=[pb.VIDEO_CODEC_H264]))
-        for frame in (request.frame for request in requests if request.frame.sequence):
-            checkpoint = b"" if frame.sequence % 8 else bytes(12_000)
-            yield pb.TrackResponse(answer=pb.Answer(sequence=frame.sequence, tracks=tracks, checkpoint=checkpoint))
+    async def track(_requests: object, context: grpc.aio.ServicerContext) -> None:
+        await context.read()
+        opened = pb.Opened(epoch="e", limits={"max_frame_bytes": 2**26}, video_codecs=[pb.VIDEO_CODEC_H264])
+        await context.write(pb.TrackResponse(opened=opened))
+        while (request := await context.read()) is not grpc.aio.EOF:
+            if sequence := request.frame.sequence:
+                answer = {"sequence": sequence, "tracks": tracks, "checkpoint": b"" if sequence % 8 else bytes(12_000)}
+                await context.write(pb.TrackResponse(answer=answer))
 
-    handler = grpc.stream_stream_rpc_method_handler(
-        track, pb.TrackRequest.FromString, pb.TrackResponse.SerializeToString
-    )
-    server = grpc.server(ThreadPoolExecutor(256), [grpc.method_handlers_generic_handler(SERVICE, {"Track": handler})])
-    server.add_insecure_port(f"127.0.0.1:{port}")
-    server.start()
-    server.wait_for_termination()
+    async def serve() -> None:
+        codecs = pb.TrackRequest.FromString, pb.TrackResponse.SerializeToString
+        methods = {"Track": grpc.stream_stream_rpc_method_handler(track, *codecs)}
+        server = grpc.aio.server(handlers=[grpc.method_handlers_generic_handler(SERVICE, methods)])
+        server.add_insecure_port(f"127.0.0.1:{port}")
+        await server.start()
+        await server.wait_for_termination()
+
+    uvloop.run(serve())
 
 
 def forward(url: str, port: int, cameras: int, seconds: float) -> None:
@@ -132,20 +138,26 @@ def forward(url: str, port: int, cameras: int, seconds: float) -> None:
         used, frames, skipped = np.array([time.process_time(), sum(counts), sum(skips)]) - before
         for source in sources:
             source.stop()
-    print(f"{cameras} cameras: {frames / seconds:.0f} frames a second, {skipped:.0f} skipped,", end=" ")
+    print(
+        f"{cameras} cameras: {frames / seconds:.0f} of {cameras * FPS} frames a second, {skipped:.0f} skipped,", end=" "
+    )
     print(f"{used / seconds:.2f} cores, {1e6 * used / frames:.0f} us a frame")
 
 
 def forwarding(cameras: int, seconds: float) -> None:
+    """The client has the last core. The camera and the server have the first."""
     spawn, port = multiprocessing.get_context("spawn"), free_port()
     server = spawn.Process(target=answer_without_decoding, args=(port,), daemon=True)
-    server.start()
-    with camera_of((1920, 1080), 4_000_000) as (url, bits_a_second):
+    with ExitStack() as stack:
+        with on_core(0):
+            server.start()
+            stack.callback(server.kill)
+            url, bits_a_second = stack.enter_context(camera_of((1920, 1080), 4_000_000))
         print(f"1080p{FPS} at {bits_a_second / 1e6:.1f} Mbit/s", flush=True)
         client = spawn.Process(target=forward, args=(url, port, cameras, seconds))
-        client.start()
+        with on_core(-1):
+            client.start()
         client.join()
-    server.kill()
 
 
 def age(seconds: float, model: str) -> None:

@@ -131,6 +131,15 @@ def test_mjpeg_over_http_gives_frames_and_one_bad_picture_costs_only_itself(blob
     assert (len(requests), "reconnecting" in caplog.text) == (2, False)  # One asks how to log in.
 
 
+def test_a_camera_that_keeps_its_connection_alive_but_sends_no_picture_is_opened_again(monkeypatch, caplog):
+    monkeypatch.setattr(cameras, "STALL_SECONDS", 1)
+    with mjpeg_camera([encoded(blob_image(0))] * 5, hangs=True) as (url, requests):
+        frames = list(itertools.islice(open_source(url).undecoded(), 8))
+    assert len(list(filter(None, requests))) > 1
+    assert [frame.time for frame in frames if frame.time] == sorted(frame.time for frame in frames if frame.time)
+    assert "reconnecting" in caplog.text
+
+
 def test_a_wrong_password_is_tried_once_and_the_message_says_how_to_write_it():
     with mjpeg_camera([]) as (url, requests), pytest.raises(PasswordError, match="write % as %25") as refusal:
         list(open_source(url.replace(PASSWORD, "wrong%41secret")))

@@ -102,9 +102,13 @@ class Camera:
 
 
 @contextmanager
-def mjpeg_camera(files):
-    """A URL that serves these JPEG files over and over, and the Authorization header of each request for it."""
-    requests = []
+def mjpeg_camera(files, hangs=False):
+    """A URL that serves these JPEG files over and over, and the Authorization header of each request for it.
+
+    One that hangs serves them once, and then only blank lines, which keep the connection alive.
+    """
+    head = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n"
+    requests, parts, closed = [], [head % len(file) + file for file in files], threading.Event()
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -115,10 +119,10 @@ def mjpeg_camera(files):
             self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
             self.end_headers()
             with suppress(OSError):
-                for file in itertools.cycle(files if is_known else ()):
-                    head = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n" % len(file)
-                    self.wfile.write(head + file + b"\r\n")
-                    time.sleep(1 / FPS)
+                for part in itertools.chain(parts, itertools.cycle([b""] if hangs else parts)) if is_known else ():
+                    self.wfile.write(part + b"\r\n")
+                    if closed.wait(1 / FPS):
+                        break
 
         def log_message(self, *_message):
             pass
@@ -128,4 +132,5 @@ def mjpeg_camera(files):
         try:
             yield f"http://viewer:{PASSWORD}@127.0.0.1:{server.server_port}/video", requests
         finally:
+            closed.set()
             server.shutdown()

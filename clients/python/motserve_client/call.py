@@ -9,7 +9,7 @@ import grpc
 from motserve_client.connection import TRACK_METHOD, Connection
 from motserve_client.retry import CallEndedError
 
-WATCH_SECONDS = 0.1
+WATCH_SECONDS = 0.5  # How late a deadline may be noticed. Shorter wakes a thread for each stream more often.
 
 
 class Call:

@@ -1,9 +1,11 @@
 """Reading a camera on a thread of its own, so that every frame's age is known and an outage loses none."""
 
+import contextlib
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
+from queue import Empty, SimpleQueue
 
 import numpy as np
 
@@ -14,21 +16,24 @@ MAX_BYTES = 64 * 2**20  # 30 s at 17 Mbit/s, or a second or two of a webcam's pi
 POLL_SECONDS = 0.1
 EXIT_SECONDS = 1.0
 
+# Passes a camera's frames to the function until the event is set.
+Read = Callable[[Callable[[Frame], None], threading.Event], None]
+
 
 class FrameBuffer:
     """Holds what a camera gives until it is asked for. Past its limits the oldest frames go, and are counted."""
 
-    def __init__(self, read: Callable[[threading.Event], Iterator[Frame]]) -> None:
-        self._read = read
+    def __init__(self) -> None:
         self._frames: deque[Frame] = deque()
         self._bytes = self._missed = 0
         self._error: Exception | None = None
-        self._changed = threading.Condition()
+        self._lock = threading.Lock()
+        self._wake: SimpleQueue[None] = SimpleQueue()  # A Condition would cost several times as much.
         self._closed = threading.Event()
 
-    def frames(self, stopped: threading.Event) -> Iterator[Frame]:
+    def frames(self, read: Read, stopped: threading.Event) -> Iterator[Frame]:
         """Start the camera, and give its frames until `stopped` is set. Its error comes after its last frame."""
-        reader = threading.Thread(target=self._fill, name="motserve-camera", daemon=True)
+        reader = threading.Thread(target=self._fill, args=(read,), name="motserve-camera", daemon=True)
         reader.start()
         try:
             while not stopped.is_set():
@@ -39,34 +44,34 @@ class FrameBuffer:
             reader.join(EXIT_SECONDS)
 
     def _take(self) -> Frame | None:
-        with self._changed:
-            if not self._changed.wait_for(lambda: self._frames or self._error, POLL_SECONDS):
+        if not (self._frames or self._error):
+            with contextlib.suppress(Empty):
+                self._wake.get(timeout=POLL_SECONDS)
+        with self._lock:
+            if not self._frames:
+                if self._error:
+                    raise self._error
                 return None
-            if self._error and not self._frames:
-                raise self._error
             frame = self._pop()
             if self._missed and frame is not PAUSE:
                 frame, self._missed = frame.changed(missed=self._missed), 0
             return frame
 
-    def _fill(self) -> None:
+    def _fill(self, read: Read) -> None:
         try:
-            for frame in self._read(self._closed):
-                if self._closed.is_set():
-                    return
-                oldest_kept = time.monotonic() - MAX_OUTAGE_SECONDS - MAX_WAIT_SECONDS
-                with self._changed:
-                    while self._frames and (
-                        self._bytes > MAX_BYTES or (self._frames[0].captured_at or 0) < oldest_kept
-                    ):
-                        self._missed += self._pop() is not PAUSE
-                    self._frames.append(frame)
-                    self._bytes += _size(frame)
-                    self._changed.notify()
+            read(self._add, self._closed)
         except Exception as error:
-            with self._changed:
-                self._error = error
-                self._changed.notify()
+            self._error = error
+
+    def _add(self, frame: Frame) -> None:
+        oldest_kept = time.monotonic() - MAX_OUTAGE_SECONDS - MAX_WAIT_SECONDS
+        with self._lock:
+            while self._frames and (self._bytes > MAX_BYTES or (self._frames[0].captured_at or 0) < oldest_kept):
+                self._missed += self._pop() is not PAUSE
+            self._frames.append(frame)
+            self._bytes += _size(frame)
+        if self._wake.empty():
+            self._wake.put(None)
 
     def _pop(self) -> Frame:
         self._bytes -= _size(self._frames[0])

@@ -6,8 +6,9 @@ import ssl
 import sys
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
-from threading import Event
+from threading import Event, Thread
 
 import av
 import cv2
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 
 STALL_SECONDS = 5.0
 FIRST_FRAME_SECONDS = 10.0
+KEY_FRAME_SECONDS = 60.0  # A connection that is not silent gets this long for its first picture.
 RETRY_SECONDS = 1.0
 # Cameras lock an account after a few wrong passwords. One that has taken the password gets more tries than one that
 # never has, since some refuse everyone while they start.
@@ -59,39 +61,76 @@ def open_attached_camera(index: int) -> Source:
 
 def _live_source(name: str, connect: Connect) -> Source:
     return Source(
-        name, lambda stopped: FrameBuffer(partial(_keep_reading, name, connect)).frames(stopped), is_live=True
+        name, lambda stopped: FrameBuffer().frames(partial(_keep_reading, name, connect), stopped), is_live=True
     )
 
 
-def _keep_reading(name: str, connect: Connect, stopped: Event) -> Iterator[Frame]:
+def _keep_reading(name: str, connect: Connect, give: Callable[[Frame], None], stopped: Event) -> None:
     """A camera that never gives a frame is an error. One that has given any is waited for without end."""
     started, last_time, has_worked, refusals = time.monotonic(), 0.0, False, 0
     # Unix time, so that a stream resumed by another process sees how long it was away. It is read once, because
     # the wall clock can be set back.
     origin = time.time() - started
     while not stopped.is_set():
-        cause, offset, gave_frames, pause = "the stream ended", None, False, RETRY_SECONDS
+        reader, pause = _Reader(connect, give, stopped, origin, last_time), RETRY_SECONDS
+        ending = reader.read()
+        if not isinstance(ending, ConnectionError | PermissionError):
+            raise ending
+        if reader.frame_count:
+            last_time, has_worked, refusals = reader.last_time, True, 0
+        if isinstance(ending, PermissionError):
+            refusals, pause = refusals + 1, PASSWORD_RETRY_SECONDS
+            if not has_worked or refusals == MAX_PASSWORD_TRIES:
+                raise PasswordError(f"cannot read {name}: {ending}")
+        if not has_worked and time.monotonic() - started > FIRST_FRAME_SECONDS:
+            raise SourceError(f"cannot read {name}: {ending}")
+        if reader.frame_count and not stopped.is_set():
+            log.warning("lost %s (%s); reconnecting", name, ending)
+            give(PAUSE)
+        stopped.wait(pause)
+
+
+@dataclass
+class _Reader:
+    """Reads one connection on a thread of its own, which can be left behind while it still waits for a picture."""
+
+    connect: Connect
+    give: Callable[[Frame], None]
+    stopped: Event
+    origin: float
+    last_time: float
+    frame_count: int = 0
+    ending: Exception | None = None
+
+    def read(self) -> Exception:
+        """Give the frames until the connection ends or stalls, and return the reason."""
+        thread = Thread(target=self._give_frames, name="motserve-connection", daemon=True)
+        thread.start()
+        count, heard_at = 0, time.monotonic()
+        while not self.ending:
+            thread.join(STALL_SECONDS)
+            if self.frame_count > count:
+                count, heard_at = self.frame_count, time.monotonic()
+            elif time.monotonic() - heard_at >= (limit := STALL_SECONDS if count else KEY_FRAME_SECONDS):
+                self.ending = self.ending or ConnectionError(f"it sent no picture for {limit:g} s")
+        return self.ending
+
+    def _give_frames(self) -> None:
+        offset = None
         try:
-            for frame in connect():
+            for frame in self.connect():
+                if self.ending or self.stopped.is_set():
+                    break
                 captured_at = time.monotonic()
-                now = max(origin + captured_at, last_time)
+                now = max(self.origin + captured_at, self.last_time)
                 if frame.time is not None and offset is None:
                     offset = now - frame.time  # The camera's clock starts again with each connection.
-                last_time = now if frame.time is None or offset is None else frame.time + offset
-                has_worked, gave_frames, refusals = True, True, 0
-                yield frame.changed(time=last_time, captured_at=captured_at)
-        except ConnectionError as error:
-            cause = str(error)
-        except PermissionError as error:
-            cause, refusals, pause = str(error), refusals + 1, PASSWORD_RETRY_SECONDS
-            if not has_worked or refusals == MAX_PASSWORD_TRIES:
-                raise PasswordError(f"cannot read {name}: {cause}") from None
-        if not has_worked and time.monotonic() - started > FIRST_FRAME_SECONDS:
-            raise SourceError(f"cannot read {name}: {cause}")
-        if gave_frames:
-            log.warning("lost %s (%s); reconnecting", name, cause)
-            yield PAUSE
-        stopped.wait(pause)
+                self.last_time = now if frame.time is None or offset is None else frame.time + offset
+                self.frame_count += 1
+                self.give(frame.changed(time=self.last_time, captured_at=captured_at))
+            self.ending = ConnectionError("the stream ended")
+        except Exception as error:
+            self.ending = error
 
 
 def _network_frames(url: str) -> Iterator[Frame]:
@@ -100,18 +139,20 @@ def _network_frames(url: str) -> Iterator[Frame]:
     verifies = scheme in ("rtsps", "https") and not url.endswith(UNVERIFIED)
     # Counting frames to guess their rate would only make the first ones old.
     options = options | {"tls_verify": str(int(verifies)), "fpsprobesize": "0"}
+    # FFmpeg times the reads. PyAV's own timer takes Python's lock for each of them, some seventy times a frame.
+    options["timeout"] = str(round(STALL_SECONDS * 1e6))
     if verifies and (trusted := ssl.get_default_verify_paths().cafile):
         options["ca_file"] = trusted
     hint = f" ({HOW_TO_ESCAPE})" if may_be_misread(url) else ""
     try:
-        with av.open(address, "r", kind, options, timeout=STALL_SECONDS, **LENIENT_METADATA) as container:
+        with av.open(address, "r", kind, options, timeout=(STALL_SECONDS, None), **LENIENT_METADATA) as container:
             for stream in [stream for stream in container.streams.video if stream.codec_context][:1]:
                 video, aspect = describe(stream), pixel_aspect(stream)
                 packets = (packet for packet in container.demux(stream) if packet.size)
                 for picture in video.pictures(packets, video.reorder_frames):
                     seconds = picture.seconds if kind == "rtsp" else None  # FFmpeg makes up MJPEG's times.
                     yield Frame.of_picture(picture, time=seconds, pixel_aspect=aspect)
-    except av.ExitError:
+    except (av.ExitError, av.TimeoutError):
         raise ConnectionError(f"it sent nothing for {STALL_SECONDS:g} s") from None
     except (av.HTTPUnauthorizedError, av.HTTPForbiddenError):
         raise PermissionError(f"it refused the user or the password{hint}") from None

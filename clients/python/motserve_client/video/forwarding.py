@@ -52,9 +52,11 @@ class Forwarder:
     def _next_request(self) -> bytes:
         packet, video = self._queue.popleft(), self._video
         assert video
-        message = pb.VideoPacket(codec=VIDEO_CODECS[video.codec], data=packet.data, rotation_degrees=video.rotation)
+        request = pb.TrackRequest()
+        message = request.frame.video  # Filled in place, which spares two copies of the packet.
+        message.codec, message.data, message.rotation_degrees = VIDEO_CODECS[video.codec], packet.data, video.rotation
         if video.reorder_frames:
             message.display_order, message.reorder_frames = packet.order, video.reorder_frames
         if packet.index == self._first_index:
             message.configuration = video.configuration
-        return self._fields.pop(packet.index, PRIME_DECODER) + frame_fields(video=message)
+        return self._fields.pop(packet.index, PRIME_DECODER) + request.SerializeToString()
