@@ -11,7 +11,7 @@ from motserve.pipeline.images import decode_image, decoded_bytes, read_raw_image
 from motserve.session.errors import FrameError
 from motserve.session.records import DecodedFrame, Size
 from motserve.session.session import Session
-from motserve_client.frames import MAX_PIXEL_ASPECT, shrink_factor, shrunk
+from motserve_client.frames import MAX_PIXEL_ASPECT, shrink_factor
 from motserve_client.video.codecs import to_bgr, upright
 from motserve_engines import Detector, Prepared
 
@@ -53,7 +53,7 @@ class FrameDecoder:
             turn = -1 if round(rotation / 90) % 2 else 1
             own_size = cast(Size, (picture.width, picture.height)[::turn])
             if is_looked_at:
-                image = upright(shrunk(to_bgr(picture), cast(Size, self._needed_size(frame)[::turn])), rotation)
+                image = upright(to_bgr(picture, cast(Size, self._needed_size(frame)[::turn])), rotation)
         elif isinstance(frame.image, RawImage):
             image, own_size = read_raw_image(frame.image, self._max_pixels)
         elif isinstance(frame.image, bytes):

@@ -1,11 +1,14 @@
-"""Decoding with FFmpeg. The client and the server share it, so that both see the same pixels."""
+"""Decoding with FFmpeg. The client and the server share it."""
 
 import threading
 from typing import cast
 
 import av
+import cv2
 import numpy as np
 from av.video.reformatter import VideoReformatter
+
+from motserve_client.frames import Size, shrink_factor
 
 MAX_REORDER_FRAMES = 16  # H.264 and H.265 hold back no more pictures than this.
 
@@ -35,8 +38,11 @@ def as_packet(data: bytes, number: int) -> av.Packet:
     return packet
 
 
-def to_bgr(picture: av.VideoFrame) -> np.ndarray:
-    """The pixels, by the picture's own colour range and matrix."""
+def to_bgr(picture: av.VideoFrame, needed: Size | None = None) -> np.ndarray:
+    """The pixels, by the picture's own colour range and matrix. H.264 and H.265 may be shrunk towards `needed`."""
+    # Halving the planes first takes a fifth of the time of converting them at full size.
+    while needed and shrink_factor((picture.width, picture.height), needed) > 1:
+        picture = _halved(picture)
     if not hasattr(_thread, "reformatter"):
         _thread.reformatter = VideoReformatter()  # It keeps its tables from one picture to the next.
     return _thread.reformatter.reformat(picture, format="bgr24", threads=1).to_ndarray()
@@ -44,4 +50,21 @@ def to_bgr(picture: av.VideoFrame) -> np.ndarray:
 
 def upright(image: np.ndarray, rotation: int) -> np.ndarray:
     """The image turned anticlockwise by so many degrees, to the nearest quarter turn."""
-    return np.ascontiguousarray(np.rot90(image, round(rotation / 90)))
+    return np.ascontiguousarray(np.rot90(image, round(rotation / 90)) if rotation else image)
+
+
+def _halved(picture: av.VideoFrame) -> av.VideoFrame:
+    half = av.VideoFrame(picture.width // 2, picture.height // 2, picture.format.name)
+    half.colorspace, half.color_range = picture.colorspace, picture.color_range
+    for plane, smaller in zip(_planes(picture), _planes(half), strict=True):
+        cv2.resize(plane, smaller.shape[::-1], smaller, interpolation=cv2.INTER_LINEAR)
+    return half
+
+
+def _planes(picture: av.VideoFrame) -> list[np.ndarray]:
+    """Views of a picture that has a plane for each component, as all of H.264's and H.265's formats do."""
+    kind = np.dtype(np.uint8 if picture.format.components[0].bits <= 8 else np.uint16)
+    return [
+        np.ndarray((plane.height, plane.width), kind, plane, strides=(plane.line_size, kind.itemsize))
+        for plane in picture.planes
+    ]
