@@ -10,6 +10,7 @@ from motserve.tracking.compiler import compiled
 from motserve.tracking.matching.appearance import normalise
 from motserve.tracking.motion.edges import last_seen, visible_box
 from motserve.tracking.settings import Rules
+from motserve.tracking.sparse import lagged
 from motserve.tracking.state.classes import is_wanted
 from motserve.tracking.state.columns import Rows
 from motserve.tracking.state.records import (
@@ -27,6 +28,8 @@ Columns = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.n
 
 #: A lost track is reported for no longer than this, and only while its centre is well inside the frame.
 COASTING_SECONDS = 1.0
+#: Where detections are sparse, one miss would hide a track for many frames, so it stays through this many.
+SPARSE_MISSES = 2
 
 
 @dataclass(slots=True, eq=False)
@@ -65,12 +68,13 @@ class Tracks:
 
 
 @compiled
-def _is_worth_coasting(track: Track, stream: Stream, rules: Rules) -> bool:
+def _is_worth_coasting(track: Track, stream: Stream, rules: Rules, is_sparse: bool) -> bool:
     if track.unseen_seconds > COASTING_SECONDS or track.calibrated_score < 0:
         return False
+    is_kept = is_sparse and track.shown > 0 and track.misses <= SPARSE_MISSES
     for axis in range(2):
         side = track.position[2 + axis]
-        if math.sqrt(track.position_variance[axis]) > rules.coasting_deviation * side:
+        if math.sqrt(track.position_variance[axis]) > rules.coasting_deviation * side and not is_kept:
             return False
         border = stream.frame_size[axis] if stream.frame_size[axis] > 0 else math.inf
         hidden = (
@@ -82,12 +86,12 @@ def _is_worth_coasting(track: Track, stream: Stream, rules: Rules) -> bool:
 
 
 @compiled
-def is_reported(track: Track, stream: Stream, rules: Rules, wanted: np.ndarray) -> bool:
+def is_reported(track: Track, stream: Stream, rules: Rules, wanted: np.ndarray, is_sparse: bool) -> bool:
     """Return whether a track is confirmed, of a wanted class, and either seen or in a place that is well known."""
     if track.id == 0 or not is_wanted(track.class_id, wanted):
         return False
     if track.lost:
-        return rules.coasting and _is_worth_coasting(track, stream, rules)
+        return rules.coasting and _is_worth_coasting(track, stream, rules, is_sparse)
     # A track that lives on low scores is reported only if its boxes hold steady, as a parked car's do.
     return track.calibrated_score > -rules.hiding_level or track.overlaps[BASE_WINDOW - 1] >= NEARLY_ALL
 
@@ -114,7 +118,7 @@ def describe(tracks: Rows[Track], track_embeddings: Embeddings, detections: Rows
             detection = detections[track.detection]
             indices[index], scores[index], shares[index] = detection.row, detection.score, detection.visible_share
             box = visible_box(track, corners(detection), True)
-        boxes[index, 0], boxes[index, 1], boxes[index, 2], boxes[index, 3] = box
+        boxes[index, 0], boxes[index, 1], boxes[index, 2], boxes[index, 3] = lagged(track, box)
         for column in range(track_embeddings.shape[1]):
             embeddings[index, column] = track_embeddings[row, column]
         index += 1

@@ -5,7 +5,7 @@ Each half is one call from Python, because on a usual frame a call costs more th
 
 import numpy as np
 
-from motserve.tracking import report
+from motserve.tracking import report, sparse
 from motserve.tracking.compiler import compiled
 from motserve.tracking.detections import read_detections
 from motserve.tracking.matching import appearance
@@ -42,6 +42,7 @@ def advance(
     if step.velocity_scale != 1:
         kalman.scale_velocities(tracks, step.velocity_scale)
     kalman.predict(tracks, classes.models_in_use(models), rules, seconds)
+    sparse.ease(tracks, seconds)
     for track in tracks:
         track.unseen_seconds += seconds
         track.detection = NONE
@@ -111,6 +112,9 @@ def close_frame(
 ) -> tuple[int, np.ndarray, report.Columns]:
     """Apply the matches, then start and end tracks. Return the new count, the IDs that ended and what to report."""
     tracks = table[:count]
+    is_sparse = rules.coasting and sparse.is_sparse(clock, stream)
+    if is_sparse:
+        sparse.hold_boxes(tracks)
     lifecycle.note_matches(pairs, tracks, detections)
     births.join_fragments(tracks, detections, rules)
     births.drop_duplicates(tracks, detections, rules)
@@ -121,7 +125,9 @@ def close_frame(
     if embeddings.size:
         appearance.learn_distances(tracks, detections, track_embeddings, embeddings, stream)
         appearance.update_track_embeddings(tracks, detections, track_embeddings, embeddings, rules)
+    if is_sparse:
+        sparse.release_boxes(tracks, clock)
     for track in tracks:
-        track.shown = not clock.doubted and report.is_reported(track, stream, rules, wanted)
+        track.shown = not clock.doubted and report.is_reported(track, stream, rules, wanted, is_sparse)
     count, ended_ids = lifecycle.end_tracks(tracks, track_embeddings, stream, rules, recalls)
     return count, ended_ids, report.describe(table[:count], track_embeddings, detections)

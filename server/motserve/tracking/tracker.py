@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from motserve.tracking import steps
+from motserve.tracking import sparse, steps
 from motserve.tracking.checkpoint import Envelope, migrate
 from motserve.tracking.checkpoint.sections import read_state, write_state
 from motserve.tracking.detections import check_input
@@ -18,7 +18,7 @@ from motserve.tracking.motion.warp import check_camera_motion, check_frame_size,
 from motserve.tracking.report import Columns, Tracks, describe
 from motserve.tracking.settings import TrackerSettings, pack_rules
 from motserve.tracking.state.classes import MAX_CLASS_MODELS, pack_groups, renumber_classes
-from motserve.tracking.state.records import DETECTION, ClassModel, Stream
+from motserve.tracking.state.records import DETECTION, MAX_STATE, ClassModel, Stream
 from motserve.tracking.state.table import TrackTable
 
 ASSOCIATIONS = {"adaptive": adaptive.associate, "motdt": motdt.associate}
@@ -153,8 +153,32 @@ class Tracker:
         steps.advance(tracks, self._models, self._clock, self._stream, self._rules, seconds, bool(scene_cut))
         if len(affine):
             warp(tracks, affine)
+        sparse.hide_departed(tracks, self._stream)
         columns = describe(tracks, self._table.embeddings, np.empty(0, DETECTION))
         return _as_tracks(columns, np.empty(0, np.int64), np.empty(0, np.int64), 0)
+
+    def seconds_until(self, time: float | None) -> float:
+        """Return the step that a frame of this time would be given. It is infinite at a gap that may end all tracks."""
+        clock = np.array([self._clock])[0]
+        return sparse.seconds_until(clock, self._stream, self._rules, math.nan if time is None else float(time))
+
+    def survey(self) -> sparse.Survey:
+        """Describe the tracks that are reported or were just detected, as of the last frame."""
+        return sparse.survey(self._table.live, self._wanted)
+
+    def follow(self, velocities: ArrayLike, deviations: ArrayLike) -> None:
+        """Before a frame's `update` or `propagate`, take in how the objects have moved since the frame before.
+
+        Args:
+            velocities: A row for each track of `survey`, in pixels a second: of its centre across and down, without the
+                camera's own motion, and of its width and height. NaN where it was not measured.
+            deviations: The standard deviation of each.
+        """
+        measured, variances = np.array(velocities, np.float64, order="C"), np.square(deviations, dtype=np.float64)
+        if not measured.shape == variances.shape == (shape := self.survey().boxes.shape):
+            raise InputError(f"velocities and deviations must have the shape {shape}, as the survey's boxes do")
+        measured[~((np.abs(measured) < MAX_STATE) & (variances > 0) & (variances < MAX_STATE**2))] = math.nan
+        sparse.follow(self._table.live, measured, np.ascontiguousarray(variances))
 
     def checkpoint(self) -> bytes:
         """Return the whole state, about 0.6 kB a track with 64-value embeddings. The settings are not part of it."""
@@ -221,5 +245,7 @@ def warm_up() -> None:
             )
         # With no embeddings to decide it, the tie goes to Fine-Match.
         tracker.update(twins, np.ones(len(twins)), compare_pairs=lambda ids, _: np.ones(len(ids)))
+        tracker.follow(*[tracker.survey().boxes] * 2)
+        tracker.seconds_until(None)
         tracker.propagate(frame_size=(2, 2))
         tracker.checkpoint()

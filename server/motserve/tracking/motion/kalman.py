@@ -120,3 +120,16 @@ def correct(track: Track, axis: int, innovation: float, variance: float) -> None
     track.velocity_variance[axis] = max(track.velocity_variance[axis] - covariance**2 / total, 0.0)
     track.covariance[axis] *= variance / total
     track.position_variance[axis] *= variance / total
+
+
+@compiled
+def correct_velocity(track: Track, axis: int, innovation: float, variance: float) -> None:
+    """The same for a measurement of its velocity."""
+    total = track.velocity_variance[axis] + variance
+    covariance = track.covariance[axis]
+    moved = track.position[axis] + covariance / total * innovation
+    track.position[axis] = moved if axis < 2 else max(moved, track.position[axis] / 2, MIN_SIDE)
+    track.velocity[axis] += track.velocity_variance[axis] / total * innovation
+    track.position_variance[axis] = max(track.position_variance[axis] - covariance**2 / total, 0.0)
+    track.covariance[axis] *= variance / total
+    track.velocity_variance[axis] *= variance / total

@@ -51,6 +51,7 @@ class Track(Record):
     last_edges: Vector = column("f4", 4)  # left, top, right, bottom: where each was detected when it last moved
     travel_since: Vector = column("f4", 4)  # how far the track has moved since then
     rest_box: Vector = column("f4", 4, least=-MAX_STATE, most=MAX_STATE)  # where it stands, if it stands still
+    lag: Vector = column("f4", 4)  # how far each reported edge still is from the filter's, after a sparse update
     rest_seconds: float = column("f4", least=0)
     unseen_seconds: float = column("f4", least=0)
     score: float = column("f4", least=0, most=1)
