@@ -30,13 +30,15 @@ def jpeg_clip(source: Source | None, size: Size) -> list[Frame]:
     return _to_and_fro([Frame(cv2.imencode(".jpg", image, quality)[1].tobytes()) for image in _images(source, size)])
 
 
-def video_clip(source: Source | None, size: Size, fps: float) -> list[Frame]:
+def video_clip(source: Source | None, size: Size, fps: float, bits_a_second: int | None = None) -> list[Frame]:
     """The same as H.264, as a camera makes it: with no B-frames, and a key frame every two seconds."""
     encoder = cast(av.VideoCodecContext, av.CodecContext.create("h264", "w"))
     encoder.width, encoder.height = size
     encoder.pix_fmt = "yuv444p" if size[0] % 2 or size[1] % 2 else "yuv420p"
     encoder.time_base, encoder.gop_size = Fraction(1, math.ceil(fps)), math.ceil(KEY_FRAME_SECONDS * fps)
     encoder.options = {"preset": "veryfast", "bf": "0"}
+    if bits_a_second:  # Otherwise the quality is constant.
+        encoder.options |= dict.fromkeys(("b", "maxrate", "bufsize"), str(bits_a_second))
     pictures = [
         av.VideoFrame.from_ndarray(image, "bgr24").reformat(format=encoder.pix_fmt) for image in _images(source, size)
     ]
