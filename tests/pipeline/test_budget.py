@@ -20,23 +20,19 @@ MEBIBYTE = 2**20
 
 
 def test_a_large_frame_waits_for_room_and_neither_a_small_one_nor_a_silent_stream_is_in_the_way(monkeypatch):
-    async def read(account, size):
-        async with account.room_for(size):
-            await asyncio.Event().wait()
-
     async def scenario():
         shared = MemoryBudget(8000, max_streams=10)
         holder, large, small, late = (Account(shared) for _ in range(4))
         holder.add(6000)
-        waiting = asyncio.create_task(read(large, 3000))
+        waiting = asyncio.create_task(large.reserve(3000))
         await asyncio.sleep(0)
         assert (shared.is_tight, shared.passing) == (True, 6000)
-        async with small.room_for(100):
-            holder.add(-2000)
-        await asyncio.sleep(0)
+        await small.reserve(100)
+        holder.add(-2000)
+        await waiting
         assert (shared.is_tight, shared.passing) == (False, 7000)
-        async with late.room_for(3000):  # The large stream never sends, so its room goes back.
-            waiting.cancel()
+        await late.reserve(3000)  # The large stream never sends, so its room goes back.
+        late.end_reservation()
         holder.close()
         holder.add(-4000)
         assert shared.passing == 0

@@ -23,6 +23,7 @@ class Place:
     size: int = 0
     """The bytes that it holds of the memory budget."""
     response: bytes | None = None
+    has_run: bool = False
 
 
 class Backlog:
@@ -30,8 +31,7 @@ class Backlog:
 
     def __init__(self, detector_workers: int) -> None:
         self.places: deque[Place] = deque()
-        self.running = 0
-        self.is_writing = False
+        self._running = self._unsent = 0
         self._waiting: list[tuple[IncomingFrame, Place]] = []
         self._live_depth = min(max(detector_workers, LIVE_DEPTH[0]), LIVE_DEPTH[-1])
         self._is_live = False
@@ -57,21 +57,28 @@ class Backlog:
         return dropped
 
     def take_started(self, now: float) -> list[tuple[IncomingFrame, Place]]:
-        """The frames that the pipeline has room for. Lower `running` when one has left it.
+        """The frames that the pipeline has room for.
 
-        None starts while answers are being written. So a client that does not read gets no more of them, and the
+        None starts while a result waits to be written. So a client that does not read gets no more of them, and the
         frames that come meanwhile go through each stage together, which costs far less than one by one.
         """
         depth = self._live_depth if self._is_live else LOSSLESS_DEPTH
-        room = 0 if self.is_writing else max(0, depth - self.running)
+        room = 0 if self._unsent else max(0, depth - self._running)
         started, self._waiting = self._waiting[:room], self._waiting[room:]
-        self.running += len(started)
+        self._running += len(started)
         self._full_since = None if len(started) < room else self._full_since or now
         return started
 
-    def count_answered(self) -> int:
-        """How many answers can be written now."""
-        return next((index for index, place in enumerate(self.places) if place.response is None), len(self.places))
+    def finish(self, place: Place) -> None:
+        """Note that a frame has left the pipeline."""
+        place.has_run = True
+        self._running -= 1
+        self._unsent += 1
+
+    def take_written(self) -> Place:
+        """The first place, whose answer has been written."""
+        self._unsent -= self.places[0].has_run
+        return self.places.popleft()
 
     def clear(self) -> None:
         self.places.clear()

@@ -107,8 +107,9 @@ class Call:
 
     async def _read_frame(self) -> bool:
         """Take one message. Returns whether more may follow."""
-        async with self._account.room_for(self._expected_bytes):
-            data = await self._context.read()
+        await self._account.reserve(self._expected_bytes)
+        data = await self._context.read()
+        self._account.end_reservation()
         if self.move_reason:
             return False
         self._progress_at, has_ended = perf_counter(), data is grpc.aio.EOF
@@ -167,7 +168,7 @@ class Call:
             self._monitor.count_untracked("error")
             response = responses.failed(frame.sequence, error)
         self.frame_count += 1
-        self._backlog.running -= 1
+        self._backlog.finish(place)
         del self._tasks[place]
         self._answer(place, response)
         self._advance()
@@ -180,14 +181,10 @@ class Call:
     async def _write_answers(self) -> None:
         places = self._backlog.places
         while not self._abandoned and (places or (self._is_reading and not self.move_reason)):
-            if count := self._backlog.count_answered():
-                self._backlog.is_writing = True
-                for _ in range(count):
-                    await self._context.write(places[0].response)
-                    self._account.add(-places.popleft().size)
-                    self._progress_at = perf_counter()
-                    self._wake_reader.set()
-                self._backlog.is_writing = False
+            if places and places[0].response is not None:
+                await self._context.write(places[0].response)
+                self._account.add(-self._backlog.take_written().size)
+                self._progress_at = perf_counter()
                 self._advance()
             else:
                 self._wake_writer.clear()

@@ -5,8 +5,6 @@ Decoders and sessions stay: they may fill only a share of the budget, so that fr
 """
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 
 MAX_LASTING_SHARE = 0.75
 # Divided among the most streams that there may be. Within its part a stream never waits behind larger ones.
@@ -67,6 +65,7 @@ class Account:
     def __init__(self, budget: MemoryBudget) -> None:
         self._budget = budget
         self._passing = self._lasting = self._reserved = 0
+        self._expiry: asyncio.TimerHandle | None = None
         self._is_closed = False
 
     def add(self, size: int) -> None:
@@ -81,28 +80,23 @@ class Account:
             self._budget.change(0, size - self._lasting)
             self._lasting = size
 
-    @asynccontextmanager
-    async def room_for(self, size: int) -> AsyncIterator[None]:
-        """Wait for room, and keep it while a frame of about this size is read."""
-        if self._passing + size <= self._budget.guaranteed:
-            yield
-            return
-        await self._budget.wait_for_room(size)
-        self._reserved = size
-        self.add(size)
-        expiry = asyncio.get_running_loop().call_later(RESERVATION_SECONDS, self._end_reservation)
-        try:
-            yield
-        finally:
-            expiry.cancel()
-            self._end_reservation()
+    async def reserve(self, size: int) -> None:
+        """Wait for room for a frame of about this size, and keep it until `end_reservation`, once the frame is read."""
+        if self._passing + size > self._budget.guaranteed:
+            await self._budget.wait_for_room(size)
+            self._reserved = size
+            self.add(size)
+            self._expiry = asyncio.get_running_loop().call_later(RESERVATION_SECONDS, self.end_reservation)
+
+    def end_reservation(self) -> None:
+        if self._expiry:
+            self._expiry.cancel()
+            self.add(-self._reserved)
+            self._expiry = None
 
     def close(self) -> None:
         """Give everything back."""
+        self.end_reservation()
         self.add(-self._passing)
         self.set_lasting(0)
         self._is_closed = True
-
-    def _end_reservation(self) -> None:
-        self.add(-self._reserved)
-        self._reserved = 0
