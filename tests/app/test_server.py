@@ -11,6 +11,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 
 from benchmarks import malformed, soak
+from motserve_client import Frame
 from motserve_client.connection import SERVICE
 from motserve_client.v1 import tracker_pb2 as pb
 from motserve_client.v1.tracker_pb2_grpc import TrackerServiceStub
@@ -35,6 +36,18 @@ def test_four_streams_at_once_give_the_tracks_of_each_alone(psmot_server):
     alone, together = alone_and_together(psmot_server, [frames[start : start + 10] for start in range(0, 40, 10)])
     assert all(any(tracks) for tracks in alone)
     assert together == alone
+
+
+def test_no_frame_waits_for_the_compiler(monkeypatch, capfd):
+    monkeypatch.setenv("NUMBA_DEBUG_CACHE", "1")  # It prints a line for each function that it loads or compiles.
+    monkeypatch.setenv("PYTHONUNBUFFERED", "1")
+    with ServerProcess(BLOBS, matcher="fine-match", runtime="cpu") as server, server.client() as client:
+        assert "[cache]" in capfd.readouterr().out
+        for association in ("adaptive", "motdt"):
+            # Long enough for Fine-Match to take a second view of each track.
+            frames = [Frame(blob_image(index), index / 10) for index in range(60)]
+            assert len(list(client.stream(association=association).track_all(frames))[-1].tracks) == 2
+        assert capfd.readouterr().out == ""
 
 
 def test_frames_are_batched_across_streams_and_answered_as_if_alone(blob_server):

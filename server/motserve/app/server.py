@@ -30,6 +30,7 @@ from motserve.app.probes import ProbeServer, address_family
 from motserve.app.settings import MEBIBYTE, NO_MODEL, Settings
 from motserve.app.tls import tls_credentials
 from motserve.pipeline.resources import Limits, Resources
+from motserve.session import gallery
 from motserve_client.connection import SERVICE
 from motserve_client.v1 import tracker_pb2 as pb
 from motserve_engines import EngineError
@@ -119,6 +120,7 @@ class Server:
         except EngineError as error:
             raise ServerError(str(error)) from None
         tracking.warm_up()
+        gallery.warm_up()
         limits = Limits(**{field.name: getattr(settings, field.name) for field in fields(Limits)})
         threads = settings.threads or min(max(usable_cores(), MIN_THREADS), MAX_DEFAULT_THREADS)
         memory_bytes = settings.memory_budget_bytes or default_budget()
