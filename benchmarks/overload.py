@@ -1,6 +1,6 @@
 """The overload scenarios at full size, with the real model and with timings.
 
-python -m benchmarks.overload [live] [neighbours] [refusals] [churn] [--seconds 60]
+python -m benchmarks.overload [live] [neighbours] [refusals] [churn] [--seconds 60] [--model psmot-fast]
 """
 
 import argparse
@@ -16,7 +16,6 @@ from tests.support.footage import blob_image, encoded, jpeg_claiming, panning_de
 from tests.support.servers import ServerProcess, wait_until
 from tests.support.wire import RawCall, frame_request
 
-MODEL = "psmot-fast"
 SAMPLES = 60
 CHURNED_STREAMS = 10_000
 
@@ -116,9 +115,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--seconds", type=float, default=60, help="how long the live stream runs")
+    parser.add_argument("--model", default="psmot-fast")
     arguments = parser.parse_args()
     for part in arguments.parts:
-        with ServerProcess(MODEL, **{"max_streams": 2} if part == "churn" else {}) as server:
+        with ServerProcess(arguments.model, **{"max_streams": 2} if part == "churn" else {}) as server:
             parts[part](server, arguments.seconds)
 
 

@@ -10,6 +10,7 @@ the test doubles, and needs g++. The time inside the real driver's and TensorRT'
 
 import argparse
 import asyncio
+import math
 import os
 import statistics
 import tempfile
@@ -43,6 +44,8 @@ MODEL = "psmot-balance"
 SIZE, BITS_A_SECOND = (1920, 1080), 4_000_000
 CLIP_FRAMES = 61  # To and fro, these are two whole groups of pictures.
 COSTED_CAMERAS = 3  # Few enough that two cores drop no frame.
+ESTIMATED_CAMERAS = (10, 100, 1000, 100_000)
+MAX_LOCKED_SHARE = 0.4  # Past this, a frame is assumed to wait too long for the lock.
 BATCH, BATCHES = 2, 7  # A replica's cameras seldom fill a larger batch in the time that it is given.
 
 
@@ -95,6 +98,11 @@ def service(clip: list[Frame], seconds: float, model: str = MODEL, cameras: int 
             if trial.held:
                 print(f"held at a p99 of {BOUND_MILLISECONDS} ms: {count}")
                 break
+    for count in ESTIMATED_CAMERAS:
+        cores = count * CAMERA_FPS * used / frames
+        print(f"estimated for {count:,} cameras: {math.ceil(cores):,} cores,", end=" ")
+        print(f"{math.ceil(cores * locked / MAX_LOCKED_SHARE):,} replicas,", end=" ")
+        print(f"{count * CAMERA_FPS * detected / frames:,.0f} detections a second")
 
 
 def batch() -> None:
