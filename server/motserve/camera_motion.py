@@ -49,14 +49,14 @@ class CameraMotion:
         """Return the 2×3 affine map from the previous frame's pixels to this one's.
 
         Args:
-            image: BGR, H×W×3.
+            image: BGR of H×W×3, or grey of H×W.
             source_size: (width, height) of the frame that the boxes refer to, if `image` is a shrunk copy of it.
 
         Returns:
             None if the camera is still, or if its motion can't be told: on the first frame, at a cut or in the dark.
         """
-        if image.ndim != 3 or image.shape[2] != 3 or image.dtype != np.uint8:
-            raise ValueError(f"image must be H×W×3 uint8, got {image.dtype} of shape {image.shape}")
+        if image.ndim < 2 or image.shape[2:] not in ((), (3,)) or image.dtype != np.uint8:
+            raise ValueError(f"image must be H×W×3 or H×W uint8, got {image.dtype} of shape {image.shape}")
         previous, current = self._previous, _thumbnail(image)
         self._previous, self.scene_cut = current, False
         if previous is None or current is None or previous.shape != current.shape:
@@ -83,7 +83,8 @@ def _thumbnail(image: Image) -> Image | None:
     # Averaging every pixel of a large frame takes milliseconds. Four samples a pixel are enough against aliasing.
     if width > 2 * size[0]:
         image = np.asarray(cv2.resize(image, (2 * size[0], 2 * size[1]), interpolation=cv2.INTER_NEAREST_EXACT))
-    return np.asarray(cv2.resize(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), size), np.uint8)
+    grey = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY) if image.ndim == 3 else image
+    return np.asarray(cv2.resize(grey, size), np.uint8)
 
 
 def _is_still(current: Image, changed: np.ndarray) -> bool:

@@ -70,7 +70,7 @@ def test_a_live_stream_past_capacity_drops_reports_and_stays_fresh(blob_server):
 def test_a_burst_on_a_live_stream_leaves_no_backlog(blob_server):
     small = frame_request(Frame(encoded(blob_image(0, corner=SLOW), ".png")))
     with RawCall(blob_server.address) as call:
-        call.open(mode=pb.MODE_LIVE)
+        call.open(mode=pb.MODE_LIVE, detection_interval_frames=1)
         for request in [*[small] * 60, None]:
             call.send(request)
         outcomes = [response.answer.WhichOneof("outcome") for response in call.ending()[0]]

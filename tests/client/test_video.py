@@ -33,8 +33,9 @@ def outcomes(results):
 
 
 def as_pixels(server, source, **options):
+    """With every frame detected, since optical flow reads a picture's own brightness and differs by rounding."""
     with server.client(forward_video=False) as client:
-        return outcomes(client.stream(**options).track_all(source))
+        return outcomes(client.stream(detect_every=1, **options).track_all(source))
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -45,7 +46,7 @@ def test_packets_give_the_tracks_of_pixels_and_nothing_is_decoded_here(blob_serv
         mock.patch.object(Video, "decode", side_effect=AssertionError),
         mock.patch.object(Call, "send", autospec=True, side_effect=Call.send) as send,
     ):
-        results = list(client.stream(window=1).track_all(source))
+        results = list(client.stream(window=1, detect_every=1).track_all(source))
     assert outcomes(results) == as_pixels(blob_server, source)
     assert [result.frame.time for result in results] == pytest.approx(np.arange(30) / 25)
     assert (results[-1].ids.tolist(), results[-1].frame.source_size) == ([1, 2], (320, 240))
@@ -59,7 +60,7 @@ def test_packets_give_the_tracks_of_pixels_and_nothing_is_decoded_here(blob_serv
 def test_the_asyncio_client_forwards_too_and_a_stream_goes_on_after_a_break(blob_server, videos):
     async def track():
         async with blob_server.client(AsyncClient) as client:
-            return outcomes([result async for result in client.stream().track_all(source)])
+            return outcomes([result async for result in client.stream(detect_every=1).track_all(source)])
 
     source = open_source(videos["d.mp4"])
     assert asyncio.run(track()) == as_pixels(blob_server, source)
@@ -77,7 +78,7 @@ def test_a_source_may_start_anywhere_and_leave_frames_out(blob_server, videos, n
     whole = open_source(videos[name])
     source = replace(whole, read=lambda stopped: iter(list(whole.read(stopped))[kept]))
     with blob_server.client() as client:
-        assert outcomes(client.stream().track_all(source)) == as_pixels(blob_server, source)
+        assert outcomes(client.stream(detect_every=1).track_all(source)) == as_pixels(blob_server, source)
 
 
 @pytest.mark.parametrize("encoding", ["h264", "h264 open", "h265 open"])
@@ -148,7 +149,7 @@ def test_another_codec_is_decoded_here(blob_server, tmp_path):
 
 def test_a_server_that_names_no_codec_gets_decoded_frames(blob_server, videos):
     source = open_source(videos["b.mkv"])
-    with blob_server.client() as client, client.stream() as stream:
+    with blob_server.client() as client, client.stream(detect_every=1) as stream:
         stream._opened.ClearField("video_codecs")
         with mock.patch.object(Call, "send", autospec=True, side_effect=Call.send) as send:
             assert outcomes(stream.track_all(source)) == as_pixels(blob_server, source)

@@ -47,7 +47,7 @@ def test_text_formats(tmp_path):
     assert written(tmp_path / "new" / "a.txt", *results).read_text() == "1,7,100.00,50.00,40.50,100.00,0.500,-1,-1,-1\n"
     first, second, third = map(json.loads, written(tmp_path / "a.jsonl", *results).read_text().splitlines())
     (track,) = first.pop("tracks")
-    assert first == {"frame": 1, "time": 0.5, "epoch": "e", "ended_ids": [2]}
+    assert first == {"frame": 1, "time": 0.5, "epoch": "e", "detected": True, "ended_ids": [2]}
     assert (track["id"], track["box"], track["class_name"]) == (7, [100, 50, 140.5, 150], 'a "person"')
     assert (second["dropped"], third["error"], third["tracks"]) == (True, "bad\nframe", [])
     with pytest.raises(ClientError, match="must end in"):
@@ -58,9 +58,9 @@ def test_csv_has_classes_as_plain_text_and_reads_back_as_detections(tmp_path):
     sly = Result(pb.Answer(sequence=3, tracks=TRACKS), Frame(BLACK), pb.Opened(model={"class_names": ["=1,é"]}), 0)
     path = written(tmp_path / "a.CSV", result(1, time=0.5), result(2, dropped={}), sly)
     assert path.read_text(encoding="utf-8").splitlines() == [
-        "frame,time,id,left,top,width,height,score,class_id,class_name,predicted",
-        '1,0.5,7,100.0,50.0,40.5,100.0,0.5,0,"a ""person""",0',
-        '3,,7,100.0,50.0,40.5,100.0,0.5,0,"\'=1,é",0',
+        "frame,time,id,left,top,width,height,score,class_id,class_name,predicted,missed",
+        '1,0.5,7,100.0,50.0,40.5,100.0,0.5,0,"a ""person""",0,0',
+        '3,,7,100.0,50.0,40.5,100.0,0.5,0,"\'=1,é",0,0',
     ]
     assert {frame: found.boxes.tolist() for frame, found in read_detections(path).items()} == {
         frame: [[100, 50, 140.5, 150]] for frame in (1, 3)

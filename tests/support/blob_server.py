@@ -28,6 +28,7 @@ class BlobDetector(Detector):
 
     def __init__(self, *_arguments, **_options):
         self.fingerprint = os.environ.get("MOTSERVE_BLOB_WEIGHTS", "first")
+        self._seconds = float(os.environ.get("MOTSERVE_BLOB_SECONDS", 0))
         self._buffers = threading.Semaphore(self.capacity)
         while (gate := os.environ.get("MOTSERVE_BLOB_GATE")) and not Path(gate).exists():
             time.sleep(0.02)
@@ -38,7 +39,7 @@ class BlobDetector(Detector):
             raise DeviceError("the device fell off the bus")
         if BUG in orders:
             raise KeyError("an internal detail")
-        time.sleep(SLOW_SECONDS * orders.count(SLOW) + random.uniform(0, 0.002))
+        time.sleep(self._seconds + SLOW_SECONDS * orders.count(SLOW) + random.uniform(0, 0.002))
         return [self._find(frame) for frame in frames]
 
     def _find(self, frame):

@@ -37,6 +37,21 @@ def blob_frames(count, **options):
     return (Frame(blob_image(index, **options), index / FPS) for index in range(count))
 
 
+def patterned_image(boxes, size=(320, 240), corner=PLAIN):
+    """Boxes that the blob detector finds, with a pattern that optical flow can follow. Later ones are in front."""
+    image = np.zeros((size[1], size[0], 3), np.uint8)
+    image[: size[1] // 20, : size[0] // 20] = corner
+    for seed, (left, top, right, bottom) in enumerate(np.round(boxes).astype(int)):
+        pattern = np.random.default_rng(seed).integers(180, 256, (12, 8), np.uint8)
+        image[top:bottom, left:right] = cv2.resize(pattern, (right - left, bottom - top))[..., None]
+    return image
+
+
+def patterned_frames(count, **options):
+    """The scene of `blob_frames` as `patterned_image`s."""
+    return (Frame(patterned_image(blob_boxes(index / 2), **options), index / FPS) for index in range(count))
+
+
 def walkers(index, count=20):
     """Detections of objects that sway on a grid. Row i is always the same object."""
     rows = np.arange(count)

@@ -50,9 +50,9 @@ def test_only_the_previous_frame_matters():
     np.testing.assert_array_equal(last, between(*frames[-2:]))
 
 
-def test_a_grey_image_is_refused():
+def test_an_image_with_alpha_is_refused():
     with pytest.raises(ValueError, match="H×W×3"):
-        CameraMotion().estimate(picture(0)[..., 0])
+        CameraMotion().estimate(np.zeros((90, 160, 4), np.uint8))
 
 
 @pytest.mark.parametrize("part", [np.s_[:324], np.s_[:, :576]], ids=["across the top", "on the left"])

@@ -12,6 +12,7 @@ import numpy as np
 from motserve_client.async_call import AsyncCall
 from motserve_client.base_stream import BaseStream
 from motserve_client.connection import Connection
+from motserve_client.errors import RefusedError
 from motserve_client.frames import Detections, Frame, Image
 from motserve_client.options import StreamOptions
 from motserve_client.pacing import NUDGE_SECONDS, Pending
@@ -53,6 +54,17 @@ class AsyncStream(BaseStream[AsyncCall]):
             await feeder  # Raises what the frames' iterator raised.
         finally:
             feeder.cancel()
+
+    async def prime(self, frame: Frame | Image) -> None:
+        """As `Stream.prime`."""
+        await self._ensure_opened()
+        await asyncio.to_thread(self._set_previous, as_frame(frame))
+        await self._hang_up()
+        try:
+            await self._next_event(self._retry_policy())
+        except RefusedError:
+            self._previous = None
+            raise
 
     async def close(self) -> None:
         """End the stream. Frames that are still unanswered are forgotten."""

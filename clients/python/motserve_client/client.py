@@ -9,6 +9,7 @@ from typing import Self, Unpack
 from motserve_client.base_stream import BaseStream
 from motserve_client.call import Call
 from motserve_client.connection import Connection
+from motserve_client.errors import RefusedError
 from motserve_client.frames import Detections, Frame, Image
 from motserve_client.options import StreamOptions
 from motserve_client.pacing import NUDGE_SECONDS, Pending
@@ -58,6 +59,19 @@ class Stream(BaseStream[Call]):
             stopped.set()
             answered.set()
             feeder.join(FEEDER_EXIT_SECONDS)
+
+    def prime(self, frame: Frame | Image) -> None:
+        """On a stream opened with a checkpoint, show the server the last frame that was tracked before it.
+
+        The next frame's motion is measured from this one, so the tracks go on exactly as if there had been no break.
+        """
+        self._set_previous(as_frame(frame))
+        self._hang_up()
+        try:
+            self._next_event(self._retry_policy())
+        except RefusedError:
+            self._previous = None
+            raise
 
     def close(self) -> None:
         """End the stream. Frames that are still unanswered are forgotten."""

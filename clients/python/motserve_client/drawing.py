@@ -25,7 +25,7 @@ def colour_of(track_id: int) -> Colour:
 def draw_tracks(image: np.ndarray, tracks: Iterable[Track]) -> np.ndarray:
     """A BGR copy of the image with each track's box and ID, and its visibility grid if it has one.
 
-    A predicted box is drawn thin. In a grid, the cells that are in sight are tinted.
+    A box that the detector missed is drawn thin. In a grid, the cells that are in sight are tinted.
     """
     canvas = image[..., :3].copy() if image.shape[2:] in ((3,), (4,)) else cv2.cvtColor(image, cv2.COLOR_GRAY2BGR)
     line_width = max(2, min(canvas.shape[:2]) // PIXELS_PER_LINE_WIDTH)
@@ -34,7 +34,7 @@ def draw_tracks(image: np.ndarray, tracks: Iterable[Track]) -> np.ndarray:
         left, top, right, bottom = (round(edge) for edge in track.box)
         if track.visibility is not None:
             _tint_visible_cells(canvas, track.box, track.visibility, colour)
-        cv2.rectangle(canvas, (left, top), (right, bottom), colour, 1 if track.predicted else line_width)
+        cv2.rectangle(canvas, (left, top), (right, bottom), colour, 1 if track.missed else line_width)
         _draw_label(canvas, f"{track.id} {track.class_name or ''}".strip(), (left, top), colour, line_width)
     return canvas
 

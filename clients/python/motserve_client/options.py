@@ -27,8 +27,8 @@ class StreamOptions(TypedDict, total=False):
     frame_rate: float | None
     paper: bool
     """These eight are the fields of `motserve.TrackerSettings` of the same names."""
-    detect_every: int
-    """Run the detector on one frame in this many. Raising it trades accuracy for speed."""
+    detect_every: int | None
+    """Run the detector on one frame in this many. By default it runs whenever the tracks need it."""
     fixed_camera: bool
     """Skip the estimate of the camera's motion."""
     fine_match: bool
@@ -50,7 +50,7 @@ def open_message(name: str, options: StreamOptions) -> pb.Open:
     association, classes = options.get("association"), options.get("classes", ())
     if association is not None and association not in ASSOCIATIONS:
         raise ValueError(f"association must be one of {', '.join(ASSOCIATIONS)}, not {association!r}")
-    if min(options.get("window", 1), options.get("detect_every", 1)) < 1:
+    if any(count is not None and count < 1 for count in (options.get("window"), options.get("detect_every"))):
         raise ValueError("window and detect_every must be at least 1")
     thresholds, settings = (
         {name: options.get(name) for name in message.DESCRIPTOR.fields_by_name}

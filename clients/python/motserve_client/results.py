@@ -33,6 +33,8 @@ class Track:
     """A KxK grid over the box, true where the object is in sight. Needs `include_visibility`."""
     embedding: NDArray[np.float32] | None = field(compare=False)
     """Needs `include_embeddings`."""
+    missed: bool = False
+    """Whether the detector missed the object when it last ran. On a detected frame it is the same as `predicted`."""
 
 
 class Result:
@@ -76,6 +78,16 @@ class Result:
     def error(self) -> str | None:
         """Why the frame was refused, if it was. The stream goes on."""
         return self._answer.error.message if self._answer.HasField("error") else None
+
+    @property
+    def detected(self) -> bool:
+        """Whether the frame had detections, the server's or the caller's. If not, every track is `predicted`."""
+        return self._answer.HasField("tracks") and not self._answer.tracks.between_detections
+
+    @property
+    def postponed(self) -> bool:
+        """Whether the frame was due a detection, which an overloaded server left to a later one."""
+        return self._answer.tracks.detection_postponed
 
     @property
     def ids(self) -> NDArray[np.int64]:
@@ -122,6 +134,7 @@ class Result:
             columns.visible_shares[:],
             grids,
             embeddings,
+            columns.missed[:] or predicted,
             strict=True,
         )
         return list(starmap(Track, fields))

@@ -129,6 +129,12 @@ class Session:
             request, is_forwarded = frame_fields(sequence=sequence), False
         return Pending(sequence, frame, request, total, started, refusal, is_forwarded)
 
+    def _set_previous(self, frame: Frame) -> None:
+        """Let the next call show the server this frame, as the one before the checkpoint."""
+        if self._last_sent:
+            raise ClientError("a stream can be primed only before its first frame")
+        self._previous, self._last_sent = self._encode(frame, self._can_forward(frame)), 0
+
     def _describe_camera(self, message: pb.Frame) -> None:
         message.mode, message.checkpoint_interval_seconds = pb.MODE_LIVE, CAMERA_CHECKPOINT_SECONDS
         skips = self._skipped_frames + self._skipped_results
@@ -225,7 +231,8 @@ class Session:
             self._appearances[appearance.track_id] = appearance.data
         for track_id in answer.tracks.ended_ids:
             self._appearances.pop(track_id, None)
-        if not self._open.fixed_camera and (pending.is_forwarded or pending.frame.image is not None):
+        measures_motion = not self._open.fixed_camera or self._open.detection_interval_frames != 1
+        if measures_motion and (pending.is_forwarded or pending.frame.image is not None):
             self._previous = pending
 
     def _is_skipped(self, result: Result) -> bool:

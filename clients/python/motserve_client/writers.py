@@ -6,6 +6,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, Self
@@ -32,7 +33,7 @@ VIDEO_SUFFIXES = tuple(VIDEO_FORMATS)
 TICKS_PER_SECOND = 90_000
 BLANK_SIZE = (1920, 1080)
 STANDARD_OUTPUT = Path("-")
-CSV_HEADER = "frame,time,id,left,top,width,height,score,class_id,class_name,predicted\n"
+CSV_HEADER = "frame,time,id,left,top,width,height,score,class_id,class_name,predicted,missed\n"
 
 
 class Writer(ABC):
@@ -70,14 +71,15 @@ def csv_track_rows(result: Result) -> str:
     for track in result.tracks:
         left, top, right, bottom = track.box
         box = (round(value, 2) for value in (left, top, right - left, bottom - top))
-        label = track.class_id, track.class_name
-        rows.append([result.sequence, time, track.id, *box, round(track.score, 3), *label, int(track.predicted)])
+        label, flags = (track.class_id, track.class_name), (int(track.predicted), int(track.missed))
+        rows.append([result.sequence, time, track.id, *box, round(track.score, 3), *label, *flags])
     return csv_rows(rows)
 
 
 def json_line(result: Result) -> str:
     """One line for the frame, whatever became of it."""
     record: dict[str, Any] = {"frame": result.sequence, "time": result.frame.time, "epoch": result.epoch}
+    record["detected"] = result.detected
     record |= {"tracks": [_track_record(track) for track in result.tracks], "ended_ids": result.ended_ids}
     if result.frame.captured_at is not None:
         record |= {"age_seconds": round(result.age_seconds, 3), "skipped": result.skipped}
@@ -93,6 +95,7 @@ def _track_record(track: Track) -> dict[str, Any]:
         "class_id": track.class_id,
         "class_name": track.class_name,
         "predicted": track.predicted,
+        "missed": track.missed,
         "detection_index": track.detection_index,
         "visible_share": round(track.visible_share, 3),
     }
@@ -165,11 +168,16 @@ class VideoWriter(Writer):
         self._video: av.VideoStream | None = None
         self._origin = 0.0
         self._last_tick = -1
+        self._grids: dict[int, np.ndarray | None] = {}
 
     def write(self, result: Result) -> None:
         if result.dropped or result.error:
             return
-        image = draw_tracks(pixels_of(result.frame), result.tracks)
+        if result.detected:
+            self._grids = {track.id: track.visibility for track in result.tracks}
+        # Only the detector gives grids, and they would flash if they were not kept until it runs again.
+        tracks = (replace(track, visibility=self._grids.get(track.id)) for track in result.tracks)
+        image = draw_tracks(pixels_of(result.frame), tracks)
         time = (result.sequence - 1) / DEFAULT_FPS if result.frame.time is None else result.frame.time
         if self._video is None:
             height, width = image.shape[:2]

@@ -9,6 +9,8 @@ from motserve.pipeline.frames import IncomingFrame
 # keep the detector busy, since each adds to the age of the answers.
 LOSSLESS_DEPTH = 8
 LIVE_DEPTH = range(2, 5)
+# At the automatic rate, the frames that come during a detection wait behind it, and most then take next to no time.
+AUTOMATIC_LIVE_DEPTH = 16
 # A live stream reads on while its frames wait, up to this many unanswered. Nearly all of those are dropped.
 LIVE_BACKLOG = 64
 # Networks deliver frames in bursts. A pipeline that is full for longer than this is overloaded, and drops frames.
@@ -34,7 +36,7 @@ class Backlog:
         self._running = self._unsent = 0
         self._waiting: list[tuple[IncomingFrame, Place]] = []
         self._live_depth = min(max(detector_workers, LIVE_DEPTH[0]), LIVE_DEPTH[-1])
-        self._is_live = False
+        self._is_live, self._depth = False, LOSSLESS_DEPTH
         self._full_since: float | None = None
 
     @property
@@ -43,10 +45,12 @@ class Backlog:
         limit = LIVE_BACKLOG if self._is_live else LOSSLESS_DEPTH
         return len(self.places) < limit and len(self._waiting) < MAX_WAITING_FRAMES
 
-    def add(self, frame: IncomingFrame, place: Place) -> None:
+    def add(self, frame: IncomingFrame, place: Place, at_automatic_rate: bool) -> None:
         self.places.append(place)
         self._waiting.append((frame, place))
         self._is_live = frame.is_live
+        live_depth = AUTOMATIC_LIVE_DEPTH if at_automatic_rate else self._live_depth
+        self._depth = live_depth if frame.is_live else LOSSLESS_DEPTH
 
     def take_dropped(self, now: float, memory_is_tight: bool) -> list[tuple[IncomingFrame, Place]]:
         """Under overload the newest frame wins: the live frames that wait before it."""
@@ -62,8 +66,7 @@ class Backlog:
         None starts while a result waits to be written. So a client that does not read gets no more of them, and the
         frames that come meanwhile go through each stage together, which costs far less than one by one.
         """
-        depth = self._live_depth if self._is_live else LOSSLESS_DEPTH
-        room = 0 if self._unsent else max(0, depth - self._running)
+        room = 0 if self._unsent else max(0, self._depth - self._running)
         started, self._waiting = self._waiting[:room], self._waiting[room:]
         self._running += len(started)
         self._full_since = None if len(started) < room else self._full_since or now

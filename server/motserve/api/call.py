@@ -64,7 +64,7 @@ class Call:
         self.epoch = self._pipeline.session.state.epoch
         self.is_resumable = options.with_checkpoints
         self._extras = request.include_visibility, request.include_embeddings
-        self._mode = request.mode
+        self._mode, self._is_automatic = request.mode, options.detection_interval is None
         self._backlog.places.append(place := Place())
         self._answer(place, responses.opened(self._pipeline.session, resources))
 
@@ -125,7 +125,7 @@ class Call:
         for frame in frames:
             place = Place(self._pipeline.bytes_needed(frame) + wire_bytes // len(frames))
             self._account.add(place.size)
-            self._backlog.add(frame, place)
+            self._backlog.add(frame, place, self._is_automatic and frame.detections is None)
             self._expected_bytes = max(self._expected_bytes, place.size)
         self._advance()
         return not has_ended

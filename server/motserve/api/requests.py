@@ -52,7 +52,7 @@ def read_options(request: pb.Open) -> SessionOptions:
         association=ASSOCIATION_NAMES[request.association],
         tracker_settings={field.name: value for field, value in settings},
         class_names=list(request.class_names),
-        detection_interval=max(request.detection_interval_frames, 1),
+        detection_interval=request.detection_interval_frames or (1 if request.tracker_settings.paper else None),
         fixed_camera=request.fixed_camera,
         fine_match=not request.disable_fine_match,
         with_checkpoints=not request.omit_checkpoints,

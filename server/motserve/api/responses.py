@@ -69,6 +69,9 @@ def tracked(sequence: int, frame: TrackedFrame, with_visibility: bool, with_embe
     columns.visible_shares.extend(tracks.visible_shares.tolist())
     columns.ended_ids.extend(tracks.ended_ids.tolist())
     columns.rejected_detection_indices.extend(result.rejected)
+    if result.missed is not None:
+        columns.between_detections, columns.detection_postponed = True, result.is_postponed
+        columns.missed.extend(result.missed.tolist())
     if with_visibility and result.visibility is not None:
         grids = np.zeros((len(tracks), *result.visibility.shape[1:]), bool)
         grids[~tracks.predicted] = result.visibility[tracks.detection_indices[~tracks.predicted]]

@@ -33,6 +33,8 @@ class Metrics:
         self._frames = {outcome: frames.labels(outcome) for outcome in FRAME_OUTCOMES}
         ends = self._counter("stream_ends", "Calls that ended or were refused, by reason.", "reason")
         self._stream_ends = {reason: ends.labels(reason) for reason in STREAM_ENDS}
+        self._undetected = self._counter("undetected_frames", "Tracked frames that lay between two detections.")
+        self._postponed = self._counter("postponed_frames", "Those that were due a detection, but came under overload.")
         self._detections = self._counter("detections", "Detections given to the association.")
         self._first_stage_matches = self._counter("first_stage_matches", "Detections that its first stage settled.")
         self._fine_match_seconds = self._counter("fine_match_seconds", "The part of association spent in Fine-Match.")
@@ -56,6 +58,9 @@ class Metrics:
             self._decode_seconds.observe(frame.decode_seconds)
             self._fine_match_seconds.inc(frame.result.fine_match_seconds)
             self._fine_match_crops.inc(frame.result.fine_match_crops)
+        if frame.result.missed is not None:
+            self._undetected.inc()
+            self._postponed.inc(frame.result.is_postponed)
         if frame.detect_seconds:
             self._detect_seconds.observe(frame.detect_seconds)
 

@@ -31,6 +31,7 @@ COLUMNS = {
     "Streams": "streams",
     "Frames due": "frames_due",
     "Tracked": "frames_tracked",
+    "Detected": "frames_detected",
     "p50 ms": "p50_ms",
     "p99 ms": "p99_ms",
     "Own lag ms": "generator_lag_p99_ms",
@@ -47,10 +48,12 @@ def bench(
     streams: Annotated[int | None, typer.Option(min=1, max=10_000, help="Try only this many cameras.")] = None,
     max_streams: Annotated[int, typer.Option(min=1, max=10_000, help="Search no further than this.")] = 256,
     source: Annotated[str | None, typer.Option(help="Footage to send. By default the synthetic scene.")] = None,
-    live: Annotated[bool, typer.Option("--live", help="Let the server drop frames, which count as late.")] = False,
+    live: Annotated[
+        bool, typer.Option("--live", help="Let the server drop frames or put off detections. Both count as late.")
+    ] = False,
     association: options.Association = None,
     fine_match: options.FineMatch = True,
-    detect_every: options.DetectEvery = 1,
+    detect_every: options.DetectEvery = None,
     fixed_camera: options.FixedCamera = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of the table.")] = False,
     server: ServerFlags,

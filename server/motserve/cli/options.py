@@ -14,7 +14,9 @@ Association = Annotated[
     Literal["adaptive", "motdt"] | None, typer.Option(help="How detections become tracks. By default the model's own.")
 ]
 FineMatch = Annotated[bool, typer.Option(help="Let the adaptive association compare hard pairs by their pixels.")]
-DetectEvery = Annotated[int, typer.Option(min=1, max=1000, help="Detect on one frame in this many.")]
+DetectEvery = Annotated[
+    int | None, typer.Option(min=1, max=1000, help="Detect on one frame in this many. By default, when it is needed.")
+]
 FixedCamera = Annotated[bool, typer.Option("--fixed-camera", help="Skip camera-motion compensation.")]
 Visibility = Annotated[
     bool, typer.Option("--visibility", help="Draw and record which parts of each track are in sight.")
@@ -38,7 +40,7 @@ class TrackingFlags:
     association: Association = None
     fine_match: FineMatch = True
     classes: Annotated[str | None, typer.Option(help="Track only these classes, such as 'person,car'.")] = None
-    detect_every: DetectEvery = 1
+    detect_every: DetectEvery = None
     fixed_camera: FixedCamera = False
     low_score: Score = None
     high_score: Score = None
@@ -54,7 +56,7 @@ class TrackingFlags:
 
     def stream_options(self, has_detections: bool) -> StreamOptions:
         """The options of a stream whose frames bring their detections, or don't."""
-        if has_detections and (self.classes or self.detect_every > 1):
+        if has_detections and (self.classes or (self.detect_every or 1) > 1):
             fail("--detections goes with neither --classes nor --detect-every")
         return StreamOptions(
             association=self.association,

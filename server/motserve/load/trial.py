@@ -39,12 +39,17 @@ class Load:
 
 @dataclass(frozen=True)
 class Trial:
-    """What came of a trial. A frame that was not tracked counts as infinitely late, and such a percentile is None."""
+    """What came of a trial.
+
+    A frame that was not tracked, or whose detection was put off, counts as infinitely late. Such a percentile is None.
+    """
 
     streams: int
     held: bool
     frames_due: int
     frames_tracked: int = 0
+    frames_detected: int = 0
+    """How many of those had detections, and did not lie between two frames that had."""
     p50_ms: float | None = None
     p99_ms: float | None = None
     generator_lag_p99_ms: float | None = None
@@ -63,6 +68,7 @@ class _Camera:
             [n for n, frame in enumerate(load.clip) if not frame.picture or frame.picture.is_key]
         )
         self.latencies = np.full(load.frame_count, np.inf)
+        self.detected = 0
         self.fault = ""
 
     async def warm_up(self) -> None:
@@ -81,7 +87,8 @@ class _Camera:
         index = 0
         try:
             async for result in self._stream.track_all(frames()):
-                if not (result.dropped or result.error):
+                if not (result.dropped or result.error or result.postponed):
+                    self.detected += result.detected
                     self.latencies[index] = time.monotonic() - due[index]
                 self.fault = result.error or self.fault
                 index += 1
@@ -119,6 +126,7 @@ async def run_trial(client: AsyncClient, load: Load, streams: int) -> Trial:
         held=p99_ms is not None and p99_ms <= 1000 * load.p99_bound_seconds,
         frames_due=frames_due,
         frames_tracked=int(np.isfinite(latencies).sum()),
+        frames_detected=sum(camera.detected for camera in cameras),
         p50_ms=_percentile_ms(latencies, 50),
         p99_ms=p99_ms,
         generator_lag_p99_ms=_percentile_ms(np.array(lags or [0]), 99),

@@ -2,17 +2,17 @@
 
 import math
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 
+from motserve.box_flow import thumbnail
 from motserve.pipeline.frames import IncomingFrame, RawImage, VideoPicture
 from motserve.pipeline.images import decode_image, decoded_bytes, read_raw_image
 from motserve.session.errors import FrameError
 from motserve.session.records import DecodedFrame, Size
 from motserve.session.session import Session
 from motserve_client.frames import MAX_PIXEL_ASPECT, shrink_factor
-from motserve_client.video.codecs import to_bgr, upright
+from motserve_client.video.codecs import to_bgr, to_grey, upright
 from motserve_engines import Detector, Prepared
 
 MAX_SOURCE_SIDE = 1_000_000
@@ -21,47 +21,62 @@ UNDETECTED_SIZE = (640, 360)
 
 
 class FrameDecoder:
-    """Decodes one stream's frames, and decides which of them the detector sees."""
+    """Decodes one stream's frames. It keeps nothing between them, so several threads may call it at once."""
 
     def __init__(self, session: Session, detector: Detector | None, max_pixels: int) -> None:
         self._detector = detector
         self._max_pixels = max_pixels
-        self._interval = session.options.detection_interval
-        self._fixed_camera = session.options.fixed_camera
+        self._detects_all = session.options.detection_interval == 1
         self._low_score = session.options.tracker_settings.get("low_score")
         self._keep_maps = session.reads_maps
-        self._frames_to_skip = min(session.state.frames_to_skip, self._interval - 1)
+
+    def may_go_undetected(self, frame: IncomingFrame) -> bool:
+        """Whether it is for the session to say if the detector runs on this frame."""
+        return frame.detections is None and not self._detects_all
 
     def decode(self, frame: IncomingFrame) -> tuple[DecodedFrame, Prepared | None]:
-        """The decoded frame, and the detector's input if it is to run. Raises FrameError."""
+        """The decoded frame, and the detector's input if it is sure to run. Raises FrameError."""
         self._check(frame)
-        is_detectable = frame.detections is None
-        is_detected = is_detectable and not self._frames_to_skip
-        # Between detections, only camera compensation looks at a picture.
-        decoded = self.read_pixels(frame, is_looked_at=is_detected or not (is_detectable and self._fixed_camera))
-        prepared = self._prepare(decoded, frame.pixel_aspect) if is_detected else None
-        if is_detectable:
-            self._frames_to_skip = (self._frames_to_skip - 1) % self._interval
-        decoded.frames_to_skip, decoded.checkpoint_interval = self._frames_to_skip, frame.checkpoint_interval
-        return decoded, prepared
+        decoded = self.read_pixels(frame)
+        return decoded, self.prepare(frame, decoded) if frame.detections is None and self._detects_all else None
 
-    def read_pixels(self, frame: IncomingFrame, is_looked_at: bool = True) -> DecodedFrame:
-        """The frame with its image as BGR, and with the size that its boxes refer to."""
-        image, own_size = None, None
+    def read_pixels(self, frame: IncomingFrame) -> DecodedFrame:
+        """The frame with its image, and with the size that its boxes refer to.
+
+        One that may go undetected gets a thumbnail. If it is video, its colours are left until `prepare`.
+        """
+        image, small, own_size, needs_thumbnail = None, None, None, self.may_go_undetected(frame)
         if isinstance(frame.image, VideoPicture):
             picture, rotation = frame.image
-            turn = -1 if round(rotation / 90) % 2 else 1
-            own_size = cast(Size, (picture.width, picture.height)[::turn])
-            if is_looked_at:
-                image = upright(to_bgr(picture, cast(Size, self._needed_size(frame)[::turn])), rotation)
+            own_size = _turned((picture.width, picture.height), rotation)
+            if needs_thumbnail:
+                small = upright(thumbnail(to_grey(picture)), rotation)
+            else:
+                image = self._convert(frame, frame.image)
         elif isinstance(frame.image, RawImage):
             image, own_size = read_raw_image(frame.image, self._max_pixels)
         elif isinstance(frame.image, bytes):
             image, own_size = decode_image(frame.image, self._needed_size(frame), self._max_pixels)
+        if needs_thumbnail and image is not None:
+            small = thumbnail(image)
         size = frame.source_size or own_size
         if size and not (0 < size[0] <= MAX_SOURCE_SIDE and 0 < size[1] <= MAX_SOURCE_SIDE):
             raise FrameError(f"the source's size is {size}; each side must be from 1 to {MAX_SOURCE_SIDE:,}")
-        return DecodedFrame(frame.time, image, size, frame.detections, frame.detections is not None)
+        brought = frame.detections is not None
+        return DecodedFrame(frame.time, image, size, frame.detections, brought, small, frame.checkpoint_interval)
+
+    def prepare(self, frame: IncomingFrame, decoded: DecodedFrame) -> Prepared:
+        """The detector's input. It gives the decoded frame its image, if that was left out."""
+        if decoded.image is None and isinstance(frame.image, VideoPicture):
+            decoded.image = self._convert(frame, frame.image)
+        assert self._detector and decoded.image is not None and decoded.source_size
+        width, height = decoded.source_size
+        shown_width = max(1, round(width * frame.pixel_aspect))
+        prepared = self._detector.prepare(decoded.image, (shown_width, height), self._low_score, self._keep_maps)
+        if shown_width == width:
+            return prepared
+        stretch = np.array([shown_width / width, 1] * 2, np.float32)
+        return replace(prepared, source_size=(width, height), scale=prepared.scale * stretch)
 
     def bytes_needed(self, frame: IncomingFrame) -> int:
         """About how much memory the frame holds on its way, found without decoding it."""
@@ -92,12 +107,9 @@ class FrameDecoder:
     def _needed_size(self, frame: IncomingFrame) -> Size:
         return self._detector.manifest.input_size if self._detector and not frame.detections else UNDETECTED_SIZE
 
-    def _prepare(self, frame: DecodedFrame, pixel_aspect: float) -> Prepared:
-        assert self._detector and frame.image is not None and frame.source_size
-        width, height = frame.source_size
-        shown_width = max(1, round(width * pixel_aspect))
-        prepared = self._detector.prepare(frame.image, (shown_width, height), self._low_score, self._keep_maps)
-        if shown_width == width:
-            return prepared
-        stretch = np.array([shown_width / width, 1] * 2, np.float32)
-        return replace(prepared, source_size=(width, height), scale=prepared.scale * stretch)
+    def _convert(self, frame: IncomingFrame, video: VideoPicture) -> np.ndarray:
+        return upright(to_bgr(video.picture, _turned(self._needed_size(frame), video.rotation)), video.rotation)
+
+
+def _turned(size: Size, rotation: int) -> Size:
+    return (size[1], size[0]) if round(rotation / 90) % 2 else size

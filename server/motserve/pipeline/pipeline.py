@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 from time import perf_counter
 
 from motserve.pipeline.batcher import Share
@@ -11,11 +12,16 @@ from motserve.pipeline.resources import Resources
 from motserve.pipeline.threads import SerialQueue
 from motserve.pipeline.video import VideoDecoder
 from motserve.session.errors import FrameError, OpenError
-from motserve.session.records import DecodedFrame, SessionOptions
-from motserve.session.session import Session
+from motserve.session.records import DecodedFrame, SessionOptions, StepResult
+from motserve.session.session import Plan, Session
 from motserve_engines import Prepared
 
 PARALLEL_DECODES = 2  # With one, a large JPEG leaves the detector waiting.
+# A live frame that has waited this long leaves its detection to a later one, so that the stream catches up.
+LATE_SECONDS = 0.1
+
+# A frame, its result, and its seconds of decoding, detecting and stepping.
+Staged = tuple[DecodedFrame, StepResult, float, float, float]
 
 
 class Pipeline:
@@ -30,8 +36,7 @@ class Pipeline:
         self._decoder = FrameDecoder(self.session, resources.detector, limits.max_frame_pixels)
         self._video = VideoDecoder(limits.max_frame_pixels)
         self._share = Share()
-        # Which frame is detected next depends on the frames before it, unless all are.
-        self._decode_slots = asyncio.Semaphore(PARALLEL_DECODES if options.detection_interval == 1 else 1)
+        self._decode_slots = asyncio.Semaphore(PARALLEL_DECODES)
         self._decode_order = asyncio.Lock()
         self._step_order = asyncio.Lock()
         self._steps = SerialQueue(resources.step_pool)
@@ -74,6 +79,13 @@ class Pipeline:
         """
         if frame.error:
             raise frame.error
+        stages = self._track_sparsely if self._decoder.may_go_undetected(frame) else self._track_fully
+        decoded, result, decode_seconds, detect_seconds, step_seconds = await stages(frame)
+        times = frame.video_seconds + decode_seconds, detect_seconds, step_seconds, perf_counter() - frame.received_at
+        return TrackedFrame(result, *times, decoded.source_size if isinstance(frame.image, VideoPicture) else None)
+
+    async def _track_fully(self, frame: IncomingFrame) -> Staged:
+        """A frame that brings its detections or is sure to be detected. Several may be in the detector at once."""
         batcher = self._resources.batcher
         with batcher.under_way() as ticket:
             # 1. Decode the image, or convert the video's picture, and fit it to the detector.
@@ -87,8 +99,33 @@ class Pipeline:
                 # 3. Step: associate the detections with the stream's tracks, and write the checkpoint.
                 stepping = self._steps.run(self.session.step, decoded)
             result, step_seconds = await stepping
-        times = frame.video_seconds + decode_seconds, ticket.seconds, step_seconds, perf_counter() - frame.received_at
-        return TrackedFrame(result, *times, decoded.source_size if isinstance(frame.image, VideoPicture) else None)
+        return decoded, result, decode_seconds, ticket.seconds, step_seconds
+
+    async def _track_sparsely(self, frame: IncomingFrame) -> Staged:
+        """A frame that is detected only if the tracks need it, which is known once the frame before has been stepped.
+
+        So a stream has one detection at a time. If no other stream has one, it gets all the cores, and the frames that
+        follow are decoded meanwhile.
+        """
+        batcher, late_at = self._resources.batcher, perf_counter() + LATE_SECONDS if frame.is_live else math.inf
+        # 1. Decode the image, and make its thumbnail.
+        (decoded, _), decode_seconds = await self._decode(frame)
+        async with self._step_order:
+            # 2. Follow the tracks by optical flow. If that will do, the frame is stepped and done.
+            outcome, plan_seconds = await self._steps.run(self._step_unless_due, decoded, late_at)
+            if isinstance(outcome, StepResult):
+                return decoded, outcome, decode_seconds, 0.0, plan_seconds
+            # 3. Otherwise detect, and then step.
+            with batcher.under_way() as ticket:
+                prepared, prepare_seconds = await self._steps.run(self._decoder.prepare, frame, decoded)
+                batcher.submit(ticket, self._share, prepared)
+                decoded.detections = await asyncio.wrap_future(ticket.detections)
+                result, step_seconds = await self._steps.run(self.session.step, decoded, outcome)
+        return decoded, result, decode_seconds + prepare_seconds, ticket.seconds, plan_seconds + step_seconds
+
+    def _step_unless_due(self, frame: DecodedFrame, late_at: float) -> StepResult | Plan:
+        plan = self.session.plan(frame, is_late=perf_counter() > late_at)
+        return plan if plan.detects else self.session.step(frame, plan)
 
     def _prime_camera(self, frame: IncomingFrame) -> None:
         if frame.error:

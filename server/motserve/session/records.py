@@ -21,7 +21,8 @@ class SessionOptions:
     tracker_settings: Mapping[str, Any] = field(default_factory=dict)
     """Arguments of `TrackerSettings`. They win over the model's thresholds."""
     class_names: Sequence[str] = ()
-    detection_interval: int = 1
+    detection_interval: int | None = None
+    """One frame in this many is detected. None is the automatic rate."""
     fixed_camera: bool = False
     fine_match: bool = True
     with_checkpoints: bool = True
@@ -39,8 +40,8 @@ class DecodedFrame:
     """The client's or the detector's. None on a frame between detections."""
     brought_detections: bool = False
     """Whether they are the client's."""
-    frames_to_skip: int = 0
-    """How many of the images after this one go undetected."""
+    thumbnail: np.ndarray | None = None
+    """For optical flow, on a frame that may go undetected."""
     checkpoint_interval: float = 0.0
     """The result may go without a checkpoint if the last one is less than this many seconds old."""
 
@@ -58,5 +59,9 @@ class StepResult:
     """The detector's grid for each detection, which `tracks.detection_indices` refers to."""
     appearances: Mapping[int, bytes] = field(default_factory=dict)
     """By ID, the parts of the checkpoint that travel only when they change."""
+    missed: np.ndarray | None = None
+    """Only on a frame between detections: for each track, whether the last detection missed it."""
+    is_postponed: bool = False
+    """Whether the frame went undetected only because the server was behind."""
     fine_match_seconds: float = 0.0
     fine_match_crops: int = 0

@@ -1,20 +1,27 @@
 """What a stream remembers from frame to frame, and how a frame changes it."""
 
-import copy
 import math
 import secrets
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from motserve.camera_motion import CameraMotion
-from motserve.session.checkpoint import EPOCH_BYTES, SessionState, read_sections, weights_digest, write_state
+from motserve.session.checkpoint import (
+    EPOCH_BYTES,
+    SessionState,
+    read_rate,
+    read_sections,
+    weights_digest,
+    write_state,
+)
 from motserve.session.errors import FrameError, OpenError, TooLargeError
 from motserve.session.gallery import Gallery, Views
 from motserve.session.migration import migrate
+from motserve.session.motion import Motion
+from motserve.session.rate import SHORTEST_SECONDS, patience_with
 from motserve.session.records import DecodedFrame, SessionOptions, StepResult
+from motserve.session.schedule import Schedule
 from motserve.tracking import CheckpointError, InputError, Tracker, TrackerSettings, Tracks
 from motserve_engines import Detector, Matcher
 
@@ -22,6 +29,15 @@ THRESHOLDS = ("low_score", "high_score", "birth_score")
 # A status travels in a header, whose size is limited.
 MAX_NAME_QUOTED = 60
 MAX_CLASSES_QUOTED = 2000
+
+
+class Plan(NamedTuple):
+    """What `Session.plan` made of a frame."""
+
+    detects: bool
+    is_postponed: bool
+    motion: Motion
+    schedule: Schedule
 
 
 class Session:
@@ -43,7 +59,9 @@ class Session:
         self._matcher = matcher if options.fine_match else None
         self._manifest = detector.manifest if detector else None
         self._class_ids = self._find_classes(list(options.class_names))
-        self._camera = None if options.fixed_camera else CameraMotion()
+        self._motion = Motion(None if options.fixed_camera else CameraMotion())
+        patience = patience_with(detector.manifest.input_size) if detector else 1.0
+        self._schedule = Schedule(options.detection_interval, patience)
         self._is_new = not checkpoint
         self._last_id, self._checkpoint_time = 0, -math.inf
         self.appearance_dropped = False
@@ -68,8 +86,9 @@ class Session:
 
     @property
     def held_bytes(self) -> int:
-        """About how much memory it takes: the tracker's state, its checkpoint, and the appearances."""
-        return 2 * len(self._checkpoint) + (self._gallery.max_bytes if self._gallery else 0)
+        """About how much memory it takes: the tracker's state, its checkpoint, a thumbnail and the appearances."""
+        thumbnail = 0 if self._motion.thumbnail is None else self._motion.thumbnail.nbytes
+        return 2 * len(self._checkpoint) + thumbnail + (self._gallery.max_bytes if self._gallery else 0)
 
     def use_matcher(self, matcher: Matcher | None) -> None:
         """Compare appearances with this matcher from now on, starting with none, if the association can use them."""
@@ -77,24 +96,39 @@ class Session:
         self._gallery = Gallery(matcher) if matcher and self.state.association == "adaptive" else None
 
     def prime_camera(self, frame: DecodedFrame) -> None:
-        """Show the camera's estimator the last image before the checkpoint."""
-        if self._camera and frame.image is not None:
-            self._camera.estimate(frame.image, frame.source_size)
+        """Show it the last image before the checkpoint, from which the next one's motion is measured."""
+        self._motion = self._motion.of_camera(frame)
 
-    def step(self, frame: DecodedFrame) -> StepResult:
-        """Track one frame. If it raises, the state is that of the last checkpoint, as it is for the client."""
+    def plan(self, frame: DecodedFrame, is_late: bool = False) -> Plan:
+        """Measure the next frame's motion, and decide whether to detect it. This changes nothing.
+
+        The automatic rate passes over a frame that `is_late` if it can.
+        """
+        survey = self._tracker.survey()
+        motion = self._motion.of_tracks(frame, survey, self._tracker.seconds_until(frame.time))
+        schedule = self._schedule.advanced(survey, motion)
+        is_due = schedule.is_due(survey)
+        is_postponed = is_due and is_late and schedule.can_wait
+        return Plan(is_due and not is_postponed, is_postponed, motion, schedule)
+
+    def step(self, frame: DecodedFrame, plan: Plan | None = None) -> StepResult:
+        """Track one frame, with its plan if it could have gone undetected.
+
+        If it raises, the state is that of the last checkpoint, as it is for the client.
+        """
         if self._is_new and frame.brought_detections != self.state.brings_detections:
             self._start(self.state.model_copy(update={"brings_detections": frame.brought_detections}))
-        camera, motion, scene_cut, found, views = self._camera, None, False, frame.detections, None
-        if camera and frame.image is not None:
-            camera = copy.copy(camera)
-            motion = camera.estimate(frame.image, frame.source_size)
-            scene_cut = camera.scene_cut
+        motion, found, views = plan.motion if plan else self._motion.of_camera(frame), frame.detections, None
         if self._gallery and found and frame.image is not None:
             views = Views(self._gallery.matcher, frame.image, found.boxes, frame.source_size)
         try:
-            tracks = self._associate(frame, motion, scene_cut, views)
-            checkpoint = self._write_checkpoint(frame.frames_to_skip)
+            # From one detection straight to the next, the flow adds nothing.
+            # Over a long step the flow is unsure, and adds nothing to a detection.
+            if motion.flow and not (found and motion.seconds >= SHORTEST_SECONDS):
+                self._tracker.follow(motion.flow.velocities, motion.flow.deviations)
+            tracks = self._associate(frame, motion, views)
+            schedule = plan.schedule.after(bool(found), self._tracker) if plan else self._schedule.interrupted()
+            checkpoint = self._write_checkpoint(schedule)
             if self._gallery:
                 self._gallery.forget(tracks.ended_ids)
                 if views:
@@ -105,11 +139,14 @@ class Session:
             if self.options.with_checkpoints:
                 self._tracker.restore(self._checkpoint)
             raise
-        self._camera, self._checkpoint, self._is_new = camera, checkpoint, False
+        self._motion, self._schedule, self._checkpoint, self._is_new = motion, schedule, checkpoint, False
         result = StepResult(tracks)
         if found:
             result.detection_count, result.visibility = len(found.scores), found.visibility
             result.rejected = tracks.rejected.tolist() if frame.brought_detections else ()
+        else:
+            survey = self._tracker.survey()
+            result.missed, result.is_postponed = survey.missed[survey.shown], bool(plan and plan.is_postponed)
         if views:
             result.fine_match_seconds, result.fine_match_crops = views.seconds, len(views.maps)
         if checkpoint and self._is_checkpoint_due(tracks, frame.checkpoint_interval):
@@ -125,12 +162,10 @@ class Session:
         self._last_id, self._checkpoint_time = last_id, self._tracker.time
         return True
 
-    def _associate(
-        self, frame: DecodedFrame, motion: np.ndarray | None, scene_cut: bool, views: Views | None
-    ) -> Tracks:
+    def _associate(self, frame: DecodedFrame, motion: Motion, views: Views | None) -> Tracks:
         if (found := frame.detections) is None:
             return self._tracker.propagate(
-                frame.time, frame_size=frame.source_size, camera_motion=motion, scene_cut=scene_cut
+                frame.time, frame_size=frame.source_size, camera_motion=motion.affine, scene_cut=motion.scene_cut
             )
         return self._tracker.update(
             found.boxes,
@@ -140,17 +175,18 @@ class Session:
             embeddings=found.embeddings,
             visible_shares=found.visible_shares,
             frame_size=frame.source_size,
-            camera_motion=motion,
-            scene_cut=scene_cut,
+            camera_motion=motion.affine,
+            scene_cut=motion.scene_cut,
             score_boxes=found.score_boxes,
             compare_pairs=partial(self._gallery.compare, views) if self._gallery and views else None,
         )
 
-    def _write_checkpoint(self, frames_to_skip: int) -> bytes:
+    def _write_checkpoint(self, schedule: Schedule) -> bytes:
         """All sections but the appearances. Raises FrameError rather than give one that `_restore` would refuse."""
         if not self.options.with_checkpoints:
             return b""
-        checkpoint = write_state(self.state, frames_to_skip) + self._tracker.checkpoint()
+        rate = schedule.rate.write() if schedule.rate else b""
+        checkpoint = write_state(self.state, schedule.frames_to_skip) + rate + self._tracker.checkpoint()
         size = len(checkpoint) + (self._gallery.max_bytes if self._gallery else 0)
         if size > self._max_checkpoint_bytes:
             raise TooLargeError(f"a checkpoint of {size:,} bytes", "max_checkpoint_bytes", self._max_checkpoint_bytes)
@@ -163,6 +199,7 @@ class Session:
             )
         checkpoint = migrate(checkpoint)
         state, appearances = read_sections(checkpoint)
+        self._schedule = self._schedule.resumed(state.frames_to_skip, read_rate(checkpoint))
         self.appearance_dropped = state.weights != weights and not state.brings_detections
         association = self.options.association or state.association
         self._start(state.model_copy(update={"weights": weights, "association": association}))

@@ -19,13 +19,13 @@ ROOM = Zone("room", [(0.5, 0), (1, 0), (1, 1), (0.5, 1)])
 NOISE = np.random.default_rng(0)
 
 
-def result(index, place, class_name="person", predicted=False, epoch="a", ended=()):
+def result(index, place, class_name="person", missed=False, epoch="a", ended=()):
     """`place` is the x of the feet, or their x and y, or None if the person is hidden."""
     tracks = []
     if place is not None:
         x, y = place if isinstance(place, tuple) else (place, 500)
         box = (x - 30, y - 170, x + 30, y)
-        tracks = [SimpleNamespace(id=1, box=box, class_name=class_name, class_id=0, predicted=predicted)]
+        tracks = [SimpleNamespace(id=1, box=box, class_name=class_name, class_id=0, missed=missed)]
     frame = Frame(None, index / 10, source_size=(1000, 1000))
     return SimpleNamespace(tracks=tracks, frame=frame, epoch=epoch, ended_ids=ended, dropped=False, error=None)
 
@@ -76,7 +76,7 @@ def test_someone_who_stands_just_inside_has_entered_and_so_has_a_visitor_of_a_na
 def test_a_crossing_while_hidden_counts_and_a_predicted_box_does_not():
     assert doings([DOOR], [440, 450, *[None] * 10, 560, 570]) == ["right"]
     analytics = Analytics([DOOR])
-    results = [result(0, 450), result(1, 550, predicted=True), result(2, None, ended=[1])]
+    results = [result(0, 450), result(1, 550, missed=True), result(2, None, ended=[1])]
     assert [event for one in results for event in analytics.update(one)] == []
 
 

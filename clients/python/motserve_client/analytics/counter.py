@@ -59,8 +59,8 @@ class Analytics:
             raise ValueError("a frame needs its time, since events and visits are timed")
         # A new epoch gives the same IDs to other objects.
         events = self._end([track for track, history in self._histories.items() if history.epoch != result.epoch])
-        # A predicted box may coast over a line at which its object has stopped.
-        if seen := [track for track in result.tracks if not track.predicted]:
+        # The box of an object that the detector has lost may coast over a line at which the object has stopped.
+        if seen := [track for track in result.tracks if not track.missed]:
             size = frame_size(result.frame)
             for track in seen:
                 events += self._follow(result.epoch, track.id, sight(track, result.frame.time, size, self._anchor))

@@ -48,6 +48,12 @@ def to_bgr(picture: av.VideoFrame, needed: Size | None = None) -> np.ndarray:
     return _thread.reformatter.reformat(picture, format="bgr24", threads=1).to_ndarray()
 
 
+def to_grey(picture: av.VideoFrame) -> np.ndarray:
+    """The brightness of an H.264 or H.265 picture, in its own range. At 8 bits it is a view, which costs nothing."""
+    plane, spare_bits = _planes(picture)[0], picture.format.components[0].bits - 8
+    return np.asarray(cv2.convertScaleAbs(plane, alpha=0.5**spare_bits)) if spare_bits > 0 else plane
+
+
 def upright(image: np.ndarray, rotation: int) -> np.ndarray:
     """The image turned anticlockwise by so many degrees, to the nearest quarter turn."""
     return np.ascontiguousarray(np.rot90(image, round(rotation / 90)) if rotation else image)

@@ -4,6 +4,7 @@ import hashlib
 import logging
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
@@ -114,7 +115,7 @@ class Camera(threading.Thread):
             with self._open_stream(self._server.client(), source) as self._stream:
                 if self._stopped.is_set():
                     return
-                self._count(self._stream, self._remainder(source, 0 if source.is_live else counted))
+                self._count(self._stream, self._remainder(self._stream, source, 0 if source.is_live else counted))
         finally:
             source.stop()
         if source.is_live:
@@ -167,9 +168,12 @@ class Camera(threading.Thread):
             log.warning("%s starts a new epoch, and keeps its counts: %s", self.problem.subject, error)
             return stream
 
-    def _remainder(self, source: Source, counted: int) -> Source:
+    def _remainder(self, stream: Stream, source: Source, counted: int) -> Source:
         def read(stopped: threading.Event) -> Iterator[Frame]:
             for index, frame in enumerate(source.read(stopped)):
+                if index == counted - 1 and stream.checkpoint and not source.has_detections:
+                    with suppress(RefusedError):  # It was refused the first time too.
+                        stream.prime(frame)
                 if index < counted:
                     self.health.expect_frames()
                 else:

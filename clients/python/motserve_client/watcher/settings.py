@@ -150,7 +150,7 @@ class CameraSettings(Table):
     anchor: Anchor = "bottom"
     detections: File | None = None
     fps: Annotated[float, Field(gt=0)] | None = None
-    detect_every: Annotated[int, Field(ge=1, le=1000)] = 1
+    detect_every: Annotated[int, Field(ge=1, le=1000)] | None = None
     fine_match: bool = True
     low_score: Score | None = None
     high_score: Score | None = None
@@ -170,7 +170,7 @@ class CameraSettings(Table):
     def _check(self) -> Self:
         _check_unique((line.name for line in self.lines), "lines")
         _check_unique((zone.name for zone in self.zones), "zones")
-        if self.detections and (self.classes or self.detect_every > 1):
+        if self.detections and (self.classes or (self.detect_every or 1) > 1):
             raise ValueError("detections goes with neither classes nor detect_every")
         return self
 

@@ -115,7 +115,7 @@ def _describe_frame(result: Result, anchor: Anchor, wanted_width: int) -> dict[s
                 "class_name": sighting.class_name,
                 "box": [edge / side for edge, side in zip(track.box, size * 2, strict=True)],
                 "place": [sighting.x, sighting.y],
-                "predicted": track.predicted,
+                "missed": track.missed,
                 "colour": f"#{bytes(reversed(colour_of(track.id))).hex()}",
             }
         )

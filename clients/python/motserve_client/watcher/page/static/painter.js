@@ -18,9 +18,9 @@ export class Painter {
     this.context.drawImage(image, 0, 0, this.width, this.height);
   }
 
-  track({ id, class_name, box: [left, top, right, bottom], colour, predicted }, trail) {
+  track({ id, class_name, box: [left, top, right, bottom], colour, missed }, trail) {
     this.#stroke(trail, `${colour}b0`, 2.5);
-    this.#stroke([[left, top], [right, top], [right, bottom], [left, bottom]], colour, predicted ? 1 : 2, true);
+    this.#stroke([[left, top], [right, top], [right, bottom], [left, bottom]], colour, missed ? 1 : 2, true);
     const [x, y] = this.#pixels([left, top]);
     this.#label(this.width > 560 ? `${id} ${class_name}` : String(id), x - 1, y - 18, colour);
   }
