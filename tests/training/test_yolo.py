@@ -1,5 +1,7 @@
 """Reading folders in YOLO's format, as labelling tools export them."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
@@ -36,14 +38,43 @@ def boxes(folder):
         ("train: C:\\sets\\pets\\train\\images\n" + NAMES, "train/images"),
         ("path: pets\ntrain: [images/train]\nnames: {0: unused, 1: cat, 2: dog}\n", "pets/images/train"),
         ("path: .\ntrain: train.txt\n" + NAMES, "images/train"),
+        ("Train: train.txt\nValidation: Validation.txt\npath:\n" + NAMES, "images/train"),
+        ("default: train.txt\n" + NAMES, "images/train"),
     ],
-    ids=["Roboflow", "moved from Colab", "moved from Windows", "Ultralytics", "CVAT"],
+    ids=["Roboflow", "moved from Colab", "moved from Windows", "Ultralytics", "CVAT", "CVAT project", "CVAT no subset"],
 )
 def test_the_usual_exports_give_the_same_boxes(tmp_path, description, images):
     write(tmp_path, description, images)
     (tmp_path / "train.txt").write_text("data/images/train/a.b.jpg\n./images/train/empty.PNG\n\n")
     assert read_classes(tmp_path) == ("cat", "dog")
     np.testing.assert_allclose(boxes(tmp_path), BOXES)
+
+
+@pytest.mark.parametrize(
+    ("more", "rows"),
+    [
+        ("", ROWS.replace("\n", " 17\n")),
+        ("kpt_shape: [2, 2]\n", "2 0.5 0.25 0.2 0.1 0.5 0.25 0 0\n1 0.2 0.4 0.2 0.4 0.2 0.3 0.2 0.5\n"),
+        ("kpt_shape: [1, 3]\n", "2 0.5 0.25 0.2 0.1 0.5 0.25 2\n1 0.2 0.4 0.2 0.4 0 0 0\n"),
+    ],
+    ids=["track IDs", "keypoints", "keypoints with visibility"],
+)
+def test_what_follows_a_box_is_passed_over(tmp_path, more, rows):
+    write(tmp_path, "train: images\n" + NAMES + more, rows=rows)
+    np.testing.assert_allclose(boxes(tmp_path), BOXES)
+
+
+def test_labels_are_found_from_inside_the_folder_and_beside_their_images(tmp_path, monkeypatch):
+    write(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    np.testing.assert_allclose(boxes(Path()), BOXES)
+    Path("labels/a.b.txt").rename("images/a.b.txt")
+    np.testing.assert_allclose(boxes(tmp_path), BOXES)
+
+
+def test_a_name_that_yaml_could_take_for_a_value_stays_as_written(tmp_path):
+    write(tmp_path, "train: images\nnames: [null, no, 010]\n")
+    assert read_classes(tmp_path) == ("no", "010")
 
 
 def test_files_saved_on_windows_read_the_same(tmp_path):
@@ -67,6 +98,10 @@ def test_boxes_fit_a_photo_as_a_viewer_turns_it(tmp_path):
         ({"rows": "1 100 50 20 20"}, "shares of the image's size"),
         ({"rows": "1 nan 0.5 0.1 0.1"}, "shares of the image's size"),
         ({"rows": "cat 0.5 0.5 0.1 0.1"}, "line 1: could not convert"),
+        ({"rows": "1 0.5 0.5 0.1 0.1 0.93"}, "line 1: a box has 4 values"),
+        ({"description": "train: labels\n" + NAMES}, "has no images"),
+        ({"description": "names: [café]", "encoding": "latin-1"}, "is not UTF-8"),
+        ({"description": ""}, "train: Field required"),
         ({"description": "train: images\n"}, "names: Field required"),
         ({"description": "train: [images\n"}, "is not YAML"),
         ({"description": "train: elsewhere\n" + NAMES}, "names 'elsewhere', which is not in"),

@@ -9,6 +9,7 @@ from pydantic import BaseModel, FiniteFloat, ValidationError
 from motserve_engines.errors import first_problem
 from motserve_training.data.labels import IGNORED, Label, Photo
 from motserve_training.errors import TrainingError
+from motserve_training.text_files import read_text
 
 # Where COCO itself and the labelling tools put the labels, most specific first.
 LABEL_FILES = ("labels.json", "annotations/instances_train*.json", "annotations/*.json", "*.json", "train/*.json")
@@ -79,9 +80,7 @@ def read_photos(file: Path, classes: Sequence[str]) -> list[Photo]:
 
 def _parse(file: Path) -> _Labels:
     try:
-        return _Labels.model_validate_json(file.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError as error:
-        raise TrainingError(f"{file} is not UTF-8 text") from error
+        return _Labels.model_validate_json(read_text(file))
     except ValidationError as error:
         raise TrainingError(f"{file} is not a COCO label file: {first_problem(error)}") from error
 

@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 import yaml
 from PIL import ExifTags, Image
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
 from motserve_engines.errors import first_problem, one_line
 from motserve_training.data.labels import Label, Photo
 from motserve_training.errors import TrainingError
+from motserve_training.text_files import read_text
 
 DESCRIPTION_FILE = "data.yaml"
 IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
@@ -20,10 +21,10 @@ LARGEST_COORDINATE = 1.5
 
 
 class _Description(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
     path: str = "."
-    train: str | list[str]
+    # CVAT names a split after its project's subset, or "default" if the task is in none.
+    train: str | list[str] = Field(validation_alias=AliasChoices("train", "Train", "default"))
+    kpt_shape: list[int] = []
     names: list[str] | dict[int, str]
 
     @property
@@ -48,21 +49,17 @@ def read_photos(file: Path, classes: Sequence[str]) -> list[Photo]:
     """Every image of the training split, with its boxes of the given classes. One with no label file is empty."""
     description = _parse(file)
     splits = [description.train] if isinstance(description.train, str) else description.train
-    folders = (file.parent / description.path, file.parent)
+    folders = (file.absolute().parent / description.path, file.absolute().parent)
     images = [image for split in splits for image in _list_images(_locate(split, folders, file))]
-    return [Photo(image, _read_labels(image, description.numbered_names, classes)) for image in images]
-
-
-def _read_text(file: Path) -> str:
-    try:
-        return file.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise TrainingError(f"{file} is not UTF-8 text") from error
+    if not images:
+        raise TrainingError(f"the training split of {file} has no images")
+    return [Photo(image, _read_labels(image, description, classes)) for image in images]
 
 
 def _parse(file: Path) -> _Description:
     try:
-        return _Description.model_validate(yaml.safe_load(_read_text(file)))
+        # Every value stays text, or a class named "no" would become False.
+        return _Description.model_validate(yaml.load(read_text(file), yaml.BaseLoader) or {})
     except yaml.YAMLError as error:
         raise TrainingError(f"{file} is not YAML: {one_line(error)}") from error
     except ValidationError as error:
@@ -84,18 +81,21 @@ def _list_images(split: Path) -> list[Path]:
     if split.is_dir():
         files = (path for path in split.rglob("*") if not path.name.startswith("."))
         return sorted(path for path in files if path.suffix.lower() in IMAGE_SUFFIXES)
-    return [_locate(line.strip(), [split.parent], split) for line in _read_text(split).splitlines() if line.strip()]
+    return [_locate(line.strip(), [split.parent], split) for line in read_text(split).splitlines() if line.strip()]
 
 
-def _read_labels(image: Path, names: dict[int, str], classes: Sequence[str]) -> tuple[Label, ...]:
+def _read_labels(image: Path, description: _Description, classes: Sequence[str]) -> tuple[Label, ...]:
+    """They are in the `labels` folder that mirrors an `images` folder, or else beside the image."""
     before, images, after = image.as_posix().rpartition("/images/")
-    file = Path(f"{before}/labels/{after}" if images else after).with_suffix(".txt")
-    if not file.is_file():
+    places = [Path(f"{before}/labels/{after}"), image] if images else [image]
+    file = next(filter(Path.is_file, (place.with_suffix(".txt") for place in places)), None)
+    if file is None:
         return ()
+    names, has_keypoints = description.numbered_names, bool(description.kpt_shape)
     labels, size = [], np.tile(_shown_size(image), 2)
-    for number, line in enumerate(_read_text(file).splitlines(), 1):
+    for number, line in enumerate(read_text(file).splitlines(), 1):
         try:
-            name, box = _parse_row(line.split(), names) if line.strip() else (None, np.zeros(4))
+            name, box = _parse_row(line.split(), names, has_keypoints) if line.strip() else (None, np.zeros(4))
         except ValueError as error:
             raise TrainingError(f"{file}, line {number}: {error}") from error
         if name is not None and name in classes and (box[2:] > box[:2]).all():
@@ -103,9 +103,11 @@ def _read_labels(image: Path, names: dict[int, str], classes: Sequence[str]) -> 
     return tuple(labels)
 
 
-def _parse_row(words: list[str], names: dict[int, str]) -> tuple[str, np.ndarray]:
-    """A row is a class's number, then a centre and a size, or the corners of a polygon."""
-    class_number, *coordinates = map(float, words)
+def _parse_row(words: list[str], names: dict[int, str], has_keypoints: bool) -> tuple[str, np.ndarray]:
+    """A row is a class's number, then a centre and a size, or the corners of a polygon. Keypoints may follow a box."""
+    class_number, *coordinates = map(float, words[:5] if has_keypoints else words)
+    if len(coordinates) > 4 and len(coordinates) % 2 and words[-1].isdigit():
+        coordinates.pop()  # The ID of a track, which CVAT adds.
     if class_number not in names:
         raise ValueError(f"the data set names no class {words[0]}")
     if len(coordinates) < 4 or len(coordinates) % 2:

@@ -11,6 +11,7 @@ from motserve_training.checkpoints import AnyConfig, parse_config
 from motserve_training.config import TrainingConfig
 from motserve_training.data.folders import read_classes
 from motserve_training.errors import TrainingError
+from motserve_training.text_files import read_text
 
 RECIPES = Path(__file__).parent
 
@@ -26,7 +27,7 @@ def read_recipe(
     if not path.is_file():
         raise TrainingError(f"{recipe} is neither a file nor one of the recipes: {', '.join(_names())}")
     try:
-        config = parse_config(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        config = parse_config(tomllib.loads(read_text(path)))
         table: dict[str, Any] = config.model_dump()
         if isinstance(config, TrainingConfig):
             stated = config.network.model_dump(exclude_unset=True)
@@ -38,7 +39,7 @@ def read_recipe(
         return parse_config(table)
     except ValidationError as error:
         raise TrainingError(f"{path}: {first_problem(error)}") from error
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+    except tomllib.TOMLDecodeError as error:
         raise TrainingError(f"{path} is not TOML: {error}") from error
 
 
