@@ -36,7 +36,10 @@ def test_it_says_which_runtime_would_be_used_and_why(monkeypatch, tmp_path):
 def test_a_missing_model_gets_one_line(tmp_path):
     result = doctor("--model", tmp_path)
     assert result.exit_code == 1
-    assert result.stderr == f"error: cannot read {tmp_path / 'manifest.json'}: No such file or directory\n"
+    assert (
+        result.stderr
+        == f"error: {tmp_path} is neither an .onnx file nor a folder with a manifest.json or a config.json\n"
+    )
 
 
 def test_it_loads_what_a_server_with_the_same_variables_would(monkeypatch, tmp_path, warm_up):

@@ -4,7 +4,6 @@ import cv2
 import numpy as np
 import onnx
 import pytest
-from onnx import helper
 
 from motserve_engines import ModelError
 from motserve_engines.third_party.yolo import convert_yolo
@@ -12,31 +11,10 @@ from tests.support import ultralytics_exports
 from tests.support.gpu.rtx import assert_builds
 from tests.support.models import assert_same_detections, detect
 from tests.support.peers import run_with_ultralytics
+from tests.support.yolo_files import NAMES, RAW, write_detector
 
 BEST = 20
-NAMES = "{0: 'person', 1: 'car', 2: 'truck'}"
-# Columns are anchors: a person, the same one again, a car that is also called a truck, and a person in the padding.
-RAW = [[20, 21, 40, 40, 30], [32, 32, 30, 30, 4], [10, 10, 16, 16, 6], [20, 20, 8, 8, 6]]
-RAW += [[0.9, 0.8, 0, 0, 0.5], [0, 0, 0.7, 0, 0], [0, 0, 0, 0.6, 0]]
 FINAL = [[15, 22, 25, 42, 0.9, 0], [16, 22, 26, 42, 0.8, 0], [0, 0, 9, 9, 0.01, 1]]
-
-
-def write_detector(path, output, element="float", metadata=None):
-    """A 64×64 detector with a fixed batch of one, which gives this output whatever it sees."""
-    output = np.array(output, np.float32)[None]
-    model = onnx.parser.parse_model(f"""
-        <ir_version: 9, opset_import: ["": 17]>
-        detector ({element}[1, 3, 64, 64] images) => (float{list(output.shape)} output0)
-        <float zero = {{0}}, int64[3] shape = {{1, 1, 1}}> {{
-            mean = ReduceMean<axes = [1, 2, 3]>(images)
-            flat = Reshape(mean, shape)
-            nothing = Mul(flat, zero)
-            output0 = Add(nothing, answer)
-        }}""")
-    model.graph.initializer.append(onnx.numpy_helper.from_array(output, "answer"))
-    helper.set_model_props(model, {"names": NAMES} if metadata is None else metadata)
-    onnx.save(model, path)
-    return path
 
 
 @pytest.mark.parametrize(
@@ -55,6 +33,18 @@ def test_each_layout_gives_boxes_in_the_sources_pixels(load, tmp_path, output, b
     assert (result.boxes.tolist(), result.class_ids.tolist()) == (boxes, class_ids)
 
 
+@pytest.mark.parametrize(
+    ("names", "chances", "class_id"), [("['cat']", [1.0], 0), ("['cat']", [0.99], 0), (NAMES, [0.1, 0.2, 0.9], 2)]
+)
+def test_classic_yolov5_is_read_with_any_number_of_classes(load, tmp_path, names, chances, class_id):
+    output = np.tile([32, 32, 8, 8, 0.001, *chances], (252, 1))
+    output[[100, 200], :5] = [[21, 32, 10, 20, 0.6], [20, 32, 10, 20, 0.8]]
+    convert_yolo(write_detector(tmp_path / "v5.onnx", output, metadata={"names": names}), tmp_path / "model")
+    (result,) = detect(load(tmp_path / "model"), [np.zeros((64, 128, 3), np.uint8)])
+    assert (result.boxes.tolist(), result.class_ids.tolist()) == ([[30, 12, 50, 52]], [class_id])
+    assert result.scores[0] == pytest.approx(0.8 * max(chances), abs=0.01)
+
+
 def test_a_graph_that_cannot_take_a_batch_is_run_one_frame_at_a_time(gpu, load, tmp_path):
     model = onnx.load(write_detector(tmp_path / "mine.onnx", RAW))
     model.graph.node[0].ClearField("attribute")  # The mean is now over the batch too.
@@ -69,6 +59,7 @@ def test_a_graph_that_cannot_take_a_batch_is_run_one_frame_at_a_time(gpu, load, 
     ("arguments", "found"),
     [
         ({"output": np.zeros((30, 8))}, r"the shape \[1, 30, 8\]"),
+        ({"output": [[20, 32, 10, 20, 0.8, 0.99]] * 99, "metadata": {"names": "['cat']"}}, r"the shape \[1, 99, 6\]"),
         ({"output": RAW, "element": "float16"}, r"takes FLOAT16, 1x3x64x64"),
         ({"output": RAW, "metadata": {"names": NAMES, "task": "pose"}}, "the task 'pose'"),
         ({"output": RAW, "metadata": {}}, "no class names"),

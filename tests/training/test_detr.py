@@ -2,13 +2,17 @@
 
 import json
 import os
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from benchmarks.association.sets import DEFAULT_DATA
+from motserve.cli.models import servable_model
 from motserve_client.sources import open_source
 from motserve_engines import ModelError, load_detector
+from motserve_engines.manifest import read_manifest
 from motserve_engines.synthetic import DemoScene
 from motserve_kernels.boxes import iou_matrix
 from tests.support.gpu.rtx import assert_builds
@@ -35,8 +39,15 @@ def save_small(kind, folder):
     trunk = {"embedding_size": 8, "hidden_sizes": [8, 16, 16, 32], "depths": [1] * 4, "layer_type": "basic"}
     sizes = {"d_model": 32, "encoder_layers": 1, "decoder_layers": 2, "encoder_ffn_dim": 32, "decoder_ffn_dim": 32}
     sizes |= {"num_queries": 12, "id2label": {0: "person", 1: "car", 2: "bus"}}
-    if kind.startswith("rt_detr"):
+    if kind in ("d_fine", "rt_detr", "rt_detr_v2"):
         sizes |= {"backbone_config": transformers.RTDetrResNetConfig(**trunk, out_indices=[2, 3, 4])}
+        if kind == "d_fine":
+            stages = {"stage_in_channels": [8, 8, 16, 16], "stage_out_channels": trunk["hidden_sizes"]}
+            stages |= {"stem_channels": [3, 8, 8], "stage_mid_channels": [8] * 4, "stage_numb_of_layers": [1] * 4}
+            sizes["backbone_config"] = transformers.HGNetV2Config(
+                **stages, hidden_sizes=trunk["hidden_sizes"], use_learnable_affine_block=True, out_indices=[2, 3, 4]
+            )
+            sizes["decoder_n_points"] = [3, 6, 3]  # As the published models have.
         sizes |= {"encoder_hidden_dim": 32, "decoder_in_channels": [32] * 3, "encoder_in_channels": [16, 16, 32]}
         processor = transformers.RTDetrImageProcessor(size={"width": SIZE[0], "height": SIZE[1]})
     else:
@@ -53,10 +64,9 @@ def save_small(kind, folder):
     return folder
 
 
-def assert_matches_transformers(source, tmp_path, size):
-    convert_detr(str(source), tmp_path / "model", size)
+def assert_matches_transformers(source, folder, tmp_path, size):
     image = np.ascontiguousarray(DemoScene().frame(70)[0][-size[1] :, : size[0]])
-    with load_detector(tmp_path / "model", "openvino", workers=1, cache_dir=tmp_path, full_precision=True) as detector:
+    with load_detector(folder, "openvino", workers=1, cache_dir=tmp_path, full_precision=True) as detector:
         assert detector.manifest.batched
         raw = detector._network.run({"frames": image[None]})
         assert len(detect(detector, [image])) == 1
@@ -72,15 +82,36 @@ def assert_matches_transformers(source, tmp_path, size):
     assert raw["scores"][0, 0] == pytest.approx(expected["scores"].max().item(), abs=1e-3)
 
 
-@pytest.mark.parametrize("kind", SOFTMAX_KINDS + SIGMOID_KINDS)
+@pytest.mark.parametrize("kind", sorted({*SOFTMAX_KINDS, *SIGMOID_KINDS} - {"d_fine"}))  # That one has the next test.
 def test_each_kind_matches_transformers_and_builds(kind, tmp_path):
-    assert_matches_transformers(save_small(kind, tmp_path / "source"), tmp_path, SIZE)
+    source = save_small(kind, tmp_path / "source")
+    convert_detr(str(source), tmp_path / "model", SIZE)
+    assert_matches_transformers(source, tmp_path / "model", tmp_path, SIZE)
     assert_builds(tmp_path / "model", tmp_path)
+
+
+def test_a_d_fine_on_the_hub_is_exported_once_matches_transformers_and_builds(tmp_path, monkeypatch, capfd):
+    stored, commit = tmp_path / "hub/models--acme--small-d-fine", "0" * 40
+    source = save_small("d_fine", stored / "snapshots" / commit)
+    (stored / "refs").mkdir()
+    (stored / "refs/main").write_text(commit)
+    monkeypatch.setenv("HF_HUB_CACHE", str(stored.parent))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.chdir(tmp_path)
+    capfd.readouterr()
+    folder = servable_model("acme/small-d-fine", None, tmp_path / "cache")
+    assert capfd.readouterr() == ("", "Fetching acme/small-d-fine from the Hugging Face hub.\n")
+    assert_matches_transformers(source, folder, tmp_path, SIZE)
+    assert_builds(Path(folder), tmp_path)
+    shutil.rmtree(stored)
+    assert servable_model("hf://acme/small-d-fine", None, tmp_path / "cache") == folder
+    assert read_manifest(Path(folder)).provenance == {"source": "acme/small-d-fine", "architecture": "d_fine"}
 
 
 @needs_hub
 def test_the_real_detr_matches_transformers_and_builds(tmp_path):
-    assert_matches_transformers(REAL, tmp_path, (640, 384))
+    convert_detr(REAL, tmp_path / "model", (640, 384))
+    assert_matches_transformers(REAL, tmp_path / "model", tmp_path, (640, 384))
     assert_builds(tmp_path / "model", tmp_path)
 
 
@@ -106,7 +137,7 @@ def test_a_detr_is_padded_with_black_also_in_a_folder_that_predates_the_field(tm
     convert_detr(str(save_small("detr", tmp_path / "source")), tmp_path / "model", SIZE)
     path = tmp_path / "model" / "manifest.json"
     manifest = json.loads(path.read_text())
-    assert manifest.pop("padding") == 0
+    assert (manifest.pop("padding"), manifest["thresholds"]["high_score"]) == (0, 0.91)
     path.write_text(json.dumps(manifest))
     with load_detector(path.parent, "onnxruntime-cpu", workers=1, cache_dir=tmp_path) as detector:
         pixels = detector.prepare(np.full((90, 90, 3), 200, np.uint8)).pixels

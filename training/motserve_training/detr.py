@@ -1,6 +1,7 @@
 """A model folder from a DETR-family detector, on the Hugging Face hub or in a folder."""
 
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from motserve_training.graph import to_onnx
 
 # The first kinds take a softmax whose last class is "nothing"; the others, a sigmoid for each class.
 SOFTMAX_KINDS = ("detr",)
-SIGMOID_KINDS = ("conditional_detr", "rt_detr", "rt_detr_v2")
+SIGMOID_KINDS = ("conditional_detr", "d_fine", "rt_detr", "rt_detr_v2")
 DEFAULT_SIZE = (800, 480)  # For kinds that take any size: near the shortest side that they were trained on.
 MILD_STRETCH = 1.34
 ANY_STRETCH = 1000.0
@@ -55,8 +56,17 @@ def convert_detr(source: str, folder: Path, input_size: tuple[int, int] | None =
         [labels[number] for number in sorted(labels)],
         name=Path(source).resolve().name,
         max_stretch=ANY_STRETCH if stretched else MILD_STRETCH,
+        thresholds={"high_score": _even_score(model.config)},
         provenance={"source": source, "architecture": model.config.model_type},
     )
+
+
+def _even_score(config: Any) -> float | None:
+    """The score at which a box is as likely real as not, if the training says so.
+
+    A softmax's loss weighs "nothing" by `eos_coefficient`, usually 0.1, which inflates every box's odds by its inverse.
+    """
+    return round(1 / (1 + config.eos_coefficient), 2) if config.model_type in SOFTMAX_KINDS else None
 
 
 def _load(source: str) -> tuple[Any, Any]:
@@ -66,6 +76,8 @@ def _load(source: str) -> tuple[Any, Any]:
     from transformers import AutoImageProcessor, AutoModelForObjectDetection, PretrainedConfig, logging
 
     logging.set_verbosity_error()
+    if not sys.stderr.isatty():
+        logging.disable_progress_bar()
     supported = f"supported are {', '.join(SOFTMAX_KINDS + SIGMOID_KINDS)}, with safetensors weights"
     try:
         kind = PretrainedConfig.get_config_dict(source)[0].get("model_type")

@@ -37,6 +37,11 @@ def parse_model(path: Path) -> onnx.ModelProto:
     return model
 
 
+def opset_of(model: onnx.ModelProto) -> int:
+    """The version of the standard operators that it uses, or 0 if it states none."""
+    return max((entry.version for entry in model.opset_import if entry.domain in STANDARD_DOMAINS), default=0)
+
+
 def load_model(path: Path, tensors: Path | None, example: Mapping[str, np.ndarray]) -> ir.Model:
     """Return the graph with only the example's inputs left: each other one becomes its tensor from the file."""
     try:

@@ -12,6 +12,8 @@ from motserve.app.errors import ServerError
 from motserve.app.networks import load_detector, load_matcher
 from motserve.app.settings import NO_MODEL, read_settings
 from motserve.cli.errors import fail, failing_on
+from motserve.cli.models import servable_model
+from motserve.cli.options import MODELS, Int8
 from motserve_engines import RUNTIME_CHOICES, EngineError, ModelError
 
 if TYPE_CHECKING:
@@ -23,7 +25,8 @@ PACKAGES = ("motserve", "tensorrt", "pycuda", "onnxruntime-gpu", "onnxruntime", 
 
 
 def doctor(
-    model: Annotated[str | None, typer.Option(help="A preset, a model folder or 'none'.")] = None,
+    model: Annotated[str | None, typer.Option(help=MODELS)] = None,
+    int8: Int8 = None,
     matcher: Annotated[str | None, typer.Option(help="Fine-Match's weights: the preset, a folder or 'none'.")] = None,
     runtime: Annotated[str | None, typer.Option(help=f"Which to try: {', '.join(RUNTIME_CHOICES)}.")] = None,
     cache_dir: Annotated[Path | None, typer.Option(help="Where derived graphs and engines are kept.")] = None,
@@ -39,6 +42,7 @@ def doctor(
     with failing_on(ServerError):
         # Nothing listens here, so a server's public address must not call for its secrets.
         settings = read_settings(model=model, matcher=matcher, runtime=runtime, cache_dir=cache_dir, host="localhost")
+    settings = settings.model_copy(update={"model": servable_model(settings.model, int8, settings.cache_dir)})
     typer.echo(f"Packages: {', '.join(_installed())}")
     typer.echo(f"GPU:      {_describe_gpu()}")
     typer.echo(f"Cores:    {usable_cores()}")

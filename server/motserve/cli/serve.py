@@ -10,15 +10,18 @@ from pydantic.fields import FieldInfo
 from motserve.app.errors import ServerError
 from motserve.app.settings import Settings, read_settings
 from motserve.cli.errors import failing_on
+from motserve.cli.models import servable_model
+from motserve.cli.options import Int8
 
 
-def serve(**flags: Any) -> None:
-    """Run the tracking service. Each flag is also a variable: --max-streams is MOTSERVE_MAX_STREAMS."""
+def serve(int8: Path | None, **flags: Any) -> None:
+    """Run the tracking service. Each flag but --int8 is also a variable: --max-streams is MOTSERVE_MAX_STREAMS."""
     with failing_on(ServerError):
         settings = read_settings(**flags)
         from motserve.app.server import Server  # Slow to import, and not needed for --help.
 
-        Server(settings).run()
+        model = servable_model(settings.model, int8, settings.cache_dir)
+        Server(settings.model_copy(update={"model": model})).run()
 
 
 def _flag(name: str, field: FieldInfo) -> inspect.Parameter:
@@ -33,4 +36,5 @@ def _flag(name: str, field: FieldInfo) -> inspect.Parameter:
 
 serve.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
     [_flag(name, field) for name, field in Settings.model_fields.items()]
+    + [inspect.Parameter("int8", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Int8)]
 )

@@ -1,5 +1,6 @@
 """The flags that say which server a command uses, and the client that they describe."""
 
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
+from motserve.cli import options
 from motserve.cli.errors import fail
 from motserve_client import Client
 
@@ -23,9 +25,8 @@ class ServerFlags:
     server: Annotated[
         str | None, server_option(metavar="HOST:PORT", help="A running server. By default one is started.")
     ] = None
-    model: Annotated[str | None, server_option(help="The embedded server's model: a preset, a folder or 'none'.")] = (
-        None
-    )
+    model: Annotated[str | None, server_option(help=f"The embedded server's model. {options.MODELS}")] = None
+    int8: options.Int8 = None
     runtime: Annotated[str | None, server_option(help="The embedded server's runtime.")] = None
     token: Annotated[str | None, server_option(envvar="MOTSERVE_TOKEN", help="The server's bearer token.")] = None
     tls: Annotated[bool, server_option("--tls", help="Connect with TLS.")] = False
@@ -43,12 +44,14 @@ class ServerFlags:
                 # Slow to import, and not needed with --server.
                 from motserve.app.embedded import embedded_server
                 from motserve.app.settings import NO_MODEL
+                from motserve.cli.models import servable_model
 
-                model = self.model if needs_model else self.model or NO_MODEL
+                default = (os.environ.get("MOTSERVE_MODEL") or None) if needs_model else NO_MODEL
+                model = servable_model(self.model or default, self.int8)
                 with Console(stderr=True).status("Starting the server. The first start compiles, and takes a while."):
                     client = stack.enter_context(embedded_server(model=model, runtime=self.runtime))
-            elif self.model or self.runtime:
-                fail("--model and --runtime set up the embedded server; a server given by --server has its own")
+            elif self.model or self.int8 or self.runtime:
+                fail("--model, --int8 and --runtime set up the embedded server; one given by --server has its own")
             else:
                 client = Client(
                     self.server,

@@ -7,6 +7,7 @@ import typer
 
 from motserve.app.errors import ServerError
 from motserve.cli.errors import failing_on
+from motserve.cli.options import MODELS, Int8
 from motserve.cli.server_flags import ServerFlags
 from motserve_client import ClientError
 from motserve_client.watcher import DEFAULT_PORT, watch_site
@@ -18,9 +19,10 @@ def watch(
     site: Annotated[Path, typer.Argument(help="The site's TOML file: its cameras, lines, zones and outputs.")],
     port: Port = DEFAULT_PORT,
     realtime: Annotated[bool, typer.Option("--realtime", help="Read files at their own frame rate.")] = False,
-    model: Annotated[str | None, typer.Option(help="The embedded server's model, if the site names no server.")] = None,
+    model: Annotated[str | None, typer.Option(help=f"For a site that names no server. {MODELS}")] = None,
+    int8: Int8 = None,
 ) -> None:
     """Count what a site's cameras see, unattended, with events, metrics and a live page."""
     with failing_on(ClientError, ServerError, OSError):
-        status = watch_site(site, port, realtime, ServerFlags(model=model).connect)
+        status = watch_site(site, port, realtime, ServerFlags(model=model, int8=int8).connect)
     raise typer.Exit(status)
