@@ -65,5 +65,6 @@ class BlobDetector(Detector):
 
 
 if __name__ == "__main__":
+    os.environ["MOTSERVE_MODEL"] = "psmot-fast"  # The command checks the name, and the blob detector ignores it.
     motserve_engines.load_detector = BlobDetector
     main()
