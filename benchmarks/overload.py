@@ -47,7 +47,7 @@ def live_at_twice_capacity(server: ServerProcess, seconds: float) -> None:
                 time.sleep(max(0, due - time.monotonic()))
                 yield Frame(image, due)
 
-        results = client.stream(live=True).track_all(camera())
+        results = client.stream(live=True, detect_every=1).track_all(camera())
         ages = [None if result.dropped else time.monotonic() - result.frame.time for result in results]
     counted = server.metric("motserve_frames_total", outcome="dropped")
     print(f"live at {1 / interval:.0f} fps: {ages.count(None)} of {len(ages)} dropped, {counted:.0f} in the metrics")

@@ -66,12 +66,11 @@ def processor_seconds(pid: int) -> float:
 
 def cost(address: str, pid: int, requests: list[bytes], streams: int = 1, **options: object) -> tuple[float, float]:
     """The server's processor time and the elapsed time for each frame, with every stream sent as fast as it goes."""
+    opening = open_request(detection_interval_frames=1, **options)
 
     async def send() -> None:
         async with Connection(address).dial(grpc.aio) as channel:
-            answers = [
-                None async for _ in channel.stream_stream(TRACK_METHOD)(iter([open_request(**options), *requests]))
-            ]
+            answers = [None async for _ in channel.stream_stream(TRACK_METHOD)(iter([opening, *requests]))]
         if len(answers) != len(requests) + 1:
             raise AssertionError(f"{len(answers) - 1} answers to {len(requests)} frames")
 

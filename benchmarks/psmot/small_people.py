@@ -37,7 +37,7 @@ def count_found(client: Client, sequence: Path, frames: int) -> np.ndarray:
     truth = truth[(truth[:, 6] == 1) & (truth[:, 7] == 1) & (truth[:, 0] <= frames)]
     scale = PERSON_HEIGHT / np.median(truth[:, 5])
     boxes, found = np.hstack([truth[:, 2:4], truth[:, 2:4] + truth[:, 4:6]]) * scale + np.tile(CORNER, 2), 0
-    with client.stream(sequence.name) as stream:
+    with client.stream(sequence.name, detect_every=1) as stream:
         for result in stream.track_all(shrunk(frame, scale) for frame in islice(open_source(sequence), frames)):
             missed = iou_matrix(boxes[truth[:, 0] == result.sequence], result.boxes) < 0.5
             if missed.size:

@@ -47,7 +47,9 @@ def test_a_stall_is_charged_to_every_frame_that_fell_due_in_it():
 @pytest.mark.parametrize("live", [False, True])
 def test_an_overloaded_trial_ends_and_its_untracked_frames_count_as_late(blob_server, live):
     slow = [Frame(encoded(blob_image(0, corner=SLOW), ".png"))]
-    load = Load(slow, fps=20 / SLOW_SECONDS, seconds=0.5, p99_bound_seconds=0.2, options={"live": live})
+    load = Load(
+        slow, fps=20 / SLOW_SECONDS, seconds=0.5, p99_bound_seconds=0.2, options={"live": live, "detect_every": 1}
+    )
     trial = asyncio.run(run_trial(blob_server.client(AsyncClient), load, 1))
     assert (trial.held, trial.p99_ms, trial.frames_due) == (False, None, 200)
     assert 0 < trial.frames_tracked < 100

@@ -14,6 +14,7 @@ from tests.support.footage import (
     FPS,
     blob_boxes,
     blob_frames,
+    encoded,
     patterned_frames,
     patterned_image,
     walkers,
@@ -120,7 +121,7 @@ def test_a_primed_stream_carries_on_exactly_from_a_stored_checkpoint(blob_server
 
 def test_an_overloaded_live_stream_is_detected_less_often_and_drops_nothing():
     """Fewer frames than the pipeline holds wait behind a detection that takes as long as the test says."""
-    frames = list(blob_frames(14))
+    frames = [Frame(encoded(frame.image, ".png"), frame.time) for frame in blob_frames(14)]
     with ServerProcess(BLOBS, blob_seconds=0.3) as server, RawCall(server.address) as call:
         call.open(mode=pb.MODE_LIVE)
         for frame in frames[:-1]:

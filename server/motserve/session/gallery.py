@@ -21,6 +21,8 @@ MAX_COMPARED_PAIRS = 128
 REFRESH_SECONDS = 1.0
 # Where the detector gives embeddings, they follow an object's changes and Fine-Match is only a second opinion.
 EMBEDDED_REFRESH_SECONDS = 4.0
+# Where only some frames are detected, each of those stands for several, and lets this many tracks take in a view.
+SPARSE_REFRESHES = 4
 # The share of an appearance that a new view replaces.
 BLEND_RATE = 0.5
 # A view that overlaps another track by more than this, or is less in sight, may show the wrong object.
@@ -59,7 +61,7 @@ class Gallery:
     @property
     def max_bytes(self) -> int:
         """The most that the appearances add to a checkpoint after the next `refresh`."""
-        return (len(self._appearances) + 1) * (math.prod(self.matcher.shape) + MAX_LABEL_BYTES)
+        return (len(self._appearances) + SPARSE_REFRESHES) * (math.prod(self.matcher.shape) + MAX_LABEL_BYTES)
 
     def restore(self, appearances: list[Appearance]) -> bool:
         """Take a checkpoint's appearances, or raise CheckpointError. Returns False if any is from other weights."""
@@ -90,10 +92,12 @@ class Gallery:
         views.seconds += perf_counter() - started
         return similarities
 
-    def refresh(self, views: Views, tracks: Tracks, time: float) -> None:
-        """Let one track take in its detection, if any is due. One a frame keeps the cost even, and small."""
+    def refresh(self, views: Views, tracks: Tracks, time: float, is_sparse: bool = False) -> None:
+        """Let a track take in its detection, if any is due. One a frame keeps the cost even, and small."""
         started = perf_counter()
-        if (place := self._most_due(tracks, time)) is not None:
+        for _ in range(SPARSE_REFRESHES if is_sparse else 1):
+            if (place := self._most_due(tracks, time)) is None:
+                break
             self._blend(int(tracks.ids[place]), views.of([int(tracks.detection_indices[place])]).ravel(), time)
         views.seconds += perf_counter() - started
 

@@ -14,9 +14,9 @@ from motserve.tracking import Survey
 
 #: The error of a velocity from optical flow: this many of the box's widths a second, and this many times the spread of
 #: its points. A box also moves with the limbs, which the flow leaves out.
-SHIFT_ERROR = 0.1
+SHIFT_ERROR = 0.15
 GROWTH_ERROR = 0.2  # in its own sizes a second
-SPREAD_ERROR = 2.0
+SPREAD_ERROR = 3.0
 
 
 class TrackFlow(NamedTuple):

@@ -132,7 +132,7 @@ class Session:
             if self._gallery:
                 self._gallery.forget(tracks.ended_ids)
                 if views:
-                    self._gallery.refresh(views, tracks, self._tracker.time)
+                    self._gallery.refresh(views, tracks, self._tracker.time, is_sparse=plan is not None)
         except InputError as error:
             raise FrameError(str(error)) from None
         except Exception:
