@@ -71,6 +71,6 @@ def _planes(picture: av.VideoFrame) -> list[np.ndarray]:
     """Views of a picture that has a plane for each component, as all of H.264's and H.265's formats do."""
     kind = np.dtype(np.uint8 if picture.format.components[0].bits <= 8 else np.uint16)
     return [
-        np.ndarray((plane.height, plane.width), kind, plane, strides=(plane.line_size, kind.itemsize))
+        np.ndarray((plane.height, plane.width), kind, cast(bytes, plane), strides=(plane.line_size, kind.itemsize))
         for plane in picture.planes
     ]
