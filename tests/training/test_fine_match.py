@@ -12,7 +12,7 @@ from motserve_training.checkpoints import Checkpoint
 from motserve_training.cutouts.public_sets import UNSEEN_CATEGORIES
 from motserve_training.errors import TrainingError
 from motserve_training.fine_match.config import FineMatchConfig, IdentitySet
-from motserve_training.fine_match.episodes import VIEWS, EpisodeMaker
+from motserve_training.fine_match.episodes import VIEWS, EpisodeMaker, _vary_pose
 from motserve_training.fine_match.identities import read_identities
 from motserve_training.fine_match.trainer import FineMatchTrainer, relation_loss
 from motserve_training.losses.embedding import contrastive_loss
@@ -83,6 +83,13 @@ def test_an_episode_shows_each_object_in_different_views(folder):
     assert not torch.equal(maker[8].crops, batch.crops)
 
 
+def test_a_varied_view_still_shows_its_object():
+    quarters = np.kron([[0, 60], [120, 180]], np.ones((42, 42))).astype(np.uint8)[..., None].repeat(3, axis=2)
+    for seed in range(10):
+        view = _vary_pose(quarters, np.random.default_rng(seed))
+        assert max(np.corrcoef(side.ravel(), quarters.ravel())[0, 1] for side in (view, view[:, ::-1])) > 0.8
+
+
 def test_views_are_grouped_by_identity_and_a_class_can_be_left_out(folder):
     def view_counts(path, kind="photos", left_out=()):
         objects = read_identities(folder, IdentitySet(path=path, kind=kind), left_out, folder / "scratch")
@@ -123,7 +130,9 @@ def test_a_mistake_names_its_cause(folder):
     assert "has no presets" in motserve("export", folder / "run", "--output", folder / "none", "--preset", "all").stderr
 
 
-def test_the_shipped_recipe_leaves_out_what_the_benchmark_tests_on(tmp_path):
-    config = read_recipe("fine-match", tmp_path)
+@pytest.mark.parametrize("recipe", ["fine-match", "fine-match-permissive"])
+def test_a_recipe_leaves_out_what_the_benchmark_tests_on(recipe, tmp_path):
+    config = read_recipe(recipe, tmp_path)
     assert {"cow", "cup"} == set(config.episodes.left_out_classes) <= set(UNSEEN_CATEGORIES)
-    assert not {"eth80_unseen", "market_query", "voc2007_test"} & {source.path.name for source in config.sets}
+    held_out = {"eth80_unseen", "market_query", "voc2007_test", "india_highway"}
+    assert not held_out & {source.path.name for source in config.sets}

@@ -28,9 +28,13 @@ EDGE_DEVIATIONS = np.array([0.09, 0.04, 0.09, 0.04])
 TOP_ONLY_SHARE = 0.1
 # A cutout has no margin of its own, as a share of its box.
 CUTOUT_MARGINS = np.array([-0.07, -0.02, 0.07, 0.02])
-MIRRORED_SHARE = 0.25
+MIRRORED_SHARE = 0.4
 DISTANT_SHARE = 0.4
-GAIN_DEVIATION = 0.1
+# Each view is bent and shaded by smooth random fields, for want of real turns. The bend is in shares of the crop.
+BEND_DEVIATIONS = np.array([0.06, 0.02])
+GAIN_DEVIATION, SHADE_DEVIATION = 0.1, 0.12
+# How often a box's surroundings give way to another scene's, as they do when an object moves.
+MOVED_SHARE = 0.7
 # A cutout has a twin in other colours only if that changes its pixels by this much on average.
 LEAST_COLOUR_CHANGE = 18
 TWIN_CHANNELS = ((1, 2, 0, 3), (2, 0, 1, 3), (2, 1, 0, 3))
@@ -60,6 +64,28 @@ def lay(crop: np.ndarray, sprite: np.ndarray, box: np.ndarray) -> None:
     """Pastes a BGRA sprite so that it fills a box, which is given in shares of the crop."""
     left, top, right, bottom = np.rint(box * CROP_SIDE).astype(int).tolist()
     paste(crop, resize(sprite, right - left, bottom - top), left, top)
+
+
+def _smooth_field(channels: int, random: np.random.Generator) -> np.ndarray:
+    """Standard normal noise (S, S, channels) that varies slowly over a crop."""
+    coarse = random.standard_normal((4, 3, channels), np.float32)
+    return cv2.resize(coarse, (CROP_SIDE, CROP_SIDE), interpolation=cv2.INTER_CUBIC).reshape(CROP_SIDE, CROP_SIDE, -1)
+
+
+def _vary_pose(crop: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """The crop, bent, shaded and perhaps mirrored."""
+    bend = (_smooth_field(2, random) * BEND_DEVIATIONS * CROP_SIDE).transpose(2, 0, 1)
+    across, down = (np.indices((CROP_SIDE, CROP_SIDE))[::-1] + bend).astype(np.float32, order="C")
+    crop = cv2.remap(crop, across, down, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
+    light = np.exp(random.normal(0, GAIN_DEVIATION) + SHADE_DEVIATION * _smooth_field(1, random))
+    crop = (crop * light).clip(0, 255).astype(np.uint8)
+    return cv2.flip(crop, 1) if random.random() < MIRRORED_SHARE else crop
+
+
+def _rounded(crop: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """The crop as a BGRA sprite whose corners and rim, which are mostly background, fade out."""
+    down, across = np.abs(np.linspace(-1, 1, CROP_SIDE) / random.uniform(0.75, 1.05, (2, 1))) ** 3
+    return np.dstack([crop, (255 * (3 - 2.5 * (down[:, None] + across)).clip(0, 1)).astype(np.uint8)])
 
 
 class EpisodeMaker(Dataset[Episodes]):
@@ -117,14 +143,15 @@ class EpisodeMaker(Dataset[Episodes]):
         return [replace(view, channels=channels) for view in views] if np.mean(change) >= LEAST_COLOUR_CHANGE else None
 
     def _pick_scene(self, random: np.random.Generator) -> Path | None:
-        return self._scenes[random.integers(len(self._scenes))] if self._cutouts else None
+        return self._scenes[random.integers(len(self._scenes))] if self._scenes else None
 
     def _pick_cutout(self, random: np.random.Generator) -> np.ndarray:
         return self._read(self._cutouts[random.integers(len(self._cutouts))], alpha=True)
 
     def _render(self, view: View, scene: Path | None, random: np.random.Generator) -> np.ndarray:
         picture = self._read(view.path, alpha=view.is_cutout)
-        window = _loose_window(random)
+        window, box = _loose_window(random), np.array(view.box or (0, 0, *picture.shape[1::-1]))
+        size = box[2:] - box[:2]
         if view.is_cutout:
             crop = piece_of(self._read(scene), random)
             if random.random() < self._config.occluded_share:
@@ -132,15 +159,18 @@ class EpisodeMaker(Dataset[Episodes]):
             window, picture = window + CUTOUT_MARGINS, picture.take(view.channels, axis=2)
             lay(crop, picture, (np.array([0, 0, 1, 1]) - np.tile(window[:2], 2)) / np.tile(window[2:] - window[:2], 2))
         else:
-            box = np.array(view.box or (0, 0, *picture.shape[1::-1]))
-            crop = cut_crops(picture, np.tile(box[:2], 2) + window * np.tile(box[2:] - box[:2], 2))[0]
+            crop = cut_crops(picture, np.tile(box[:2], 2) + window * np.tile(size, 2))[0]
+            if view.box and random.random() < MOVED_SHARE:
+                sprite, crop = _rounded(crop, random), piece_of(self._read(scene), random)
+                paste(crop, sprite, 0, 0)
+        crop = _vary_pose(crop, random)
         if random.random() < self._config.occluded_share:
             self._occlude(crop, random)
         if random.random() < DISTANT_SHARE:
-            width = int(random.integers(14, 42))
-            crop = resize(cv2.resize(crop, (width, 2 * width), interpolation=cv2.INTER_AREA), CROP_SIDE, CROP_SIDE)
-        crop = cv2.convertScaleAbs(crop, alpha=np.exp(random.normal(0, GAIN_DEVIATION)))
-        return cv2.flip(crop, 1) if random.random() < MIRRORED_SHARE else crop
+            far_size = (size / size.min() * random.uniform(14, 42)).clip(max=CROP_SIDE)
+            small = cv2.resize(crop, far_size.astype(int).tolist(), interpolation=cv2.INTER_AREA)
+            crop = resize(small, CROP_SIDE, CROP_SIDE)
+        return crop
 
     def _occlude(self, crop: np.ndarray, random: np.random.Generator) -> None:
         """Another object over one side, or a pole or barrier over a side or the lower part."""
