@@ -1,8 +1,8 @@
 """Fits `motserve.tracking.constants`, with cross-validation by sequence: `python -m benchmarks.association.fit`.
 
-Each of three folds runs an evolution strategy from the committed values, on two thirds of each set's sequences and on
-generated scenes of its own. `accuracy --cross-validated` then scores every sequence with the fold that did not see it.
-The constants that ship are the folds' geometric mean.
+Each of three folds runs an evolution strategy from its own values in folds.json, on two thirds of each set's sequences
+and on generated scenes of its own. `accuracy --cross-validated` then scores every sequence with the fold that did not
+see it. The constants that ship are the folds' geometric mean.
 """
 
 import inspect
@@ -97,7 +97,9 @@ def fit_fold(fold: int, rows: Mapping[str, list[Clip]], generations: int, trials
     sets = {name: [Labelled.of(clip) for clip in clips if fold_of(clip) != fold] for name, clips in rows.items()}
     seeds = range(fold * SCENE_VARIANTS, (fold + 1) * SCENE_VARIANTS)
     generated = [Generated.of(scenes.varied(make, seed), seed) for make in scenes.SCENES for seed in seeds]
-    logs = np.log([Constants.columns()[name].default for name in names])
+    # The shipped values have seen this fold's sequences, so only a constant that is new starts from there.
+    start = json.loads(FOLD_FILE.read_text())[fold]
+    logs = np.log([start.get(name, Constants.columns()[name].default) for name in names])
     steps = np.array([SMALL_STEPS.get(name, STEP) for name in names])
     for generation in range(generations):
         moves, values = steps * random.choice([-1, 1], (trials, len(names))), np.empty((trials, 2))

@@ -8,6 +8,8 @@ import pytest
 from motserve import Tracker
 from motserve.session import gallery
 from motserve.session.checkpoint import APPEARANCE, MAX_APPEARANCES, read_sections
+from motserve.session.gallery import as_evidence
+from motserve.tracking.matching.appearance import CLEAR_SIMILARITY
 from motserve_client import Frame, RefusedError
 from motserve_engines import load_matcher
 from tests.support.checkpoints import join_sections, split_sections
@@ -144,3 +146,9 @@ def test_a_crowd_costs_a_bounded_time_and_memory(monkeypatch):
     assert len(known) == 5
     assert 0 < judged.sum() <= gallery.MAX_COMPARED_PAIRS
     assert judged.reshape(140, 6).tolist() == [[row in views.maps] * 5 + [False] for row in range(140)]
+
+
+def test_a_look_alike_counts_for_far_less_than_a_sure_match():
+    evidence = 2 * as_evidence(np.array([0, 0.2, 0.5, 0.8, 0.999, 1], np.float32)) - 1
+    assert evidence == pytest.approx([-1, -0.277, 0, 0.277, 1, 1], abs=0.001)
+    assert evidence[3] < CLEAR_SIMILARITY

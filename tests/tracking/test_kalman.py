@@ -44,12 +44,10 @@ def test_uneven_steps_with_misses_equal_filterpy(process_noise):
         sizes = [oracles[2 + axis % 2].x[0] for axis in range(AXES)]
         detection["position"] += random.normal((40 * seconds, 0, 0, 0), 2)
         seen = random.random() < 0.7
-        growth = oracles[3].x[1] * seconds / oracles[3].x[0]
         kalman.predict(tracks, models, RULES, seconds)
         for axis, oracle in enumerate(oracles):
             drift, noise = continuous_model(axis, process_noise)
             oracle.F, oracle.Q = common.van_loan_discretization(drift, noise * sizes[axis], seconds)
-            oracle.x[1] *= 1 + RULES["perspective"] * growth
             oracle.predict()
             if seen:
                 variance = random.uniform(1, 9)

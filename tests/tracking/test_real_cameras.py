@@ -91,6 +91,17 @@ def test_the_two_halves_of_a_car_behind_a_pole_are_one_track(tracker):
     assert ids_in(play(tracker, [whole] * 30 + [halves] * 6 + [whole] * 10)) == {1}
 
 
+def test_a_lost_track_is_reported_for_longer_behind_another_than_in_the_open(association):
+    def coasted_frames(van):
+        frames = [[van, box(300 + 2 * number)] for number in range(30)] + [[van]] * 60
+        tracker = Tracker(association)
+        results = [tracker.update(boxes, [0.9] * len(boxes), class_ids=[CAR, 0][: len(boxes)]) for boxes in frames]
+        assert ids_in(results) == {1, 2} and len(results[-1]) == 1
+        return sum(tracks.predicted.sum() for tracks in results)
+
+    assert coasted_frames(box(340, 280, 240, 160)) > 1.5 * coasted_frames(box(940, 280, 240, 160)) > 0
+
+
 def test_a_child_in_front_of_an_adult_is_no_fragment(tracker):
     assert ids_in(play(tracker, [[box(400, 200, 90, 260), box(420, 330, 50, 130)]] * 5)) == {1, 2}
 

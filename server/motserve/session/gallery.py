@@ -28,7 +28,19 @@ BLEND_RATE = 0.5
 # A view that overlaps another track by more than this, or is less in sight, may show the wrong object.
 MAX_CLEAR_OVERLAP = 0.2
 MIN_CLEAR_SHARE = 0.7
+# The log-odds of Fine-Match that count as full evidence, for or against.
+CERTAIN_LOG_ODDS = 5.0
 MAX_LABEL_BYTES = 128  # All of an appearance's section but its map.
+
+
+def as_evidence(probabilities: np.ndarray) -> np.ndarray:
+    """Similarities from 0 to 1 that are linear in the log-odds, as the match score to which they are added is.
+
+    The network's own output saturates: taken as it is, a look-alike's 0.9 would count nearly as much as a sure 0.999.
+    """
+    with np.errstate(divide="ignore"):
+        log_odds = np.log(probabilities) - np.log1p(-probabilities)
+    return (1 + (log_odds / CERTAIN_LOG_ODDS).clip(-1, 1)) / 2
 
 
 class Views:
@@ -86,9 +98,8 @@ class Gallery:
         affordable = detections[pair_counts.cumsum() <= MAX_COMPARED_PAIRS][:MAX_COMPARED_DETECTIONS]
         if len(chosen := known[np.isin(rows[known], affordable)]):
             supports = np.stack([self._appearances[track_id].map for track_id in track_ids[chosen].tolist()])
-            similarities[chosen] = self.matcher.compare(
-                supports.reshape(-1, *self.matcher.shape), views.of(rows[chosen].tolist())
-            )
+            queries = views.of(rows[chosen].tolist())
+            similarities[chosen] = as_evidence(self.matcher.compare(supports.reshape(-1, *self.matcher.shape), queries))
         views.seconds += perf_counter() - started
         return similarities
 

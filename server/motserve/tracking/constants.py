@@ -28,10 +28,9 @@ class Constants(Record):
     random_walk: float = fitted(0.0695)  # movement in one second that velocity does not explain, in sizes
     size_speed: float = fitted(0.0719)  # the usual rate of growth, in sizes a second
     birth_speed: float = fitted(1.5)  # a new track may be this much faster than its class, in sizes a second
-    vertical_share: float = fitted(0.139)  # movement up and down the picture, against that across it
+    vertical_share: float = fitted(0.3)  # movement up and down the picture, against that across it
 
-    perspective: float = fitted(0.63)  # the power of its size with which an approaching object's velocity grows
-    shared_velocity: float = fitted(0.595)  # how much of an innovation that all tracks share is a change of velocity
+    shared_velocity: float = fitted(0.35)  # how much of an innovation that all tracks share is a change of velocity
 
     # What the noise is scaled to reach: the normalised innovations' mean size, and their correlation between frames.
     usual_innovation: float = fitted(0.5)
@@ -70,5 +69,6 @@ class Constants(Record):
     birth_level: float = fitted(0.277)  # starts a track
     confirming_evidence: float = fitted(0.647)  # the sum that confirms it
     instant_trust: float = fitted(0.627)  # it is confirmed at once if this share of such tracks were seen again
-    hiding_level: float = fitted(0.315)  # a track whose score is this far below 0 is reported only if it holds steady
-    coasting_deviation: float = fitted(0.109)  # a lost track is reported while its place is known this well, in sizes
+    poor_level: float = fitted(0.315)  # this far below 0, a box is at its noisiest, and a track is shown only if steady
+    coasting_deviation: float = fitted(0.12)  # a lost track is reported while its box is known this well, in sizes
+    occluded_coasting: float = fitted(2.5)  # how much less well will do where another object covers it

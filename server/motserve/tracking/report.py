@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from motserve.tracking.compiler import compiled
 from motserve.tracking.matching.appearance import normalise
+from motserve.tracking.matching.grid import MAX_NEIGHBOURS, build_grid, gather_near
 from motserve.tracking.motion.edges import last_seen, visible_box
 from motserve.tracking.settings import Rules
 from motserve.tracking.sparse import lagged
@@ -23,11 +24,12 @@ from motserve.tracking.state.records import (
     Track,
     corners,
 )
+from motserve_kernels.boxes import area, intersection
 
 Columns = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 #: A lost track is reported for no longer than this, and only while its centre is well inside the frame.
-COASTING_SECONDS = 1.0
+COASTING_SECONDS = 1.5
 #: Where detections are sparse, one miss would hide a track for many frames, so it stays through this many.
 SPARSE_MISSES = 2
 
@@ -68,32 +70,63 @@ class Tracks:
 
 
 @compiled
-def _is_worth_coasting(track: Track, stream: Stream, rules: Rules, is_sparse: bool) -> bool:
+def _may_coast(track: Track, stream: Stream) -> bool:
+    """Return whether a lost track was seen lately and clearly, and should still be in the picture."""
     if track.unseen_seconds > COASTING_SECONDS or track.calibrated_score < 0:
         return False
-    is_kept = is_sparse and track.shown > 0 and track.misses <= SPARSE_MISSES
     for axis in range(2):
-        side = track.position[2 + axis]
-        if math.sqrt(track.position_variance[axis]) > rules.coasting_deviation * side and not is_kept:
-            return False
+        margin = track.position[2 + axis] / 3
         border = stream.frame_size[axis] if stream.frame_size[axis] > 0 else math.inf
-        hidden = (
-            track.held[axis] and abs(track.velocity[axis]) * COASTING_SECONDS > side / 3
-        )  # It is passing out of view.
-        if hidden or not side / 3 <= track.position[axis] <= border - side / 3:
+        passes_out_of_view = track.held[axis] and abs(track.velocity[axis]) * COASTING_SECONDS > margin
+        if passes_out_of_view or not margin <= track.position[axis] <= border - margin:
             return False
     return True
 
 
 @compiled
-def is_reported(track: Track, stream: Stream, rules: Rules, wanted: np.ndarray, is_sparse: bool) -> bool:
-    """Return whether a track is confirmed, of a wanted class, and either seen or in a place that is well known."""
-    if track.id == 0 or not is_wanted(track.class_id, wanted):
-        return False
-    if track.lost:
-        return rules.coasting and _is_worth_coasting(track, stream, rules, is_sparse)
-    # A track that lives on low scores is reported only if its boxes hold steady, as a parked car's do.
-    return track.calibrated_score > -rules.hiding_level or track.overlaps[BASE_WINDOW - 1] >= NEARLY_ALL
+def _deviation(track: Track) -> float:
+    """Return how uncertain a track's centre and height are together, in sizes. A width swings with every step."""
+    variance = track.position_variance
+    vertical = math.sqrt(variance[1]) + math.sqrt(variance[3])
+    return math.sqrt(variance[0]) / track.position[2] + vertical / track.position[3]
+
+
+@compiled
+def _covered_share(track: Track, tracks: Rows[Track], detections: Rows[Detection], neighbours: np.ndarray) -> float:
+    """Return the largest share of a track's box that one of these detections covers, if a confirmed track took it."""
+    box, covered = corners(track), 0.0
+    for row in neighbours:
+        if detections[row].track != NONE and tracks[detections[row].track].id > 0:
+            covered = max(covered, intersection(box, corners(detections[row])))
+    return covered / area(box)
+
+
+@compiled
+def choose_tracks(
+    tracks: Rows[Track], detections: Rows[Detection], stream: Stream, rules: Rules, wanted: np.ndarray, is_sparse: bool
+) -> None:
+    """Mark as shown the tracks that are confirmed, of a wanted class, and either seen or probably where predicted."""
+    doubtful = False
+    for track in tracks:
+        if track.id == 0 or not is_wanted(track.class_id, wanted):
+            track.shown = False
+        elif track.lost:
+            is_kept = is_sparse and track.shown > 0 and track.misses <= SPARSE_MISSES
+            is_known = is_kept or _deviation(track) <= rules.coasting_deviation
+            may_coast = rules.coasting and _may_coast(track, stream)
+            track.shown = may_coast and is_known
+            doubtful |= may_coast and not is_known
+        else:  # A track that lives on low scores is reported only if its boxes hold steady, as a parked car's do.
+            track.shown = track.calibrated_score > -rules.poor_level or track.overlaps[BASE_WINDOW - 1] >= NEARLY_ALL
+    if not (doubtful and len(detections)):
+        return
+    # A miss in the open is evidence that the object is gone. Behind another object, it is what one expects.
+    grid, neighbours = build_grid(detections), np.empty(MAX_NEIGHBOURS, np.int64)
+    for track in tracks:
+        if track.lost and track.id > 0 and is_wanted(track.class_id, wanted) and _may_coast(track, stream):
+            covered = _covered_share(track, tracks, detections, neighbours[: gather_near(track, grid, neighbours)])
+            if _deviation(track) <= rules.coasting_deviation * (1 + rules.occluded_coasting * covered):
+                track.shown = True
 
 
 @compiled

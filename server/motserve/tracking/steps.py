@@ -127,7 +127,8 @@ def close_frame(
         appearance.update_track_embeddings(tracks, detections, track_embeddings, embeddings, rules)
     if is_sparse:
         sparse.release_boxes(tracks, clock)
+    report.choose_tracks(tracks, detections, stream, rules, wanted, is_sparse)
     for track in tracks:
-        track.shown = not clock.doubted and report.is_reported(track, stream, rules, wanted, is_sparse)
+        track.shown = track.shown and not clock.doubted
     count, ended_ids = lifecycle.end_tracks(tracks, track_embeddings, stream, rules, recalls)
     return count, ended_ids, report.describe(table[:count], track_embeddings, detections)

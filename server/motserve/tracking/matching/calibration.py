@@ -41,7 +41,7 @@ def calibrate(detections: Rows[Detection], models: Rows[ClassModel], rules: Rule
         score = (detection.calibrated_score - even) / max(typical - even, MIN_SPAN)
         detection.calibrated_score = clamp(score, -MAX_CALIBRATED_SCORE, MAX_CALIBRATED_SCORE)
         # A hidden share counts as that much score lost.
-        shortfall = 2.0 - detection.calibrated_score - detection.visible_share
+        shortfall = 2.0 - max(detection.calibrated_score, -rules.poor_level) - detection.visible_share
         detection.noise_factor = math.exp(rules.low_score_noise * shortfall) if rules.occlusion_damping else 1.0
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from motserve.tracking.compiler import compiled
 from motserve.tracking.state.columns import Rows
-from motserve.tracking.state.records import Detection
+from motserve.tracking.state.records import Detection, Track
 from motserve_kernels.boxes import Box
 
 #: No search looks at more detections, or thousands of boxes piled on one spot would cost quadratic time.
@@ -76,3 +76,10 @@ def gather(grid: Grid, region: Box, found: np.ndarray) -> int:
             found[count] = grid.members[member]
             count += 1
     return count
+
+
+@compiled
+def gather_near(record: Track | Detection, grid: Grid, found: np.ndarray) -> int:
+    """The same for the detections that could overlap a box, unless they are several times its size."""
+    x, y, reach = record.position[0], record.position[1], 2 * max(record.position[2], record.position[3])
+    return gather(grid, (x - reach, y - reach, x + reach, y + reach), found)

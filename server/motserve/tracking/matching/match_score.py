@@ -11,14 +11,14 @@ from motserve.tracking.motion.edges import edge, held_side, last_seen
 from motserve.tracking.motion.kalman import measurement_variance, size_along
 from motserve.tracking.settings import Rules
 from motserve.tracking.state.records import ClassModel, Detection, Pair, Stream, Track, corners, is_inside, shares_span
-from motserve_kernels.boxes import intersection, iou
+from motserve_kernels.boxes import intersection
 
 PAPER_MIN_OVERLAP = 0.3
 TAIL_DEGREES = 4.0  # of Student's t: detectors' errors have heavy tails
 MATURE_HITS = 10
 #: A pair that is plausible though the filter says otherwise scores this at most, so any other match goes first.
 FALLBACK_SCORE = 0.01
-#: A track is sought where it could have turned to for this long, and where it was last seen for twice as long.
+#: A track is sought where it could have turned to for this long, and by overlap alone for twice as long.
 TURN_SECONDS = 0.35
 #: A compact object, such as a ball, may move this many of its sizes between its first two frames.
 LEAP_SIZES = 5.0
@@ -74,9 +74,8 @@ def fall_back(pair: Pair, track: Track, detection: Detection, stream: Stream, ru
             pair.match_score = FALLBACK_SCORE * pair.overlap
         return
     recent = not track.lost or track.unseen_seconds <= 2 * TURN_SECONDS
-    overlap = max(pair.overlap, iou(box, seen) if rules.manoeuvres and not track.held[0] and not track.held[1] else 0.0)
     # It has stopped or changed its shape; or only a part of it shows.
-    plausible = recent and overlap >= rules.fallback_overlap
+    plausible = recent and pair.overlap >= rules.fallback_overlap
     if rules.cut_edges and track.id > 0:
         plausible |= (not track.lost or track.parked) and is_inside(box, predicted)
     # It comes into view: it grows along one axis, and keeps its span on the other.
@@ -86,7 +85,7 @@ def fall_back(pair: Pair, track: Track, detection: Detection, stream: Stream, ru
             plausible |= emerges
             pair.leap |= emerges and track.hits == 1
     if plausible:
-        pair.match_score = FALLBACK_SCORE * max(overlap, FALLBACK_SCORE)
+        pair.match_score = FALLBACK_SCORE * max(pair.overlap, FALLBACK_SCORE)
     elif is_alike(detection.position[2], seen[2] - seen[0]) and is_alike(detection.position[3], seen[3] - seen[1]):
         # It is fast, and has turned or has only just appeared.
         apart = math.hypot(box[0] - seen[0] + box[2] - seen[2], box[1] - seen[1] + box[3] - seen[3]) / 2
@@ -123,7 +122,7 @@ def weigh(pair: Pair, track: Track, detection: Detection, model: ClassModel, rul
         + rules.age_weight * min(track.hits / MATURE_HITS, 1.0)
         - rules.innovation_weight * math.log(misfit)
         - rules.variance_weight * math.log(spread)
-        - rules.score_change_weight * abs(detection.calibrated_score - track.calibrated_score)
+        - rules.score_change_weight * abs(detection.calibrated_score - track.last_calibrated_score)
         - rules.vertical_weight * vertical_mismatch
         - rules.match_bias
     )

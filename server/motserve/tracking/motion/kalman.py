@@ -12,7 +12,7 @@ import numpy as np
 from motserve.tracking.compiler import compiled
 from motserve.tracking.constants import Constants
 from motserve.tracking.state.columns import Rows
-from motserve.tracking.state.records import AXES, MIN_SIDE, ClassModel, Detection, Track, clamp
+from motserve.tracking.state.records import AXES, MIN_SIDE, ClassModel, Detection, Track
 
 MIN_FADING = 0.01  # a second, and the centre's own; keeps the closed forms below well conditioned
 #: A side counts as at least this share of the other, since a sliver may be all that shows of an object.
@@ -51,11 +51,6 @@ def transition(
 @compiled
 def predict(tracks: Rows[Track], models: Rows[ClassModel], constants: Constants, seconds: float) -> None:
     """Move every track forward in time, but for those that were lost at rest."""
-    for track in tracks:
-        if not track.lost:  # What comes nearer also moves faster across the picture.
-            growth = clamp(track.velocity[3] * seconds / track.position[3], -0.2, 0.2)
-            for axis in range(AXES):
-                track.velocity[axis] *= 1 + constants.perspective * growth
     transitions = np.empty((len(models), 5))
     for axis in range(AXES):
         for row, model in enumerate(models):

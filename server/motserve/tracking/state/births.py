@@ -4,7 +4,7 @@ import numpy as np
 
 from motserve.tracking.compiler import compiled
 from motserve.tracking.matching.calibration import may_start_track
-from motserve.tracking.matching.grid import MAX_NEIGHBOURS, Grid, build_grid, gather
+from motserve.tracking.matching.grid import MAX_NEIGHBOURS, Grid, build_grid, gather_near
 from motserve.tracking.matching.match_score import is_alike
 from motserve.tracking.motion import edges, kalman
 from motserve.tracking.settings import Rules
@@ -38,12 +38,6 @@ def _has_candidates(detections: Rows[Detection], rules: Rules) -> bool:
 
 
 @compiled
-def _gather_near(detection: Detection, grid: Grid, neighbours: np.ndarray) -> int:
-    x, y, reach = detection.position[0], detection.position[1], 2 * max(detection.position[2], detection.position[3])
-    return gather(grid, (x - reach, y - reach, x + reach, y + reach), neighbours)
-
-
-@compiled
 def _is_duplicate(
     detection: Detection,
     older: Rows[Track],
@@ -54,7 +48,7 @@ def _is_duplicate(
 ) -> bool:
     """Return whether a detection repeats, or is a fragment of, an object that an older track has in this frame."""
     box = corners(detection)
-    for place in range(_gather_near(detection, grid, neighbours)):
+    for place in range(gather_near(detection, grid, neighbours)):
         neighbour = detections[neighbours[place]]
         if not 0 <= neighbour.track < len(older):
             continue
@@ -89,7 +83,7 @@ def join_fragments(tracks: Rows[Track], detections: Rows[Detection], rules: Rule
     for spare in detections:
         if spare.track != NONE or not may_start_track(spare, rules):
             continue
-        for place in range(_gather_near(spare, grid, neighbours)):
+        for place in range(gather_near(spare, grid, neighbours)):
             taken = detections[neighbours[place]]
             if taken.track == NONE or tracks[taken.track].detection != neighbours[place]:
                 continue

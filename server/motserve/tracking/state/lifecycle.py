@@ -26,8 +26,6 @@ from motserve_kernels.boxes import iou
 MAX_COUNT = 60_000  # frame counters stop here, short of overflowing
 #: A detection that may start a track adds at least this much evidence, so a steady object is confirmed in the end.
 MIN_EVIDENCE = 0.04
-#: A detector is taken at its word, and a new track confirmed by its second frame, until this many have proved false.
-WARY_FALSE_STARTS = 5.0
 #: MOTS, section 3.4: a lost track within this many frames' travel of a border is leaving, and is soon deleted.
 LEAVING_FRAMES = 2.0
 LEAVING_SECONDS = 0.1
@@ -62,7 +60,7 @@ def take_detection(track: Track, detection: Detection, rules: Rules) -> None:
     track.unseen_seconds = 0.0
     track.lost = track.leaving = track.parked = False
     track.score = detection.score
-    score = detection.calibrated_score
+    score = track.last_calibrated_score = detection.calibrated_score
     track.calibrated_score += rules.running_rate * (score - track.calibrated_score)
     if track.id == 0:
         track.evidence += max(score, MIN_EVIDENCE) if may_start_track(detection, rules) else score
@@ -125,7 +123,8 @@ def update_tracks(
         # Any two boxes can be joined across a miss or a leap. It takes a third to show that they are one object.
         proven = not detection.leap and (track.hits > 1 or track.misses == 0)
         take_detection(track, detection, rules)
-        needed = rules.confirming_evidence * min(model.false_starts / WARY_FALSE_STARTS, 1.0)
+        # A detector is taken at its word until one of its tracks has proved false.
+        needed = rules.confirming_evidence if model.false_starts else 0.0
         earned = (proven and track.evidence >= needed) or not rules.careful_births
         if track.id == 0 and earned and is_wanted(track.class_id, wanted):
             confirm(track, stream)

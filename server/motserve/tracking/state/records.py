@@ -56,6 +56,7 @@ class Track(Record):
     unseen_seconds: float = column("f4", least=0)
     score: float = column("f4", least=0, most=1)
     calibrated_score: float = column("f4")  # running mean over its detections
+    last_calibrated_score: float = column("f4")
     evidence: float = column("f4")  # that it is real, gathered until confirmation
     class_votes: float = column("f4")  # the lead of class_id over all other labels
     class_id: int = column("i4", least=0)
