@@ -51,9 +51,9 @@ class Describer:
         classes, deltas, reid = (item.permute(0, 2, 3, 1).contiguous().numpy() for item in maps[2:])
         rois, rows = make_rois(0, np.array(boxes)), {}
         for name, operators in self.operators.items():
-            verdicts = operators.classify(classes, deltas, rois)
-            shares = verdicts["visible_bins"] / self.manifest.grid**2
-            rows[name] = np.column_stack([shares, operators.embed(reid, rois, verdicts["mask"])])
+            predictions = operators.classify(classes, deltas, rois)
+            shares = predictions["visible_bins"] / self.manifest.grid**2
+            rows[name] = np.column_stack([shares, operators.embed(reid, rois, predictions["mask"])])
         return rows
 
 

@@ -13,7 +13,7 @@ from motserve_training.features import StoredFeatures
 from motserve_training.graph import ServedPsmot
 from motserve_training.muon import orthogonalised
 from motserve_training.network.blocks import standardise
-from motserve_training.network.psmot import Psmot
+from motserve_training.network.choice import build_psmot
 from motserve_training.network.regions import AnchorCells, by_anchor
 from motserve_training.trainer import FEATURE_FOLDER, Trainer
 from motserve_training.weights import adopt_embedding, transfer
@@ -25,7 +25,7 @@ SMALL |= {"reid_trunk": True, "reid_backbone": "resnet18"}
 
 def small_network(**changes):
     torch.manual_seed(0)
-    return Psmot(NetworkConfig(**SMALL | changes)).eval()
+    return build_psmot(NetworkConfig(**SMALL | changes)).eval()
 
 
 def noise(height=64, width=96):
@@ -60,7 +60,7 @@ def test_a_class_that_both_networks_know_keeps_its_heads():
 
 @torch.no_grad()
 def test_an_adopted_embedding_gives_the_same_map_beside_another_trunk():
-    source, target, frames = Psmot(NetworkConfig(reid_trunk=True)).eval(), small_network(), noise()
+    source, target, frames = build_psmot(NetworkConfig(reid_trunk=True)).eval(), small_network(), noise()
     adopt_embedding(source, target)
     torch.testing.assert_close(target(frames, 3).reid, source(frames, 3).reid)
 

@@ -9,7 +9,7 @@ from safetensors.torch import save_file
 from motserve_training.checkpoints import CHECKPOINT_FILE, Checkpoint
 from motserve_training.config import NetworkConfig, TrainingConfig
 from motserve_training.errors import TrainingError
-from motserve_training.network.psmot import Psmot
+from motserve_training.network.choice import build_psmot
 from motserve_training.trainer import Trainer
 from motserve_training.weights import read_network, transfer
 from tests.support.datasets import write_sequence
@@ -40,7 +40,7 @@ def data(tmp_path_factory):
 @pytest.fixture(scope="module")
 def first_model(tmp_path_factory):
     folder = copy_preset(tmp_path_factory.mktemp("first") / "model", tensors="first.safetensors")
-    state = Psmot(NetworkConfig.model_validate_json(FIRST_NETWORK)).state_dict()
+    state = build_psmot(NetworkConfig.model_validate_json(FIRST_NETWORK)).state_dict()
     assert {name: state[name].shape for name in FIRST_REID_WEIGHTS} == FIRST_REID_WEIGHTS
     tensors = {name: value.half() for name, value in state.items() if value.is_floating_point()}
     save_file(tensors, folder / "first.safetensors", metadata={"network": FIRST_NETWORK})
@@ -57,7 +57,7 @@ def train(data, run, steps, **table):
 
 def test_training_the_embedding_alone_changes_nothing_else(data, tmp_path):
     run = train(data, tmp_path, 3, start_from="psmot-balance", embedding_only=True)
-    start = Psmot(run.config.network)
+    start = build_psmot(run.config.network)
     transfer(read_network("psmot-balance"), start)
     shipped, trained = start.state_dict(), run.states["network"]
     changed = {name.partition(".")[0] for name in shipped if not torch.equal(shipped[name], trained[name])}

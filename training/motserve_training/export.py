@@ -15,6 +15,7 @@ from motserve_training.errors import TrainingError
 from motserve_training.fine_match.config import FineMatchConfig
 from motserve_training.fine_match.export import export_matcher
 from motserve_training.graph import export_graph
+from motserve_training.network.choice import build_psmot
 from motserve_training.network.psmot import Psmot
 from motserve_training.weights import write_weights
 
@@ -44,7 +45,7 @@ def export_run(source: Path, output: Path, preset: str | None = None) -> None:
         folders = {preset or next(iter(presets)): output}
     else:
         raise TrainingError(f"the run has no preset {preset!r}: choose from {', '.join([*presets, EVERY_PRESET])}")
-    network = Psmot(config.network)
+    network = build_psmot(config.network)
     network.load_state_dict(state)
     output.mkdir(parents=True, exist_ok=True)
     write_weights(network, output / TENSOR_FILE, all(presets[name].cpu_precision == "int8" for name in folders))

@@ -20,7 +20,9 @@ from motserve_training.losses.embedding import EmbeddingLoss
 from motserve_training.losses.joint import JointLoss
 from motserve_training.losses.regions import SHAKES, sample_regions
 from motserve_training.network.blocks import load_detr_trunk, standardise
+from motserve_training.network.choice import build_psmot
 from motserve_training.network.psmot import Psmot
+from motserve_training.network.pyramid import PyramidPsmot
 from motserve_training.network.regions import pool_plain
 from motserve_training.network.reid import TrunkBranch
 from motserve_training.precision import mixed_precision
@@ -44,7 +46,7 @@ class Trainer(TrainingLoop):
         maker, random = CropMaker(config, data, scratch=run / "frames"), np.random.default_rng(0)
 
         torch.manual_seed(config.schedule.seed)
-        network = Psmot(config.network) if resumed else _starting_network(config, source, data)
+        network = build_psmot(config.network) if resumed else _starting_network(config, source, data)
         self._embedding_only, self._detection_only = config.embedding_only, config.detection_only
         count, shape, batches = len(maker.identities), config.network, Batches(maker, config.schedule)
         loss = EmbeddingLoss(count, shape.embedding_size) if config.embedding_only else JointLoss(shape, count)
@@ -74,6 +76,7 @@ class Trainer(TrainingLoop):
         grid = network.config.grids[self.step % len(network.config.grids)]
         with mixed_precision(self._device):
             if self._detection_only:
+                assert isinstance(network, PyramidPsmot)
                 maps: Any = network.detect(batch.levels or network.trunk(standardise(batch.frames))[1:], grid)
             else:
                 maps = network.embed(batch.frames) if self._embedding_only else network(batch.frames, grid)
@@ -85,13 +88,13 @@ class Trainer(TrainingLoop):
 
 def _starting_network(config: TrainingConfig, source: Psmot | None, data: Path) -> Psmot:
     if source:
-        network = Psmot(config.network, pretrained=config.network.reid_trunk and not source.config.reid_trunk)
+        network = build_psmot(config.network, pretrained=config.network.reid_trunk and not source.config.reid_trunk)
         transfer(source, network)
     elif config.start_from == "detr":
-        network = Psmot(config.network, pretrained=config.embedding_from is None)
+        network = build_psmot(config.network, pretrained=config.embedding_from is None)
         load_detr_trunk(network.trunk)
     else:
-        network = Psmot(config.network, pretrained=config.start_from == "imagenet")
+        network = build_psmot(config.network, pretrained=config.start_from == "imagenet")
     if config.embedding_from:
         adopt_embedding(read_network(data / config.embedding_from), network)
     return network

@@ -15,6 +15,7 @@ from motserve_training.config import NetworkConfig
 from motserve_training.errors import TrainingError
 from motserve_training.fine_match.config import MatcherConfig
 from motserve_training.fine_match.network import FineMatch
+from motserve_training.network.choice import build_psmot
 from motserve_training.network.psmot import Psmot
 from motserve_training.network.reid import RESNET_STEM
 
@@ -32,7 +33,7 @@ def write_weights(network: Psmot | FineMatch, path: Path, as_bytes: bool = False
 
 def read_network(model: str | Path) -> Psmot:
     """The network of a preset or a model folder, ready to run."""
-    return _read(model, "PSMOT", PsmotManifest, lambda text: Psmot(NetworkConfig.model_validate_json(text)))
+    return _read(model, "PSMOT", PsmotManifest, lambda text: build_psmot(NetworkConfig.model_validate_json(text)))
 
 
 def read_matcher(model: str | Path) -> FineMatch:

@@ -13,6 +13,12 @@ IMAGENET_STD_BGR = (57.375, 57.12, 58.395)
 DETR, DETR_TRUNK = "facebook/detr-resnet-50", "model.backbone.conv_encoder.model."
 
 
+class Branch(nn.Module):
+    """The layers that one task has to itself, before its head."""
+
+    width: int
+
+
 def standardise(frames: Tensor) -> Tensor:
     """Turns uint8 BGR frames (B, H, W, 3) into what `bgr_trunk` takes: (B, 3, H, W)."""
     mean, std = (torch.tensor(v, device=frames.device).view(3, 1, 1) for v in (IMAGENET_MEAN_BGR, IMAGENET_STD_BGR))

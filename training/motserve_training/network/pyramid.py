@@ -1,10 +1,13 @@
-"""Our neck and branches, on three levels at strides 8, 16 and 32. Each level proposes the objects of its own size."""
+"""PSMOT with our neck, on three levels at strides 8, 16 and 32. Each level proposes the objects of its own size."""
+
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from motserve_training.network.blocks import conv_block, projection
+from motserve_training.network.blocks import conv_block, projection, standardise
+from motserve_training.network.psmot import DenseMaps, Psmot, head
 
 POOLS, POOL_SIZE = 3, 5
 
@@ -51,3 +54,40 @@ class PyramidBranch(nn.Module):
     def forward(self, levels: list[Tensor]) -> Tensor:
         fine, middle, coarse = (block(level) for block, level in zip(self.blocks, levels, strict=True))
         return (fine + _doubled(middle + _doubled(coarse))).relu()
+
+
+class PyramidPsmot(Psmot):
+    """A cell has a location for each class, so that a set teaches only the classes that it labels."""
+
+    def _build_detection(self, level_widths: list[int]) -> tuple[int, int]:
+        widths, width, class_count = self.config.pyramid_widths, self.config.branch_width, len(self.config.classes)
+        assert widths is not None
+        self.neck = PyramidNeck(level_widths, widths)
+        self.proposal_blocks = nn.ModuleList(conv_block(inputs, inputs) for inputs in widths)
+        heads = zip(*(self._proposal_heads(inputs, class_count) for inputs in widths), strict=True)
+        self.location_heads, self.shape_heads = map(nn.ModuleList, heads)
+        self.class_branch, self.box_branch = PyramidBranch(widths, width), PyramidBranch(widths, width // 2)
+        # What tells the classes apart is learned once, for every bin of every grid.
+        self.shared_class_head = head(width, class_count + 1)
+        return width, width // 2
+
+    def forward(self, frames: Tensor, grid: int) -> DenseMaps:
+        pixels = standardise(frames)
+        first_stage, *levels = self.trunk(pixels)
+        return self.detect(levels, grid)._replace(reid=self.reid_head(self._trunk_reid(pixels, first_stage)))
+
+    def detect(self, levels: Sequence[Tensor], grid: int) -> DenseMaps:
+        """All but the ReID map, from the trunk's last three levels."""
+        levels = self.neck(levels)
+        features = [block(level) for block, level in zip(self.proposal_blocks, levels, strict=True)]
+        weight, bias = (
+            self.class_heads[f"k{grid}"].get_parameter(name)
+            + torch.cat([self.shared_class_head.get_parameter(name)] * grid**2)
+            for name in ("weight", "bias")
+        )
+        return DenseMaps(
+            locations=[layer(level) for layer, level in zip(self.location_heads, features, strict=True)],
+            edges=[self._edges(layer(level)) for layer, level in zip(self.shape_heads, features, strict=True)],
+            classes=functional.conv2d(self.class_branch(levels), weight, bias),
+            boxes=self.box_heads[f"k{grid}"](self.box_branch(levels)),
+        )

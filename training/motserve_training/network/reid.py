@@ -4,14 +4,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from motserve_training.errors import TrainingError
-from motserve_training.network.blocks import bgr_trunk, conv_block, projection
+from motserve_training.network.blocks import Branch, bgr_trunk, conv_block, projection
 
 DETAIL_WIDTH, DETAIL_OUTPUT_WIDTH = 96, 256
 TRUNK_HIDDEN_WIDTH = 512
 RESNET_STEM = ("conv1", "bn1", "act1", "maxpool", "layer1")
 
 
-class DetailBranch(nn.Module):
+class DetailBranch(Branch):
     """Adds that level to the shared map."""
 
     width = DETAIL_OUTPUT_WIDTH
@@ -28,7 +28,7 @@ class DetailBranch(nn.Module):
         return self.blocks((self.shared(shared) + self.detail(detail)).relu())
 
 
-class TrunkBranch(nn.Module):
+class TrunkBranch(Branch):
     """Reads that level alone, through its own copy of the first block of a ResNet's next two stages.
 
     Nothing that it learns competes with detection, and it can learn without the rest of the network being run.
