@@ -34,7 +34,7 @@ PEER = "Ultralytics"
 PEER_FOLDER = Path(__file__).resolve().parents[1] / "build" / "ultralytics"
 MODELS = ("psmot-fast", "psmot-balance")
 ROUNDS = 3
-REDUCED_RATE = 6
+REDUCED_RATE = 4
 WARM_UP_FRAMES = 12
 # Detecting every frame is slow, and the same work on each, so fewer will do.
 EVERY_FRAME_COUNT = 120

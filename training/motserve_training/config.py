@@ -137,7 +137,7 @@ class Preset(Section):
     cpu_precision: Literal["int8", "float"] = "float"
     visibility_rule: Literal["threshold", "band", "none"] = "threshold"
     association: Literal["adaptive", "motdt"] = "adaptive"
-    thresholds: PsmotThresholds = PsmotThresholds(nms=0.55, low_score=0.35, high_score=0.6, birth_score=0.65)
+    thresholds: PsmotThresholds = PsmotThresholds(nms=0.55, low_score=0.45, high_score=0.6, birth_score=0.65)
 
 
 PRESETS = (

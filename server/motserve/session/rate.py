@@ -14,22 +14,22 @@ from motserve.tracking import Survey
 #: The wait for a newcomer's detection. A stream with longer than this between frames has all of them detected.
 SHORTEST_SECONDS = 0.09
 #: The longest wait while anything is tracked.
-LONGEST_SECONDS = 0.26
+LONGEST_SECONDS = 0.13
 #: The wait while the scene is empty and still.
 IDLE_SECONDS = 1.0
 #: An overloaded server may stretch a wait to this. Past it, tracks lose more than they would by dropped frames.
 OVERLOADED_SECONDS = 0.5
 #: A detection is due once the tracks have moved this many sizes. One that is behind another counts double.
-TRAVEL_SIZES = 0.5
+TRAVEL_SIZES = 0.25
 #: It is also due once the pixels have strayed from the predictions by this many. The two shares add up.
-DRIFT_SIZES = 0.7
+DRIFT_SIZES = 0.35
 #: While detections overlap their predictions by less than this, both allowances shrink, down to the given share.
 TRUSTED_OVERLAP = 0.75
 MIN_TRUST = 0.1
 TRUST_RATE = 2.0
-#: A detector with a small input misses more objects on each frame, and costs less, so it runs more often.
+#: A detector with a small input gives coarser boxes, which lose less to a wait, so it runs less often.
 SMALL_INPUT_PIXELS = 512 * 288
-SMALL_INPUT_PATIENCE = 0.68
+SMALL_INPUT_PATIENCE = 1.36
 
 
 def patience_with(input_size: Size) -> float:
