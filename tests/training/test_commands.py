@@ -74,7 +74,7 @@ def test_a_run_on_new_classes_exports_to_a_model_that_finds_them(folder):
     ("arguments", "message"),
     [
         (["train", "{}/nowhere"], "nowhere does not exist"),
-        (["train", "{}/data", "--config", "fast"], "one of the recipes: fine-match, fine-tune, paper, psmot"),
+        (["train", "{}/data", "--config", "fast"], "nor one of the recipes: fine-match, "),
         (["train", "{}/data", "--classes", "walker,cat", "--output", "{}/new"], "no set of photos has a box of 'cat'"),
         (["train", "{}/data", "--classes", "walker", "--output", "{}/run"], "another network or other classes"),
         (["train", "{}/data", "--device", "abacus"], "cannot train on the device 'abacus'"),
