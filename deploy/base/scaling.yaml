@@ -11,7 +11,7 @@ spec:
     - type: Resource
       resource:
         name: cpu
-        target: {type: Utilization, averageUtilization: 80} # 3.2 cores, or some 25 cameras.
+        target: {type: Utilization, averageUtilization: 80} # 3.2 cores.
     - type: Pods
       pods:
         metric: {name: motserve_detector_load}
