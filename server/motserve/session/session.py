@@ -122,7 +122,6 @@ class Session:
         if self._gallery and found and frame.image is not None:
             views = Views(self._gallery.matcher, frame.image, found.boxes, frame.source_size)
         try:
-            # From one detection straight to the next, the flow adds nothing.
             # Over a long step the flow is unsure, and adds nothing to a detection.
             if motion.flow and not (found and motion.seconds >= SHORTEST_SECONDS):
                 self._tracker.follow(motion.flow.velocities, motion.flow.deviations)
