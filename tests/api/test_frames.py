@@ -131,6 +131,8 @@ BAD_FRAMES = {
     "scans": {"encoded_image": PROGRESSIVE[:-2] + PROGRESSIVE[PROGRESSIVE.rindex(b"\xff\xda") : -2] * 500},
     "needs 12 bytes, not 3": {"raw_image": raw_image(2, 2, b"abc")},
     "is empty": {"raw_image": raw_image(0, 2, b"")},
+    "needs 17 bytes, not 3": {"raw_image": raw_image(3, 3, b"abc", pb.PIXEL_FORMAT_I420)},
+    "at most 16,888": {"raw_image": raw_image(20_000, 2, bytes(60_000), pb.PIXEL_FORMAT_I420)},
     "format 9": {"raw_image": raw_image(1, 1, b"abc", 9)},
     "4 box values": {"detections": {"boxes_pixels": [1, 2], "scores": [1]}},
     "class IDs": {"detections": ONE_BOX | {"class_ids": [1, 2]}},

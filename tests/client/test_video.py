@@ -8,6 +8,7 @@ from dataclasses import replace
 from fractions import Fraction
 from unittest import mock
 
+import cv2
 import numpy as np
 import pytest
 
@@ -33,9 +34,8 @@ def outcomes(results):
 
 
 def as_pixels(server, source, **options):
-    """With every frame detected, since optical flow reads a picture's own brightness and differs by rounding."""
     with server.client(forward_video=False) as client:
-        return outcomes(client.stream(detect_every=1, **options).track_all(source))
+        return outcomes(client.stream(**options).track_all(source))
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -46,7 +46,7 @@ def test_packets_give_the_tracks_of_pixels_and_nothing_is_decoded_here(blob_serv
         mock.patch.object(Video, "decode", side_effect=AssertionError),
         mock.patch.object(Call, "send", autospec=True, side_effect=Call.send) as send,
     ):
-        results = list(client.stream(window=1, detect_every=1).track_all(source))
+        results = list(client.stream(window=1).track_all(source))
     assert outcomes(results) == as_pixels(blob_server, source)
     assert [result.frame.time for result in results] == pytest.approx(np.arange(30) / 25)
     assert (results[-1].ids.tolist(), results[-1].frame.source_size) == ([1, 2], (320, 240))
@@ -57,10 +57,40 @@ def test_packets_give_the_tracks_of_pixels_and_nothing_is_decoded_here(blob_serv
     assert np.array_equal(pickle.loads(pickle.dumps(results[0].frame)).image, results[0].frame.image)
 
 
+@pytest.mark.parametrize(
+    ("size", "options", "detect_every"),
+    [
+        ((1284, 724), {"encoding": "h264 b-frames", "traits": {"colorspace": 1}}, None),
+        ((724, 1284), {"rotation": 90, "traits": {"color_range": 2}}, None),
+        ((768, 576), {"traits": {"color_range": 2, "colorspace": 9, "color_trc": 16, "color_primaries": 9}}, 1),
+        ((320, 240), {"traits": {"colorspace": 10}}, 3),
+    ],
+    ids=["BT.709", "turned", "HDR", "a matrix that FFmpeg lacks"],
+)
+def test_the_real_detector_gives_the_same_tracks_whichever_side_decodes(
+    psmot_server, tmp_path, size, options, detect_every
+):
+    images = [np.rot90(frame.image, -options.get("rotation", 0) // 90) for frame in panning_demo(6)]
+    source = open_source(write_video(tmp_path / "a.mp4", [cv2.resize(image, size) for image in images], **options))
+    with psmot_server.client() as client:
+        results = list(client.stream(detect_every=detect_every).track_all(source))
+    assert results[-1].tracks
+    assert outcomes(results) == as_pixels(psmot_server, source, detect_every=detect_every)
+
+
+def test_a_picture_that_was_decoded_to_be_sent_is_not_decoded_again_to_be_seen(blob_server, videos):
+    with (
+        blob_server.client(forward_video=False) as client,
+        mock.patch.object(Video, "decode", autospec=True, side_effect=Video.decode) as decode,
+    ):
+        shapes = {result.frame.image.shape for result in client.stream().track_all(open_source(videos["b.mkv"]))}
+    assert (shapes, decode.call_count) == ({(240, 320, 3)}, len(IMAGES))
+
+
 def test_the_asyncio_client_forwards_too_and_a_stream_goes_on_after_a_break(blob_server, videos):
     async def track():
         async with blob_server.client(AsyncClient) as client:
-            return outcomes([result async for result in client.stream(detect_every=1).track_all(source)])
+            return outcomes([result async for result in client.stream().track_all(source)])
 
     source = open_source(videos["d.mp4"])
     assert asyncio.run(track()) == as_pixels(blob_server, source)
@@ -78,7 +108,7 @@ def test_a_source_may_start_anywhere_and_leave_frames_out(blob_server, videos, n
     whole = open_source(videos[name])
     source = replace(whole, read=lambda stopped: iter(list(whole.read(stopped))[kept]))
     with blob_server.client() as client:
-        assert outcomes(client.stream(detect_every=1).track_all(source)) == as_pixels(blob_server, source)
+        assert outcomes(client.stream().track_all(source)) == as_pixels(blob_server, source)
 
 
 @pytest.mark.parametrize("encoding", ["h264", "h264 open", "h265 open"])
@@ -152,8 +182,6 @@ def test_a_server_that_names_no_codec_gets_decoded_frames(blob_server, videos):
     with blob_server.client() as client, client.stream(detect_every=1) as stream:
         stream._opened.ClearField("video_codecs")
         with mock.patch.object(Call, "send", autospec=True, side_effect=Call.send) as send:
-            assert outcomes(stream.track_all(source)) == as_pixels(blob_server, source)
-    assert {pb.TrackRequest.FromString(call.args[1]).frame.WhichOneof("image") for call in send.call_args_list} <= {
-        "raw_image",
-        None,
-    }
+            assert outcomes(stream.track_all(source)) == as_pixels(blob_server, iter(source), detect_every=1)
+    sent = [pb.TrackRequest.FromString(call.args[1]).frame for call in send.call_args_list]
+    assert {frame.raw_image.format for frame in sent if frame.sequence} == {pb.PIXEL_FORMAT_BGR}

@@ -2,7 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass, field, fields
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import cv2
 import numpy as np
@@ -97,11 +97,20 @@ def shrink_factor(size: Size, needed: Size) -> int:
     return 1 << max(0, spare.bit_length() - 1)
 
 
-def to_request(frame: Frame, needed: Size | None, jpeg_quality: int | None, with_image: bool = True) -> pb.TrackRequest:
-    """The frame as a request. An array is shrunk towards `needed`, and compressed if there is a `jpeg_quality`."""
+def to_request(
+    frame: Frame,
+    needed: Size | None,
+    jpeg_quality: int | None,
+    video_as: Literal["packet", "planes", "array"] = "array",
+) -> pb.TrackRequest:
+    """The frame as a request. Pixels are shrunk towards `needed`, and an array is compressed at any `jpeg_quality`.
+
+    A video's packet is left for the `Forwarder` to add.
+    """
     request = pb.TrackRequest(frame=pb.Frame(capture_time_seconds=frame.time))
     message, source_size = request.frame, frame.source_size  # Filled in place, which spares a copy of the image.
-    image = frame.image if with_image else None
+    has_planes = video_as == "planes" and frame.picture and frame.picture.write_planes(message, needed)
+    image = None if video_as == "packet" or has_planes else frame.image
     if isinstance(image, np.ndarray):
         image = _checked(image)
         source_size = source_size or (image.shape[1], image.shape[0])

@@ -113,7 +113,11 @@ class Session:
         # The input size says what the detector needs, and no detector runs on a frame that brings detections.
         shrink = self._connection.shrink and size.width_pixels and frame.detections is None
         needed = (size.width_pixels, size.height_pixels) if shrink else None
-        message = to_request(frame, needed, self._connection.array_quality, with_image=not is_forwarded)
+        quality = self._connection.array_quality
+        takes_planes = self._opened.video_codecs and not quality
+        message = to_request(
+            frame, needed, quality, "packet" if is_forwarded else "planes" if takes_planes else "array"
+        )
         message.frame.sequence = self._last_sent = sequence = self._last_sent + 1 + frame.missed
         if frame.time is None and (self._open.mode == pb.MODE_LIVE or self._pacer.is_camera(frame)):
             message.frame.capture_time_seconds = time.time()
@@ -232,7 +236,7 @@ class Session:
         for track_id in answer.tracks.ended_ids:
             self._appearances.pop(track_id, None)
         measures_motion = not self._open.fixed_camera or self._open.detection_interval_frames != 1
-        if measures_motion and (pending.is_forwarded or pending.frame.image is not None):
+        if measures_motion and (pending.frame.picture or pending.frame.image is not None):
             self._previous = pending
 
     def _is_skipped(self, result: Result) -> bool:

@@ -25,6 +25,7 @@ PIXEL_LAYOUTS = {
     pb.PIXEL_FORMAT_BGR: "bgr",
     pb.PIXEL_FORMAT_RGB: "rgb",
     pb.PIXEL_FORMAT_GRAY: "gray",
+    pb.PIXEL_FORMAT_I420: "i420",
 }
 
 
@@ -101,7 +102,8 @@ def _read_fields(message: pb.Frame, frame: IncomingFrame, max_detections: int) -
         raw = message.raw_image
         if raw.format not in PIXEL_LAYOUTS:
             raise FrameError(f"pixel format {raw.format} is unknown")
-        frame.image = RawImage(raw.pixels, _read_size(raw.size), PIXEL_LAYOUTS[raw.format])
+        of_planes = raw.colour_matrix, raw.full_range, raw.rotation_degrees
+        frame.image = RawImage(raw.pixels, _read_size(raw.size), PIXEL_LAYOUTS[raw.format], *of_planes)
 
 
 def _read_packet(video: pb.VideoPacket, with_data: bool) -> VideoPacket:

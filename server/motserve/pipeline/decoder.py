@@ -7,17 +7,15 @@ import numpy as np
 
 from motserve.box_flow import thumbnail
 from motserve.pipeline.frames import IncomingFrame, RawImage, VideoPicture
-from motserve.pipeline.images import decode_image, decoded_bytes, read_raw_image
+from motserve.pipeline.images import decode_image, decoded_bytes, read_planes, read_raw_image
 from motserve.session.errors import FrameError
 from motserve.session.records import DecodedFrame, Size
 from motserve.session.session import Session
 from motserve_client.frames import MAX_PIXEL_ASPECT, shrink_factor
-from motserve_client.video.codecs import to_bgr, to_grey, upright
+from motserve_client.video.codecs import MOTION_SIZE, shrunk_picture, to_bgr, to_grey, turned, upright
 from motserve_engines import Detector, Prepared
 
 MAX_SOURCE_SIDE = 1_000_000
-# What an image is decoded for when no detector runs on it: enough for camera motion and Fine-Match's crops.
-UNDETECTED_SIZE = (640, 360)
 
 
 class FrameDecoder:
@@ -46,11 +44,13 @@ class FrameDecoder:
         One that may go undetected gets a thumbnail. If it is video, its colours are left until `prepare`.
         """
         image, small, own_size, needs_thumbnail = None, None, None, self.may_go_undetected(frame)
+        if isinstance(frame.image, RawImage) and frame.image.layout == "i420":
+            frame.image = read_planes(frame.image, self._max_pixels)
         if isinstance(frame.image, VideoPicture):
             picture, rotation = frame.image
-            own_size = _turned((picture.width, picture.height), rotation)
+            own_size = turned((picture.width, picture.height), rotation)
             if needs_thumbnail:
-                small = upright(thumbnail(to_grey(picture)), rotation)
+                small = upright(thumbnail(to_grey(picture, turned(MOTION_SIZE, rotation))), rotation)
             else:
                 image = self._convert(frame, frame.image)
         elif isinstance(frame.image, RawImage):
@@ -86,7 +86,7 @@ class FrameDecoder:
             return size
         needed = self._needed_size(frame)
         if isinstance(image, RawImage):
-            size += len(image.pixels) * {"bgr": 1, "rgb": 2, "gray": 4}[image.layout]
+            size += len(image.pixels) * {"bgr": 1, "rgb": 2, "gray": 4, "i420": 4}[image.layout]
         elif isinstance(image, bytes):
             size += len(image) + decoded_bytes(image, needed, self._max_pixels)
         elif isinstance(image, VideoPicture):
@@ -105,11 +105,9 @@ class FrameDecoder:
             raise FrameError("this server has no model, so every frame must bring its detections")
 
     def _needed_size(self, frame: IncomingFrame) -> Size:
-        return self._detector.manifest.input_size if self._detector and not frame.detections else UNDETECTED_SIZE
+        return self._detector.manifest.input_size if self._detector and not frame.detections else MOTION_SIZE
 
     def _convert(self, frame: IncomingFrame, video: VideoPicture) -> np.ndarray:
-        return upright(to_bgr(video.picture, _turned(self._needed_size(frame), video.rotation)), video.rotation)
-
-
-def _turned(size: Size, rotation: int) -> Size:
-    return (size[1], size[0]) if round(rotation / 90) % 2 else size
+        # Halving the planes first takes a third of the time of converting them at full size.
+        small = shrunk_picture(video.picture, turned(self._needed_size(frame), video.rotation))
+        return upright(to_bgr(small), video.rotation)

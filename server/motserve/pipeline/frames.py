@@ -17,7 +17,10 @@ class RawImage(NamedTuple):
     pixels: bytes
     size: Size
     layout: str
-    """A key of `images.RAW_LAYOUTS`."""
+    """A key of `images.RAW_LAYOUTS`, or "i420", which alone has the fields below."""
+    colour_matrix: int = 0
+    is_full_range: bool = False
+    rotation: int = 0
 
 
 class VideoPacket(NamedTuple):
@@ -32,7 +35,7 @@ class VideoPacket(NamedTuple):
 
 
 class VideoPicture(NamedTuple):
-    """What the video decoder made of a packet. It is not yet converted, scaled or turned."""
+    """What a video decoder made of a packet. It is not yet converted, scaled or turned."""
 
     picture: av.VideoFrame
     rotation: int

@@ -5,9 +5,10 @@ import struct
 import cv2
 import numpy as np
 
-from motserve.pipeline.frames import RawImage
+from motserve.pipeline.frames import RawImage, VideoPicture
 from motserve.session.errors import FrameError, TooLargeError
 from motserve_client.frames import Size, shrink_factor
+from motserve_client.video.codecs import read_i420
 
 JPEG_SIGNATURE = b"\xff\xd8\xff"
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR"
@@ -26,6 +27,7 @@ REDUCED_DECODING = {
     4: cv2.IMREAD_REDUCED_COLOR_4,
     8: cv2.IMREAD_REDUCED_COLOR_8,
 }
+MAX_PLANE_SIDE = 16_888  # The longest that H.265 allows.
 # Bytes a pixel, and the conversion to BGR.
 RAW_LAYOUTS = {"bgr": (3, None), "rgb": (3, cv2.COLOR_RGB2BGR), "gray": (1, cv2.COLOR_GRAY2BGR)}
 
@@ -56,13 +58,26 @@ def decode_image(data: bytes, needed: Size, max_pixels: int) -> tuple[np.ndarray
 def read_raw_image(raw: RawImage, max_pixels: int) -> tuple[np.ndarray, Size]:
     """Uncompressed pixels as BGR, and their size."""
     width, height = raw.size
-    _check_size(width, height, max_pixels)
     depth, conversion = RAW_LAYOUTS[raw.layout]
-    pixels = np.frombuffer(raw.pixels, np.uint8)
-    if len(pixels) != width * height * depth:
-        raise FrameError(f"a raw image of {width}x{height} needs {width * height * depth:,} bytes, not {len(pixels):,}")
-    image = pixels.reshape(height, width, depth)
+    _check_raw_image(raw, width * height * depth, max_pixels)
+    image = np.frombuffer(raw.pixels, np.uint8).reshape(height, width, depth)
     return image if conversion is None else cv2.cvtColor(image, conversion), (width, height)
+
+
+def read_planes(raw: RawImage, max_pixels: int) -> VideoPicture:
+    """I420 planes as the picture that a client's decoder made."""
+    width, height = raw.size
+    _check_raw_image(raw, width * height + 2 * ((width + 1) // 2) * ((height + 1) // 2), max_pixels)
+    if max(raw.size) > MAX_PLANE_SIDE:
+        raise FrameError(f"an I420 image is {width}x{height}; each side must be at most {MAX_PLANE_SIDE:,}")
+    return VideoPicture(read_i420(raw.pixels, raw.size, raw.colour_matrix, raw.is_full_range), raw.rotation)
+
+
+def _check_raw_image(raw: RawImage, byte_count: int, max_pixels: int) -> None:
+    width, height = raw.size
+    _check_size(width, height, max_pixels)
+    if len(raw.pixels) != byte_count:
+        raise FrameError(f"a raw image of {width}x{height} needs {byte_count:,} bytes, not {len(raw.pixels):,}")
 
 
 def _read_header(data: bytes, needed: Size, counts_scans: bool) -> tuple[str, Size, int]:

@@ -37,6 +37,7 @@ class PixelFormat(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     PIXEL_FORMAT_BGR: _ClassVar[PixelFormat]
     PIXEL_FORMAT_RGB: _ClassVar[PixelFormat]
     PIXEL_FORMAT_GRAY: _ClassVar[PixelFormat]
+    PIXEL_FORMAT_I420: _ClassVar[PixelFormat]
 
 class FrameErrorCode(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
@@ -66,6 +67,7 @@ PIXEL_FORMAT_UNSPECIFIED: PixelFormat
 PIXEL_FORMAT_BGR: PixelFormat
 PIXEL_FORMAT_RGB: PixelFormat
 PIXEL_FORMAT_GRAY: PixelFormat
+PIXEL_FORMAT_I420: PixelFormat
 FRAME_ERROR_CODE_UNSPECIFIED: FrameErrorCode
 FRAME_ERROR_CODE_INVALID: FrameErrorCode
 FRAME_ERROR_CODE_TOO_LARGE: FrameErrorCode
@@ -209,14 +211,20 @@ class EndVideo(_message.Message):
     def __init__(self) -> None: ...
 
 class RawImage(_message.Message):
-    __slots__ = ("size", "format", "pixels")
+    __slots__ = ("size", "format", "pixels", "colour_matrix", "full_range", "rotation_degrees")
     SIZE_FIELD_NUMBER: _ClassVar[int]
     FORMAT_FIELD_NUMBER: _ClassVar[int]
     PIXELS_FIELD_NUMBER: _ClassVar[int]
+    COLOUR_MATRIX_FIELD_NUMBER: _ClassVar[int]
+    FULL_RANGE_FIELD_NUMBER: _ClassVar[int]
+    ROTATION_DEGREES_FIELD_NUMBER: _ClassVar[int]
     size: Size
     format: PixelFormat
     pixels: bytes
-    def __init__(self, size: _Optional[_Union[Size, _Mapping]] = ..., format: _Optional[_Union[PixelFormat, str]] = ..., pixels: _Optional[bytes] = ...) -> None: ...
+    colour_matrix: int
+    full_range: bool
+    rotation_degrees: int
+    def __init__(self, size: _Optional[_Union[Size, _Mapping]] = ..., format: _Optional[_Union[PixelFormat, str]] = ..., pixels: _Optional[bytes] = ..., colour_matrix: _Optional[int] = ..., full_range: bool = ..., rotation_degrees: _Optional[int] = ...) -> None: ...
 
 class Detections(_message.Message):
     __slots__ = ("boxes_pixels", "scores", "class_ids", "embeddings")

@@ -6,11 +6,17 @@ from typing import cast
 import av
 import cv2
 import numpy as np
-from av.video.reformatter import VideoReformatter
+from av.video.reformatter import ColorRange, VideoReformatter
 
-from motserve_client.frames import Size, shrink_factor
+from motserve_client.frames import Size, shrink_factor, shrunk
+from motserve_client.v1 import tracker_pb2 as pb
 
 MAX_REORDER_FRAMES = 16  # H.264 and H.265 hold back no more pictures than this.
+I420_FORMATS = ("yuv420p", "yuvj420p")
+# By their numbers in H.273, the matrices that FFmpeg converts. Any other is taken as unstated, which means BT.601.
+COLOUR_MATRICES, UNSTATED_MATRIX = (0, 1, 4, 5, 6, 7, 9), 2
+# A picture that covers this is enough for optical flow, camera motion and Fine-Match's crops.
+MOTION_SIZE = (640, 360)
 
 _thread = threading.local()
 
@@ -38,20 +44,55 @@ def as_packet(data: bytes, number: int) -> av.Packet:
     return packet
 
 
-def to_bgr(picture: av.VideoFrame, needed: Size | None = None) -> np.ndarray:
-    """The pixels, by the picture's own colour range and matrix. H.264 and H.265 may be shrunk towards `needed`."""
-    # Halving the planes first takes a fifth of the time of converting them at full size.
-    while needed and shrink_factor((picture.width, picture.height), needed) > 1:
-        picture = _halved(picture)
+def shrunk_picture(picture: av.VideoFrame, needed: Size) -> av.VideoFrame:
+    """An H.264 or H.265 picture, halved while it still covers `needed`.
+
+    The server takes up where a client has left off, so it sees the same pixels whichever of them decoded the video.
+    """
+    while shrink_factor((picture.width, picture.height), needed) > 1:
+        half = av.VideoFrame(picture.width // 2, picture.height // 2, picture.format.name)
+        half.colorspace, half.color_range = picture.colorspace, picture.color_range
+        for plane, smaller in zip(_planes(picture), _planes(half), strict=True):
+            cv2.resize(plane, smaller.shape[::-1], smaller, interpolation=cv2.INTER_LINEAR)
+        picture = half
+    return picture
+
+
+def to_bgr(picture: av.VideoFrame) -> np.ndarray:
+    """The pixels, by the picture's own colour range and matrix."""
     if not hasattr(_thread, "reformatter"):
         _thread.reformatter = VideoReformatter()  # It keeps its tables from one picture to the next.
+    picture.colorspace = _convertible(picture.colorspace)
     return _thread.reformatter.reformat(picture, format="bgr24", threads=1).to_ndarray()
 
 
-def to_grey(picture: av.VideoFrame) -> np.ndarray:
-    """The brightness of an H.264 or H.265 picture, in its own range. At 8 bits it is a view, which costs nothing."""
-    plane, spare_bits = _planes(picture)[0], picture.format.components[0].bits - 8
+def to_grey(picture: av.VideoFrame, needed: Size) -> np.ndarray:
+    """The brightness of `shrunk_picture`, in its own range, with no work on the colours."""
+    plane, spare_bits = shrunk(_planes(picture)[0], needed), picture.format.components[0].bits - 8
     return np.asarray(cv2.convertScaleAbs(plane, alpha=0.5**spare_bits)) if spare_bits > 0 else plane
+
+
+def write_i420(message: pb.RawImage, picture: av.VideoFrame, rotation: int) -> None:
+    """Fill in a message with a picture in one of I420_FORMATS."""
+    message.size.width_pixels, message.size.height_pixels = picture.width, picture.height
+    message.format, message.colour_matrix, message.rotation_degrees = pb.PIXEL_FORMAT_I420, picture.colorspace, rotation
+    message.full_range = picture.color_range == ColorRange.JPEG
+    message.pixels = b"".join(np.ascontiguousarray(plane).data for plane in _planes(picture))
+
+
+def read_i420(pixels: bytes, size: Size, colour_matrix: int, is_full_range: bool) -> av.VideoFrame:
+    """The picture of `write_i420`. There must be just enough pixels."""
+    picture, values = av.VideoFrame(*size, "yuv420p"), np.frombuffer(pixels, np.uint8)
+    picture.colorspace = _convertible(colour_matrix)
+    picture.color_range = ColorRange.JPEG if is_full_range else ColorRange.MPEG
+    for plane in _planes(picture):
+        plane[:], values = values[: plane.size].reshape(plane.shape), values[plane.size :]
+    return picture
+
+
+def turned(size: Size, rotation: int) -> Size:
+    """The size of an image after `upright`, or before it."""
+    return (size[1], size[0]) if round(rotation / 90) % 2 else size
 
 
 def upright(image: np.ndarray, rotation: int) -> np.ndarray:
@@ -59,12 +100,8 @@ def upright(image: np.ndarray, rotation: int) -> np.ndarray:
     return np.ascontiguousarray(np.rot90(image, round(rotation / 90)) if rotation else image)
 
 
-def _halved(picture: av.VideoFrame) -> av.VideoFrame:
-    half = av.VideoFrame(picture.width // 2, picture.height // 2, picture.format.name)
-    half.colorspace, half.color_range = picture.colorspace, picture.color_range
-    for plane, smaller in zip(_planes(picture), _planes(half), strict=True):
-        cv2.resize(plane, smaller.shape[::-1], smaller, interpolation=cv2.INTER_LINEAR)
-    return half
+def _convertible(colour_matrix: int) -> int:
+    return colour_matrix if colour_matrix in COLOUR_MATRICES else UNSTATED_MATRIX
 
 
 def _planes(picture: av.VideoFrame) -> list[np.ndarray]:

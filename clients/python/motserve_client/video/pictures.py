@@ -15,7 +15,19 @@ from typing import NamedTuple
 import av
 import numpy as np
 
-from motserve_client.video.codecs import as_packet, open_decoder, to_bgr, upright
+from motserve_client.frames import Size
+from motserve_client.v1 import tracker_pb2 as pb
+from motserve_client.video.codecs import (
+    I420_FORMATS,
+    MOTION_SIZE,
+    as_packet,
+    open_decoder,
+    shrunk_picture,
+    to_bgr,
+    turned,
+    upright,
+    write_i420,
+)
 
 # A video with no further key frame is cut into groups of this size, which bounds the memory that a picture holds.
 MAX_GROUP_BYTES = 32 * 2**20
@@ -41,7 +53,7 @@ class Group:
     following: "weakref.ref[Group] | None" = None
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Picture:
     """One picture of a video, not yet decoded."""
 
@@ -50,6 +62,7 @@ class Picture:
     packet: Packet
     seconds: float | None
     """Its timestamp, if it has one."""
+    _decoded: av.VideoFrame | None = None
 
     @property
     def first_index(self) -> int:
@@ -70,9 +83,28 @@ class Picture:
             group = group.following() if group.following else None
         return group.packets[index - group.packets[0].index] if group else None
 
+    def decoded(self) -> av.VideoFrame | None:
+        """The picture as it is stored, or None if it cannot be decoded. Pictures cost least in display order."""
+        self._decoded = self._decoded or self.video.decode(self)
+        return self._decoded
+
     def pixels(self) -> np.ndarray | None:
-        """The upright BGR image, or None if it cannot be decoded. Pictures cost least in display order."""
-        return self.video.decode(self)
+        """The same as an upright BGR image."""
+        decoded = self.decoded()
+        return upright(to_bgr(decoded), self.video.rotation) if decoded else None
+
+    def write_planes(self, message: pb.Frame, needed: Size | None) -> bool:
+        """Put the decoded planes in a message, shrunk towards `needed`. Returns whether the picture is fit for that."""
+        decoded, rotation = self.decoded(), self.video.rotation
+        if decoded is None or decoded.format.name not in I420_FORMATS:
+            return False
+        source_size = message.source_size
+        source_size.width_pixels, source_size.height_pixels = turned((decoded.width, decoded.height), rotation)
+        if needed:
+            needed = max(needed[0], MOTION_SIZE[0]), max(needed[1], MOTION_SIZE[1])
+            decoded = shrunk_picture(decoded, turned(needed, rotation))
+        write_i420(message.raw_image, decoded, rotation)
+        return True
 
 
 class Video:
@@ -101,8 +133,8 @@ class Video:
                 yield heapq.heappop(waiting)[-1]
         yield from (picture for *_, picture in sorted(waiting))
 
-    def decode(self, picture: Picture) -> np.ndarray | None:
-        """See `Picture.pixels`. It may be called from any thread."""
+    def decode(self, picture: Picture) -> av.VideoFrame | None:
+        """See `Picture.decoded`. It may be called from any thread."""
         order = picture.packet.order
         with self._lock:
             if order not in self._decoded:
@@ -110,7 +142,7 @@ class Video:
                     self._decode_up_to(picture)
             found = self._decoded.get(order)
             self._decoded = {later: held for later, held in self._decoded.items() if later > order}
-        return None if found is None else upright(to_bgr(found), self.rotation)
+        return found
 
     def _group(self, packets: Iterable[av.Packet]) -> Iterator[Picture]:
         group: Group | None = None
