@@ -123,13 +123,22 @@ def test_frames_add_fine_match_even_if_they_start_late(sv):
     assert sorted(list(follow(sv, DropInTracker(fine_match=False), frames))[-1]) == [3, 4]
 
 
-def test_a_jolted_camera_is_followed_as_the_server_follows_it(sv):
-    image, box = DemoScene().frame(0)[0], np.array([[300.0, 100, 312, 130]])
-    frames = [
+def jolted(image):
+    box = np.array([[300.0, 100, 312, 130]])
+    return [
         Frame(np.roll(image, shift, axis=1), index / 10, Detections(box + np.array([shift, 0] * 2), np.array([0.9])))
         for index, shift in enumerate([0] * 8 + [40, 0, 40, 80, 40])
     ]
-    ours = DropInTracker(fine_match=False)
+
+
+@pytest.mark.parametrize("channels", [1, [1], [0, 1, 2, 0]], ids=["grey", "grey as Ultralytics has it", "BGRA"])
+def test_grey_and_bgra_frames_serve_as_bgr_ones_do(sv, channels):
+    frames = jolted(DemoScene().frame(0)[0][..., channels])
+    assert list(follow(sv, DropInTracker(), frames))[1:] == [[1]] * 12
+
+
+def test_a_jolted_camera_is_followed_as_the_server_follows_it(sv):
+    ours, frames = DropInTracker(fine_match=False), jolted(DemoScene().frame(0)[0])
     assert list(follow(sv, ours, frames))[1:] == [[1]] * 12
     assert list(follow(sv, DropInTracker(fine_match=False, fixed_camera=True), frames))[1:] != [[1]] * 12
     with ServerProcess() as server, server.client() as client:
@@ -141,13 +150,24 @@ def test_bad_input_is_named_and_changes_nothing(sv):
     tracker, box = DropInTracker(), blob_boxes(0)[:1]
     assert len(tracker.tracked_objects) == 0
     tracker.update(sv.Detections(box))
-    with pytest.raises(ValueError, match=r"BGR array.*got uint8 of shape \(240, 320\)"):
-        tracker.update(sv.Detections(box), blob_image(0)[..., 0])
+    with pytest.raises(ValueError, match=r"uint8 array.*got float64 of shape \(240, 320, 3\)"):
+        tracker.update(sv.Detections(box), blob_image(0) / 255)
     with pytest.raises(ValueError, match="scores must be from 0 to 1"):
         tracker.update(sv.Detections(box, confidence=np.array([90.0])))
-    with pytest.raises(ValueError, match="frame_rate must be positive"):
-        DropInTracker(frame_rate=0)
     assert tracker.update(sv.Detections(box)).tracker_id.tolist() == [1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"frame_rate": 0}, "frame_rate must be positive"),
+        ({"lost_track_buffer": -5}, "must be positive"),
+        ({"association": "bytetrack"}, "^association must be one of adaptive, motdt, got 'bytetrack'$"),
+    ],
+)
+def test_a_bad_argument_is_named(arguments, cause):
+    with pytest.raises(ValueError, match=cause):
+        DropInTracker(**arguments)
 
 
 def test_ultralytics_results_and_the_manuals_recipe(tmp_path):

@@ -4,13 +4,14 @@ from dataclasses import asdict, replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from motserve.session.errors import FrameError
 from motserve.session.records import DecodedFrame, SessionOptions
 from motserve.session.session import Session
-from motserve.tracking import TrackerSettings, Tracks
+from motserve.tracking import ASSOCIATIONS, TrackerSettings, Tracks
 from motserve_engines import FrameResult, Matcher, load_matcher
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 UNTRACKED = -1
 BUFFER_FRAME_RATE = 30  # `lost_track_buffer` counts frames at this rate, whatever the video's.
+TO_BGR = {(): cv2.COLOR_GRAY2BGR, (1,): cv2.COLOR_GRAY2BGR, (4,): cv2.COLOR_BGRA2BGR}  # By the shape of a pixel.
 
 
 class DropInTracker:
@@ -50,9 +52,11 @@ class DropInTracker:
         fine_match: bool = True,
         fixed_camera: bool = False,
     ) -> None:
+        if association not in ASSOCIATIONS:
+            raise ValueError(f"association must be one of {', '.join(ASSOCIATIONS)}, got {association!r}")
         given = {
             "frame_rate": frame_rate,
-            "max_lost_seconds": None if lost_track_buffer is None else max(lost_track_buffer, 1) / BUFFER_FRAME_RATE,
+            "max_lost_seconds": None if lost_track_buffer is None else (lost_track_buffer or 1) / BUFFER_FRAME_RATE,
             "birth_score": track_activation_threshold,
             "high_score": high_conf_det_threshold,
         }
@@ -79,7 +83,7 @@ class DropInTracker:
 
         Args:
             detections: One frame's, even if there are none. Include the low-scoring ones.
-            frame: The BGR image that the boxes refer to. It adds camera-motion compensation and Fine-Match.
+            frame: The BGR, BGRA or grey image that the boxes refer to, for camera-motion compensation and Fine-Match.
             timestamp: The capture time in seconds.
 
         Raises:
@@ -131,7 +135,8 @@ class DropInTracker:
         # Detections that were read from a MOTChallenge file have the class -1.
         classes = np.zeros(count, np.int32) if class_ids is None else np.maximum(class_ids, 0).astype(np.int32)
         found = FrameResult(boxes, np.ones(count, np.float32) if scores is None else scores, classes)
-        size = None if image is None else _checked_size(image)
+        image = None if image is None else _as_bgr(image)
+        size = None if image is None else (image.shape[1], image.shape[0])
         if size and self._lacks_matcher:
             self._session.use_matcher(_shared_matcher())
             self._lacks_matcher = False
@@ -145,11 +150,14 @@ class DropInTracker:
         return ids
 
 
-def _checked_size(image: object) -> tuple[int, int]:
-    if not (isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.shape[2:] == (3,) and image.size):
-        found = f"{image.dtype} of shape {image.shape}" if isinstance(image, np.ndarray) else type(image).__name__
-        raise ValueError(f"the frame must be a BGR array, H×W×3 uint8, got {found}")
-    return image.shape[1], image.shape[0]
+def _as_bgr(image: object) -> np.ndarray:
+    if isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.ndim >= 2 and image.size:
+        if image.shape[2:] == (3,):
+            return image
+        if image.shape[2:] in TO_BGR:
+            return cv2.cvtColor(image, TO_BGR[image.shape[2:]])
+    found = f"{image.dtype} of shape {image.shape}" if isinstance(image, np.ndarray) else type(image).__name__
+    raise ValueError(f"the frame must be a uint8 array in BGR, BGRA or grey, got {found}")
 
 
 @cache
