@@ -1,11 +1,14 @@
 """Ultralytics-style ONNX files: small ones written here, and real exports against that package's own predictions."""
 
+import os
+
 import cv2
 import numpy as np
 import onnx
 import pytest
 
 from motserve_engines import ModelError
+from motserve_engines.manifest import read_manifest
 from motserve_engines.third_party.yolo import convert_yolo
 from tests.support import ultralytics_exports
 from tests.support.gpu.rtx import assert_builds
@@ -43,6 +46,22 @@ def test_classic_yolov5_is_read_with_any_number_of_classes(load, tmp_path, names
     (result,) = detect(load(tmp_path / "model"), [np.zeros((64, 128, 3), np.uint8)])
     assert (result.boxes.tolist(), result.class_ids.tolist()) == ([[30, 12, 50, 52]], [class_id])
     assert result.scores[0] == pytest.approx(0.8 * max(chances), abs=0.01)
+
+
+def test_a_file_whose_name_is_not_utf_8_is_converted(tmp_path):
+    convert_yolo(write_detector(tmp_path / os.fsdecode(b"caf\xe9.onnx"), RAW), tmp_path / "model")
+    assert read_manifest(tmp_path / "model").name == "caf\N{REPLACEMENT CHARACTER}"
+
+
+def test_a_file_that_states_no_size_needs_the_flag_that_gives_one(tmp_path):
+    model = onnx.load(write_detector(tmp_path / "mine.onnx", RAW))
+    for side in model.graph.input[0].type.tensor_type.shape.dim[2:]:
+        side.dim_param = "side"
+    onnx.save(model, tmp_path / "mine.onnx")
+    with pytest.raises(ModelError, match="`motserve export` with `--input-size"):
+        convert_yolo(tmp_path / "mine.onnx", tmp_path / "model")
+    convert_yolo(tmp_path / "mine.onnx", tmp_path / "model", (96, 64))
+    assert read_manifest(tmp_path / "model").input_size == (96, 64)
 
 
 def test_a_graph_that_cannot_take_a_batch_is_run_one_frame_at_a_time(gpu, load, tmp_path):
