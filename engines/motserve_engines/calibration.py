@@ -22,8 +22,8 @@ from motserve_kernels.boxes import iou_matrix
 
 INT8_OPSET = 13  # The first with a scale for each channel.
 CHECKED_EVERY = 5
-SURE_SCORE = 0.5
-# A sure box of the float model is kept if INT8 has one that overlaps it this much, and scores enough to be tracked.
+HIGH_SCORE = 0.5
+# A high-scoring box in float is kept if INT8 has one that overlaps it this much, and scores enough to be tracked.
 KEPT_OVERLAP, KEPT_SCORE = 0.7, 0.3
 LEAST_KEPT_SHARE = 0.8
 FEWEST_BOXES_TO_JUDGE = 10
@@ -32,7 +32,7 @@ FEWEST_BOXES_TO_JUDGE = 10
 def switch_to_int8(folder: Path, images: Iterable[np.ndarray]) -> tuple[int, int]:
     """Calibrate a folder's detector on most of these BGR images, turn INT8 on, and check it on the others.
 
-    Return how many of the float model's sure boxes it keeps, and their number. Raise ModelError if it keeps too few.
+    Return how many of the float model's high-scoring boxes it keeps, and their number. Too few raise ModelError.
     """
     manifest = read_manifest(folder)
     placed = [place_for(manifest, image).pixels for image in images]
@@ -46,11 +46,11 @@ def switch_to_int8(folder: Path, images: Iterable[np.ndarray]) -> tuple[int, int
 
     kept = total = 0
     for exact, rounded in zip(detect(True), detect(False), strict=True):
-        overlaps = iou_matrix(exact.boxes[exact.scores >= SURE_SCORE], rounded.boxes[rounded.scores >= KEPT_SCORE])
+        overlaps = iou_matrix(exact.boxes[exact.scores >= HIGH_SCORE], rounded.boxes[rounded.scores >= KEPT_SCORE])
         kept += int((overlaps >= KEPT_OVERLAP).any(axis=1).sum())
         total += len(overlaps)
     if total >= FEWEST_BOXES_TO_JUDGE and kept < LEAST_KEPT_SHARE * total:
-        raise ModelError(f"in INT8 this detector finds only {kept} of its {total} sure boxes: run it in float")
+        raise ModelError(f"in INT8 this detector finds only {kept} of its {total} high-scoring boxes: run it in float")
     return kept, total
 
 

@@ -10,7 +10,7 @@ from motserve_engines.cache import Cache
 from motserve_engines.detector import FRAMES, Detector
 from motserve_engines.folders import RANGES_FILE, find_folder
 from motserve_engines.graphs.graph import Graph
-from motserve_engines.manifest import BoxDetectorManifest, Manifest, PsmotManifest, read_manifest
+from motserve_engines.manifest import BoxDetectorManifest, Manifest, PsmotManifest, Size, read_manifest
 from motserve_engines.placement import place_for
 from motserve_engines.psmot.contract import MAPS
 from motserve_engines.psmot.detector import PsmotDetector
@@ -65,14 +65,14 @@ def detector_graphs(folder: Path, manifest: Manifest, cache: Cache) -> list[Grap
     """A detector's graphs in the order of `manifest.graphs`, each with the built-in frame as its example."""
     image, _, _ = DemoScene().frame(CHECK_FRAME)
     middle = np.array_split(image, 3, axis=1)[1]  # It fills a portrait input, and has figures in it.
+
+    def example(size: Size) -> np.ndarray:
+        return place_for(manifest, image if size == manifest.input_size else middle, input_size=size).pixels[None]
+
     return [
         Graph(
             folder / name,
-            {
-                FRAMES: place_for(manifest, image if size == manifest.input_size else middle, input_size=size).pixels[
-                    None
-                ]
-            },
+            {FRAMES: example(size)},
             cache,
             tensors=folder / manifest.tensors if isinstance(manifest, PsmotManifest) else None,
             ranges=folder / RANGES_FILE if manifest.cpu_precision == "int8" else None,

@@ -76,7 +76,7 @@ def test_a_detector_that_int8_spoils_is_refused(folder):
     write_spotter(folder / "fragile.onnx", offset=1000)
     with mock.patch.dict("motserve_engines.self_check.TOLERANCES", int8=np.inf):  # As if only this footage showed it.
         result = motserve("export", "fragile.onnx", "--int8", "spots.mkv", "--output", "model")
-    assert result.stderr == "error: in INT8 this detector finds only 0 of its 12 sure boxes: run it in float\n"
+    assert result.stderr == "error: in INT8 this detector finds only 0 of its 12 high-scoring boxes: run it in float\n"
     assert not Path("model").exists()
 
 

@@ -109,13 +109,13 @@ def _copy(source: Path, folder: Path, input_size: tuple[int, int] | None) -> Non
 
 
 def _quantise(folder: Path, footage: Source) -> None:
-    from motserve_engines.calibration import SURE_SCORE, switch_to_int8
+    from motserve_engines.calibration import HIGH_SCORE, switch_to_int8
 
     kept, total = switch_to_int8(folder, _sample(footage))
     if total:
-        typer.echo(f"INT8 finds {kept} of the {total} boxes that score {SURE_SCORE} or more in float.", err=True)
+        typer.echo(f"INT8 finds {kept} of the {total} boxes that score {HIGH_SCORE} or more in float.", err=True)
     else:
-        typer.echo(f"warning: INT8 is unchecked, as the detector is sure of nothing in {footage.name}", err=True)
+        typer.echo(f"warning: INT8 is unchecked, as nothing in {footage.name} scores {HIGH_SCORE} or more", err=True)
 
 
 def _sample(footage: Source) -> Iterator[np.ndarray]:
