@@ -8,7 +8,7 @@ from tests.support.footage import blob_image, write_video
 from tests.support.pages import examples
 from tests.support.servers import ROOT
 
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def test_the_readme_examples_run(blob_server, tmp_path, monkeypatch, capsys):
@@ -19,7 +19,7 @@ def test_the_readme_examples_run(blob_server, tmp_path, monkeypatch, capsys):
     assert re.search(r"^2 ", capsys.readouterr().out, re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         target = page.parent / path if path else page

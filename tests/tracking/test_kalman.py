@@ -1,4 +1,4 @@
-"""The filter ascorest filterpy, with its matrices derived independently from the continuous model."""
+"""The filter against filterpy, with its matrices derived independently from the continuous model."""
 
 import numpy as np
 import pytest
