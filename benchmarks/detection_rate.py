@@ -18,7 +18,7 @@ import typer
 
 from benchmarks.association.sets import Clip, Step, evaluate, read_set
 from motserve.app.embedded import embedded_server
-from motserve.box_flow import thumbnail
+from motserve.flow.thumbnails import thumbnail
 from motserve.session.records import DecodedFrame, SessionOptions
 from motserve.session.session import Session
 from motserve_client.sources import open_source

@@ -9,18 +9,11 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-Image = NDArray[np.uint8]
+from motserve.flow.changes import CHANGE_LEVELS, has_mostly_changed, is_still
+from motserve.flow.thumbnails import Image
 
 THUMBNAIL_PIXELS = 256 * 144
 MIN_THUMBNAIL_SIDE = 32
-#: The stillness test looks at edges, pixels that differ from their neighbours by this many grey levels: a camera that
-#: moves changes most of them by much of that, while people who move change only their own.
-EDGE_LEVELS = 24
-CHANGE_LEVELS = 6
-STILL_SHARE = 0.3
-#: The camera is still too if this share of the textured cells of a grid have hardly changed: a train may fill the rest.
-STILL_CELL_SHARE = 0.2
-GRID = (16, 9)
 #: Across a cut, the frames correlate less than this as they stand, and less than that under any shift.
 CUT_CORRELATION = 0.6
 CUT_PHASE_CORRELATION = 0.2
@@ -61,10 +54,9 @@ class CameraMotion:
         self._previous, self.scene_cut = current, False
         if previous is None or current is None or previous.shape != current.shape:
             return None
-        changed = cv2.absdiff(previous, current) > CHANGE_LEVELS
-        affine = None if _is_still(current, changed) else _fit_motion(previous, current)
+        affine = None if is_still(previous, current) else _fit_motion(previous, current)
         if affine is None:
-            self.scene_cut = bool(2 * np.count_nonzero(changed) > changed.size) and _are_unrelated(previous, current)
+            self.scene_cut = has_mostly_changed(previous, current) and _are_unrelated(previous, current)
             return None
         if not _is_worth_applying(affine, current):
             return None
@@ -85,19 +77,6 @@ def _thumbnail(image: Image) -> Image | None:
         image = np.asarray(cv2.resize(image, (2 * size[0], 2 * size[1]), interpolation=cv2.INTER_NEAREST_EXACT))
     grey = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY) if image.ndim == 3 else image
     return np.asarray(cv2.resize(grey, size), np.uint8)
-
-
-def _is_still(current: Image, changed: np.ndarray) -> bool:
-    edges = cv2.morphologyEx(current, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > EDGE_LEVELS
-    changed_edges = edges & changed
-    if np.count_nonzero(changed_edges) <= STILL_SHARE * np.count_nonzero(edges):
-        return True
-    edge_shares, changed_shares = (
-        cv2.resize(mask.astype(np.float32), GRID, interpolation=cv2.INTER_AREA) for mask in (edges, changed_edges)
-    )
-    textured = edge_shares > 1 / 20
-    unchanged = textured & (changed_shares <= edge_shares / 20)
-    return bool(np.count_nonzero(unchanged) > STILL_CELL_SHARE * np.count_nonzero(textured))
 
 
 def _are_unrelated(previous: Image, current: Image) -> bool:

@@ -3,15 +3,14 @@ from unittest import mock
 import pytest
 
 import motserve_engines
-from motserve import tracking
 from tests.support.commands import motserve
 from tests.support.gpu.pretend import no_gpu
 
 
 @pytest.fixture(autouse=True)
 def warm_up(monkeypatch):
-    monkeypatch.setattr(tracking, "warm_up", mock.Mock())
-    return tracking.warm_up
+    monkeypatch.setattr("motserve.session.warm_up.warm_up", stand_in := mock.Mock())
+    return stand_in
 
 
 def doctor(*arguments):

@@ -45,7 +45,10 @@ def test_an_onnx_file_is_exported_once_for_every_command_and_again_if_it_changes
     assert finished.stderr.startswith("INT8 finds 12 of the 12 boxes"), finished.stderr
     tracks = json.loads(finished.stdout.splitlines()[-1])["tracks"]
     assert sorted((track["class_name"], track["box"]) for track in tracks) == [("spot", box) for box in BOXES]
-    with mock.patch("motserve.cli.models._export", side_effect=AssertionError), mock.patch("motserve.tracking.warm_up"):
+    with (
+        mock.patch("motserve.cli.models._export", side_effect=AssertionError),
+        mock.patch("motserve.session.warm_up.warm_up"),
+    ):
         assert "yes  openvino: int8" in motserve("doctor", *arguments[:4], "--runtime", "openvino").stdout
 
     write_detector(folder / "my spotter.onnx", RAW)

@@ -16,7 +16,6 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from motserve import tracking
 from motserve.api.access import TokenCheck
 from motserve.api.responses import server_info
 from motserve.api.service import TrackerService
@@ -30,7 +29,7 @@ from motserve.app.probes import ProbeServer, address_family
 from motserve.app.settings import MEBIBYTE, NO_MODEL, Settings
 from motserve.app.tls import tls_credentials
 from motserve.pipeline.resources import Limits, Resources
-from motserve.session import gallery
+from motserve.session.warm_up import warm_up
 from motserve_client.connection import SERVICE
 from motserve_client.v1 import tracker_pb2 as pb
 from motserve_engines import EngineError
@@ -119,8 +118,7 @@ class Server:
             matcher = None if settings.matcher == NO_MODEL else load_matcher(settings, settings.runtime)
         except EngineError as error:
             raise ServerError(str(error)) from None
-        tracking.warm_up()
-        gallery.warm_up()
+        warm_up()
         limits = Limits(**{field.name: getattr(settings, field.name) for field in fields(Limits)})
         threads = settings.threads or min(max(usable_cores(), MIN_THREADS), MAX_DEFAULT_THREADS)
         memory_bytes = settings.memory_budget_bytes or default_budget()

@@ -35,7 +35,7 @@ def doctor(
 
     The defaults and the MOTSERVE_* variables are those of `motserve serve`, whose cache this fills.
     """
-    from motserve import tracking
+    from motserve.session.warm_up import warm_up
     from motserve_engines.cache import Cache
     from motserve_engines.cores import usable_cores
 
@@ -50,7 +50,7 @@ def doctor(
     with failing_on(EngineError):
         _check("Model:   ", settings.model, settings.runtime, partial(load_detector, settings))
         _check("Matcher: ", settings.matcher, settings.runtime, partial(load_matcher, settings))
-    tracking.warm_up()
+    warm_up()
 
 
 def _check(heading: str, model: str, choice: str, load: Loader) -> None:

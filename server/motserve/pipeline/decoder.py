@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from motserve.box_flow import thumbnail
+from motserve.flow.thumbnails import thumbnail
 from motserve.pipeline.frames import IncomingFrame, RawImage, VideoPicture
 from motserve.pipeline.images import decode_image, decoded_bytes, read_planes, read_raw_image
 from motserve.session.errors import FrameError
@@ -32,6 +32,12 @@ class FrameDecoder:
         """Whether it is for the session to say if the detector runs on this frame."""
         return frame.detections is None and not self._detects_all
 
+    def make_thumbnail(self, frame: IncomingFrame) -> None:
+        """Give a video's picture its thumbnail, if it needs one and has none."""
+        if isinstance(frame.image, VideoPicture) and frame.thumbnail is None and self.may_go_undetected(frame):
+            picture, rotation = frame.image
+            frame.thumbnail = upright(thumbnail(to_grey(picture, turned(MOTION_SIZE, rotation))), rotation)
+
     def decode(self, frame: IncomingFrame) -> tuple[DecodedFrame, Prepared | None]:
         """The decoded frame, and the detector's input if it is sure to run. Raises FrameError."""
         self._check(frame)
@@ -43,22 +49,19 @@ class FrameDecoder:
 
         One that may go undetected gets a thumbnail. If it is video, its colours are left until `prepare`.
         """
-        image, small, own_size, needs_thumbnail = None, None, None, self.may_go_undetected(frame)
+        image, own_size, needs_thumbnail = None, None, self.may_go_undetected(frame)
         if isinstance(frame.image, RawImage) and frame.image.layout == "i420":
             frame.image = read_planes(frame.image, self._max_pixels)
         if isinstance(frame.image, VideoPicture):
             picture, rotation = frame.image
             own_size = turned((picture.width, picture.height), rotation)
-            if needs_thumbnail:
-                small = upright(thumbnail(to_grey(picture, turned(MOTION_SIZE, rotation))), rotation)
-            else:
-                image = self._convert(frame, frame.image)
+            self.make_thumbnail(frame)
+            image = None if needs_thumbnail else self._convert(frame, frame.image)
         elif isinstance(frame.image, RawImage):
             image, own_size = read_raw_image(frame.image, self._max_pixels)
         elif isinstance(frame.image, bytes):
             image, own_size = decode_image(frame.image, self._needed_size(frame), self._max_pixels)
-        if needs_thumbnail and image is not None:
-            small = thumbnail(image)
+        small = thumbnail(image) if needs_thumbnail and image is not None else frame.thumbnail
         size = frame.source_size or own_size
         if size and not (0 < size[0] <= MAX_SOURCE_SIDE and 0 < size[1] <= MAX_SOURCE_SIDE):
             raise FrameError(f"the source's size is {size}; each side must be from 1 to {MAX_SOURCE_SIDE:,}")

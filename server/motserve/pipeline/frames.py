@@ -5,6 +5,7 @@ from time import perf_counter
 from typing import Literal, NamedTuple
 
 import av
+import numpy as np
 
 from motserve.session.errors import FrameError
 from motserve.session.records import Size, StepResult
@@ -59,6 +60,8 @@ class IncomingFrame:
     use: Literal["track", "prime decoder", "prime camera"] = "track"
     error: FrameError | None = None
     """Why it cannot be tracked. It keeps its place among the answers, and its packet may still be decoded."""
+    thumbnail: np.ndarray | None = None
+    """Of its picture, if that was made as it left the video decoder."""
     video_seconds: float = 0.0
     """The time that the video decoder spent on its packet."""
 

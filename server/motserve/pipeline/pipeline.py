@@ -62,7 +62,7 @@ class Pipeline:
         """
         pool, frames = self._resources.decode_pool, [frame] if frame else []
         if frame and isinstance(frame.image, VideoPacket):
-            frames, frame.video_seconds = await pool.run(self._video.decode, frame, frame.image)
+            frames, frame.video_seconds = await pool.run(self._decode_packet, frame, frame.image)
         elif self._video.is_open and not (frame and frame.error):
             frames = (await pool.run(self._video.finish))[0] + frames
         for primer in frames:
@@ -123,6 +123,14 @@ class Pipeline:
                 result, step_seconds = await self._steps.run(self.session.step, decoded, outcome)
         return decoded, result, decode_seconds + prepare_seconds, ticket.seconds, plan_seconds + step_seconds
 
+    def _decode_packet(self, frame: IncomingFrame, packet: VideoPacket) -> list[IncomingFrame]:
+        """Thumbnails are made here, while the pictures are in the processor's cache, which also spares a hop."""
+        frames = self._video.decode(frame, packet)
+        for complete in frames:
+            if complete.use == "track":
+                self._decoder.make_thumbnail(complete)
+        return frames
+
     def _step_unless_due(self, frame: DecodedFrame, late_at: float) -> StepResult | Plan:
         plan = self.session.plan(frame, is_late=perf_counter() > late_at)
         return plan if plan.detects else self.session.step(frame, plan)
@@ -134,7 +142,7 @@ class Pipeline:
 
     async def _decode(self, frame: IncomingFrame) -> tuple[tuple[DecodedFrame, Prepared | None], float]:
         async with self._decode_slots:
-            if frame.image is None:  # There is nothing to decode, only its turn to wait for.
+            if frame.image is None or frame.thumbnail is not None:  # It has only its turn to wait for.
                 async with self._decode_order:
                     return self._decoder.decode(frame), 0.0
             decoding = self._resources.decode_pool.run(self._decoder.decode, frame)

@@ -142,11 +142,6 @@ class Gallery:
         self._changed.add(appearance.label.track_id)
 
 
-def warm_up() -> None:
-    """Compile what a gallery calls, so that no frame waits for the compiler."""
-    iou_matrix(np.zeros((1, 4)), np.zeros((1, 4)))
-
-
 def _is_clear(tracks: Tracks, place: int) -> bool:
     if tracks.visible_shares[place] < MIN_CLEAR_SHARE:
         return False

@@ -3,28 +3,15 @@
 import copy
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from motserve.box_flow import has_changed, measure_flow
 from motserve.camera_motion import CameraMotion
+from motserve.flow.boxes import Flow, measure_flow
+from motserve.flow.changes import has_changed
+from motserve.flow.thumbnails import Pyramid, pyramid
 from motserve.session.records import DecodedFrame, Size
 from motserve.tracking import Survey
-
-#: The error of a velocity from optical flow: this many of the box's widths a second, and this many times the spread of
-#: its points. A box also moves with the limbs, which the flow leaves out.
-SHIFT_ERROR = 0.15
-GROWTH_ERROR = 0.2  # in its own sizes a second
-SPREAD_ERROR = 3.0
-
-
-class TrackFlow(NamedTuple):
-    """A row for each track of a survey. `Tracker.follow` and `box_flow.Flow` describe the columns."""
-
-    velocities: np.ndarray
-    deviations: np.ndarray
-    covered: np.ndarray
 
 
 @dataclass(slots=True)
@@ -32,18 +19,23 @@ class Motion:
     """One frame's motion, and all that is kept of the frame to measure the next one's. It is never changed."""
 
     camera: CameraMotion | None = None
-    thumbnail: np.ndarray | None = None
+    pyramid: Pyramid | None = None
     source_size: Size | None = None
     affine: np.ndarray | None = None
     scene_cut: bool = False
     seconds: float = 0.0
     has_changed: bool = True
-    flow: TrackFlow | None = None
-    """None if the frames can't be compared."""
+    flow: Flow | None = None
+    """A row for each track of the survey. None if the frames can't be compared."""
+
+    @property
+    def held_bytes(self) -> int:
+        """About how much memory it takes."""
+        return self.pyramid[0].nbytes * 4 // 3 if self.pyramid else 0
 
     def of_camera(self, frame: DecodedFrame) -> "Motion":
         """The camera's motion from this frame to the given one."""
-        motion = Motion(self.camera, frame.thumbnail, frame.source_size)
+        motion = Motion(self.camera, None if frame.thumbnail is None else pyramid(frame.thumbnail), frame.source_size)
         image = frame.image if frame.thumbnail is None else frame.thumbnail
         if self.camera and image is not None:
             motion.camera = copy.copy(self.camera)
@@ -53,16 +45,12 @@ class Motion:
 
     def of_tracks(self, frame: DecodedFrame, survey: Survey, seconds: float) -> "Motion":
         """The same with the tracks' motion, for a frame that comes so many seconds later."""
-        motion, previous, current, size = self.of_camera(frame), self.thumbnail, frame.thumbnail, frame.source_size
-        motion.seconds = seconds
+        motion = self.of_camera(frame)
+        previous, current, size, motion.seconds = self.pyramid, motion.pyramid, frame.source_size, seconds
         if previous is None or current is None or size is None or not 0 < seconds < math.inf:
             return motion
-        if (previous.shape, self.source_size) != (current.shape, size):
+        if (previous[0].shape, self.source_size) != (current[0].shape, size):
             return motion
-        flow = measure_flow(previous, current, size, survey.boxes, survey.missed, motion.affine)
-        sizes = survey.boxes[:, 2:] - survey.boxes[:, :2]
-        errors = np.hstack([SHIFT_ERROR * sizes[:, [0, 0]], GROWTH_ERROR * sizes])
-        deviations = np.hypot(errors, SPREAD_ERROR * flow.spreads / seconds)
-        motion.flow = TrackFlow(flow.shifts / seconds, deviations, flow.covered)
-        motion.has_changed = has_changed(previous, current)
+        motion.flow = measure_flow(previous, current, seconds, size, survey.boxes, survey.missed, motion.affine)
+        motion.has_changed = has_changed(previous[0], current[0])
         return motion

@@ -4,12 +4,17 @@ The rule reads only capture times, pixels and tracks, so a stream detects the sa
 "size" is a length in units of the object's own width or height.
 """
 
+import math
+from functools import partial
+from statistics import median
+
 import numpy as np
 
 from motserve.session.checkpoint import RateState
-from motserve.session.motion import Motion, TrackFlow
+from motserve.session.motion import Motion
 from motserve.session.records import Size
 from motserve.tracking import Survey
+from motserve_kernels.compiling import compiled
 
 #: The wait for a newcomer's detection. A stream with longer than this between frames has all of them detected.
 SHORTEST_SECONDS = 0.09
@@ -39,16 +44,11 @@ def patience_with(input_size: Size) -> float:
 
 def advance(rate: RateState, survey: Survey, motion: Motion, patience: float) -> RateState:
     """The state on the next frame, before it is detected."""
-    waited, doubt = min(rate.waited_seconds + motion.seconds, IDLE_SECONDS), rate.doubt
+    waited, doubt = min(rate.waited_seconds + motion.seconds, IDLE_SECONDS), 1.0
     is_urgent = rate.is_urgent or (motion.has_changed and not survey.shown.any())
-    if motion.flow is None or motion.scene_cut or _is_blind(survey, motion.flow):
-        doubt = 1.0
-    elif survey.shown.any():
-        sizes = survey.boxes[:, 2:] - survey.boxes[:, :2]
-        travel = survey.velocities / sizes * (1 + motion.flow.covered[:, None])
-        drift = np.nan_to_num(motion.flow.velocities[:, :2] - survey.velocities) / sizes
-        speed = _typical(travel[survey.shown]) / TRAVEL_SIZES + _typical(drift[survey.shown]) / DRIFT_SIZES
-        doubt = min(doubt + motion.seconds * speed / (rate.trust * patience), 1.0)
+    if (flow := motion.flow) and not motion.scene_cut:
+        pace = _pace(survey.boxes, survey.velocities, survey.shown, flow.velocities, flow.covered)
+        doubt = min(rate.doubt + motion.seconds * pace / (rate.trust * patience), 1.0)
         is_urgent |= motion.has_changed and motion.seconds >= SHORTEST_SECONDS
     return RateState(waited_seconds=waited, doubt=doubt, is_urgent=is_urgent, trust=rate.trust)
 
@@ -63,19 +63,33 @@ def restart(rate: RateState, survey: Survey) -> RateState:
     """The state after a detection."""
     trust, overlaps = rate.trust, survey.overlaps[survey.shown & np.isfinite(survey.overlaps)]
     if len(overlaps):
-        trust = min(max(trust * (1 + TRUST_RATE * (float(np.median(overlaps)) - TRUSTED_OVERLAP)), MIN_TRUST), 1.0)
+        trust = min(max(trust * (1 + TRUST_RATE * (median(overlaps.tolist()) - TRUSTED_OVERLAP)), MIN_TRUST), 1.0)
     is_awaited = bool(survey.awaited.any())
     # The first object in a scene is confirmed by the very next frame.
     doubt = float(is_awaited and not survey.shown.any())
     return RateState(waited_seconds=0.0, doubt=doubt, is_urgent=is_awaited, trust=trust)
 
 
-def _is_blind(survey: Survey, flow: TrackFlow) -> bool:
-    """Whether optical flow failed on most of the tracks that are in sight, as it does in the dark or in a blur."""
-    followed = np.isfinite(flow.velocities[survey.shown & ~flow.covered, 0])
-    return bool(2 * followed.sum() < len(followed))
+@partial(compiled, nogil=False)
+def _pace(
+    boxes: np.ndarray, predicted: np.ndarray, shown: np.ndarray, measured: np.ndarray, covered: np.ndarray
+) -> float:
+    """The share of their allowance that the shown tracks use in a second, from their velocities.
 
-
-def _typical(vectors: np.ndarray) -> float:
-    """The root mean square length, in which a few fast objects outweigh many that stand."""
-    return float(np.sqrt(np.square(vectors).sum() / len(vectors)))
+    It takes root mean squares, in which a few fast objects outweigh many that stand. It is infinite if optical flow
+    failed on most of the tracks that are in sight, as it does in the dark or in a blur.
+    """
+    count = in_sight = followed = 0
+    travel = drift = 0.0
+    for row in range(len(boxes)):
+        if not shown[row]:
+            continue
+        is_followed = math.isfinite(measured[row, 0])
+        count, in_sight, followed = count + 1, in_sight + (not covered[row]), followed + is_followed
+        for axis in range(2):
+            size = boxes[row, axis + 2] - boxes[row, axis]
+            travel += (predicted[row, axis] / size * (2 if covered[row] else 1)) ** 2
+            drift += ((measured[row, axis] - predicted[row, axis]) / size) ** 2 if is_followed else 0
+    if 2 * followed < in_sight:
+        return math.inf
+    return math.sqrt(travel / count) / TRAVEL_SIZES + math.sqrt(drift / count) / DRIFT_SIZES if count else 0.0

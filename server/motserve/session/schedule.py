@@ -5,7 +5,7 @@ from typing import NamedTuple
 from motserve.session import rate as automatic
 from motserve.session.checkpoint import RateState
 from motserve.session.motion import Motion
-from motserve.tracking import Survey, Tracker
+from motserve.tracking import Survey
 
 
 class Schedule(NamedTuple):
@@ -41,9 +41,9 @@ class Schedule(NamedTuple):
     def is_due(self, survey: Survey) -> bool:
         return automatic.is_due(self.rate, survey, self.patience) if self.rate else not self.frames_to_skip
 
-    def after(self, was_detected: bool, tracker: Tracker) -> "Schedule":
+    def after(self, was_detected: bool, survey: Survey) -> "Schedule":
         if self.interval:
             return self._replace(frames_to_skip=(self.frames_to_skip - 1) % self.interval)
         if self.rate and was_detected:
-            return self._replace(rate=automatic.restart(self.rate, tracker.survey()))
+            return self._replace(rate=automatic.restart(self.rate, survey))
         return self

@@ -22,7 +22,7 @@ from motserve.session.motion import Motion
 from motserve.session.rate import SHORTEST_SECONDS, patience_with
 from motserve.session.records import DecodedFrame, SessionOptions, StepResult
 from motserve.session.schedule import Schedule
-from motserve.tracking import CheckpointError, InputError, Tracker, TrackerSettings, Tracks
+from motserve.tracking import CheckpointError, InputError, Survey, Tracker, TrackerSettings, Tracks
 from motserve_engines import Detector, Matcher
 
 THRESHOLDS = ("low_score", "high_score", "birth_score")
@@ -46,6 +46,8 @@ class Session:
     state: SessionState
     _gallery: Gallery | None
     _checkpoint: bytes
+    _survey: Survey | None = None
+    """Of the tracks as they stand, if it has been taken."""
 
     def __init__(
         self,
@@ -86,9 +88,8 @@ class Session:
 
     @property
     def held_bytes(self) -> int:
-        """About how much memory it takes: the tracker's state, its checkpoint, a thumbnail and the appearances."""
-        thumbnail = 0 if self._motion.thumbnail is None else self._motion.thumbnail.nbytes
-        return 2 * len(self._checkpoint) + thumbnail + (self._gallery.max_bytes if self._gallery else 0)
+        """About how much memory it takes: the tracker's state, its checkpoint, a pyramid and the appearances."""
+        return 2 * len(self._checkpoint) + self._motion.held_bytes + (self._gallery.max_bytes if self._gallery else 0)
 
     def use_matcher(self, matcher: Matcher | None) -> None:
         """Compare appearances with this matcher from now on, starting with none, if the association can use them."""
@@ -104,7 +105,7 @@ class Session:
 
         The automatic rate passes over a frame that `is_late` if it can.
         """
-        survey = self._tracker.survey()
+        survey = self._surveyed()
         motion = self._motion.of_tracks(frame, survey, self._tracker.seconds_until(frame.time))
         schedule = self._schedule.advanced(survey, motion)
         is_due = schedule.is_due(survey)
@@ -121,12 +122,13 @@ class Session:
         motion, found, views = plan.motion if plan else self._motion.of_camera(frame), frame.detections, None
         if self._gallery and found and frame.image is not None:
             views = Views(self._gallery.matcher, frame.image, found.boxes, frame.source_size)
+        self._survey = None
         try:
             # Over a long step the flow is unsure, and adds nothing to a detection.
             if motion.flow and not (found and motion.seconds >= SHORTEST_SECONDS):
                 self._tracker.follow(motion.flow.velocities, motion.flow.deviations)
             tracks = self._associate(frame, motion, views)
-            schedule = plan.schedule.after(bool(found), self._tracker) if plan else self._schedule.interrupted()
+            schedule = plan.schedule.after(bool(found), self._surveyed()) if plan else self._schedule.interrupted()
             checkpoint = self._write_checkpoint(schedule)
             if self._gallery:
                 self._gallery.forget(tracks.ended_ids)
@@ -135,6 +137,7 @@ class Session:
         except InputError as error:
             raise FrameError(str(error)) from None
         except Exception:
+            self._survey = None
             if self.options.with_checkpoints:
                 self._tracker.restore(self._checkpoint)
             raise
@@ -144,13 +147,17 @@ class Session:
             result.detection_count, result.visibility = len(found.scores), found.visibility
             result.rejected = tracks.rejected.tolist() if frame.brought_detections else ()
         else:
-            survey = self._tracker.survey()
+            survey = self._surveyed()
             result.missed, result.is_postponed = survey.missed[survey.shown], bool(plan and plan.is_postponed)
         if views:
             result.fine_match_seconds, result.fine_match_crops = views.seconds, len(views.maps)
         if checkpoint and self._is_checkpoint_due(tracks, frame.checkpoint_interval):
             result.checkpoint, result.appearances = checkpoint, self._gallery.take_changes() if self._gallery else {}
         return result
+
+    def _surveyed(self) -> Survey:
+        self._survey = self._survey or self._tracker.survey()
+        return self._survey
 
     def _is_checkpoint_due(self, tracks: Tracks, interval: float) -> bool:
         """An ID that begins or ends is always followed by one, so that none is given out or ended twice."""

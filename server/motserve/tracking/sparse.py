@@ -18,7 +18,7 @@ from motserve.tracking.settings import Rules
 from motserve.tracking.state import rest
 from motserve.tracking.state.classes import is_wanted
 from motserve.tracking.state.columns import Rows
-from motserve.tracking.state.records import MIN_SIDE, NEARLY_ALL, Stream, Track, corners
+from motserve.tracking.state.records import MAX_STATE, MIN_SIDE, NEARLY_ALL, Stream, Track, corners
 from motserve_kernels.boxes import Box
 
 #: The time constant in which a reported box takes up a correction. Longer is smoother, and lags more.
@@ -49,11 +49,18 @@ def _is_surveyed(track: Track) -> bool:
 
 
 @compiled
-def survey(tracks: Rows[Track], wanted: np.ndarray) -> Survey:
-    """Describe the tracks that are reported or were just detected."""
+def count_surveyed(tracks: Rows[Track]) -> int:
+    """Count the rows of a survey."""
     count = 0
     for track in tracks:
         count += _is_surveyed(track)
+    return count
+
+
+@compiled
+def survey(tracks: Rows[Track], wanted: np.ndarray) -> Survey:
+    """Describe the tracks that are reported or were just detected."""
+    count = count_surveyed(tracks)
     boxes, velocities, overlaps = np.empty((count, 4)), np.empty((count, 2)), np.empty(count)
     shown, missed, awaited = np.empty(count, np.bool_), np.empty(count, np.bool_), np.empty(count, np.bool_)
     row = 0
@@ -77,15 +84,15 @@ def seconds_until(clock: Clock, stream: Stream, rules: Rules, time: float) -> fl
 
 
 @compiled
-def follow(tracks: Rows[Track], velocities: np.ndarray, variances: np.ndarray) -> None:
-    """Correct each track of the survey by its measured velocity along each axis, unless that is NaN."""
+def follow(tracks: Rows[Track], velocities: np.ndarray, deviations: np.ndarray) -> None:
+    """Correct each track of the survey by its measured velocity along each axis, unless that is NaN or absurd."""
     row = 0
     for track in tracks:
         if not _is_surveyed(track):
             continue
         for axis in range(velocities.shape[1]):
-            innovation, variance = velocities[row, axis] - track.velocity[axis], variances[row, axis]
-            if math.isfinite(innovation) and not track.parked:
+            innovation, variance = velocities[row, axis] - track.velocity[axis], deviations[row, axis] ** 2
+            if abs(velocities[row, axis]) < MAX_STATE and 0 < variance < MAX_STATE**2 and not track.parked:
                 variance *= 1 + innovation**2 / (track.velocity_variance[axis] + variance) / VELOCITY_GATE**2
                 kalman.correct_velocity(track, axis, innovation, variance)
         row += 1

@@ -18,7 +18,7 @@ from motserve.tracking.motion.warp import check_camera_motion, check_frame_size,
 from motserve.tracking.report import Columns, Tracks, describe
 from motserve.tracking.settings import TrackerSettings, pack_rules
 from motserve.tracking.state.classes import MAX_CLASS_MODELS, pack_groups, renumber_classes
-from motserve.tracking.state.records import DETECTION, MAX_STATE, ClassModel, Stream
+from motserve.tracking.state.records import AXES, DETECTION, ClassModel, Stream
 from motserve.tracking.state.table import TrackTable
 
 ASSOCIATIONS = {"adaptive": adaptive.associate, "motdt": motdt.associate}
@@ -174,11 +174,10 @@ class Tracker:
                 camera's own motion, and of its width and height. NaN where it was not measured.
             deviations: The standard deviation of each.
         """
-        measured, variances = np.array(velocities, np.float64, order="C"), np.square(deviations, dtype=np.float64)
-        if not measured.shape == variances.shape == (shape := self.survey().boxes.shape):
+        given = np.array(velocities, np.float64, order="C"), np.array(deviations, np.float64, order="C")
+        if not given[0].shape == given[1].shape == (shape := (sparse.count_surveyed(self._table.live), AXES)):
             raise InputError(f"velocities and deviations must have the shape {shape}, as the survey's boxes do")
-        measured[~((np.abs(measured) < MAX_STATE) & (variances > 0) & (variances < MAX_STATE**2))] = math.nan
-        sparse.follow(self._table.live, measured, np.ascontiguousarray(variances))
+        sparse.follow(self._table.live, *given)
 
     def checkpoint(self) -> bytes:
         """Return the whole state, about 0.6 kB a track with 64-value embeddings. The settings are not part of it."""
