@@ -1,14 +1,15 @@
 """Line counts on the street scenes against the ground truth's, beside supervision's `LineZone` on the same tracks.
 
-python -m benchmarks.sites.line_counts [--model psmot-balance]
+python -m benchmarks.sites.line_counts [--model psmot-balance | --held-out mot17] [--thresholds 3 8]
 
-With no model, it tracks each scene's det/det.txt. supervision is no dependency of ours: install it in an environment
-of its own, beside motserve, with `pip install supervision==0.34.4`.
+With no model, it tracks each scene's det/det.txt. --held-out scores the sequences that had no part in choosing our
+rules. supervision is no dependency of ours: install it in an environment of its own, beside motserve, with
+`pip install supervision==0.34.4`.
 """
 
 import argparse
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -27,7 +28,9 @@ GRID = {(0, share): Line(f"x={share}", [(share, 1), (share, 0)]) for share in SH
 }
 #: Labels wobble too. A labelled crossing that is undone within this time is none.
 WOBBLE_SECONDS = 1.0
-LINE_ZONE_THRESHOLDS = (1, 2, 3, 5, 8)
+LINE_ZONE_THRESHOLDS = (1, 2, 3, 5, 8, 12, 20)
+#: Every other sequence of each set of detections. The rules were chosen on others, and on the street scenes.
+HELD_OUT = slice(0, None, 2)
 
 Counts = Counter[tuple[str, str]]  # By line and direction.
 
@@ -85,31 +88,41 @@ def line_zone_counts(clip: Clip, results: list[Result], by_feet: bool, threshold
     )
 
 
-def counters() -> dict[str, Callable[[Clip, list[Result]], Counts]]:
+def counters(thresholds: Sequence[int]) -> dict[str, Callable[[Clip, list[Result]], Counts]]:
     peers = {"LineZone, four corners (default)": partial(line_zone_counts, by_feet=False, threshold=1)}
-    for threshold in LINE_ZONE_THRESHOLDS:
+    for threshold in thresholds:
         peers[f"LineZone, feet, threshold {threshold}"] = partial(line_zone_counts, by_feet=True, threshold=threshold)
     return {"motserve": our_counts, **peers}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default="none")
-    parser.add_argument("--data", type=Path, default=DEFAULT_DATA)
-    arguments = parser.parse_args()
-    clips = read_set(arguments.data / "video")
-    with ServerProcess(arguments.model) as server, server.client() as client:
-        tracks = [list(track(client, clip, arguments.model != "none")) for clip in clips]
+def print_table(client: Client, clips: list[Clip], has_model: bool, thresholds: Sequence[int]) -> None:
+    tracks = [list(track(client, clip, has_model)) for clip in clips]
     truths = [true_counts(clip) for clip in clips]
     total = sum(truth.total() for truth in truths)
     print("| Counter |", *(f"{clip.folder.name} |" for clip in clips), "All | Error of the total | Error by line |")
     print("| Ground truth |", *(f"{truth.total()} |" for truth in truths), f"{total} | | |")
-    for name, counter in counters().items():
+    for name, counter in counters(thresholds).items():
         counts = [counter(clip, results) for clip, results in zip(clips, tracks, strict=True)]
         counted = sum(count.total() for count in counts)
         wrong = sum(((count - truth) + (truth - count)).total() for count, truth in zip(counts, truths, strict=True))
         errors = f"{counted} | {counted / total - 1:+.1%} | {wrong / total:.1%} |"
         print(f"| {name} |", *(f"{count.total()} |" for count in counts), errors, flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    footage = parser.add_mutually_exclusive_group()
+    footage.add_argument("--model", default="none")
+    footage.add_argument("--held-out", choices=["mot17", "mot20", "dancetrack", "kitti-cars"])
+    parser.add_argument("--thresholds", type=int, nargs="*", default=LINE_ZONE_THRESHOLDS, help="LineZone's")
+    parser.add_argument("--data", type=Path, default=DEFAULT_DATA)
+    arguments = parser.parse_args()
+    if arguments.held_out:
+        clips = read_set(arguments.data / "detections" / arguments.held_out)[HELD_OUT]
+    else:
+        clips = read_set(arguments.data / "video")
+    with ServerProcess(arguments.model) as server, server.client() as client:
+        print_table(client, clips, arguments.model != "none", arguments.thresholds)
 
 
 if __name__ == "__main__":

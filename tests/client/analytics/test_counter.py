@@ -80,6 +80,20 @@ def test_a_crossing_while_hidden_counts_and_a_predicted_box_does_not():
     assert [event for one in results for event in analytics.update(one)] == []
 
 
+def test_a_box_that_an_occluder_cuts_for_a_moment_neither_crosses_nor_leaves():
+    floor = Line("floor", [(0, 0.45), (1, 0.45)])
+    front = Zone("front", [(0, 0.45), (1, 0.45), (1, 1), (0, 1)])
+    cut = [(x, 400 if x in (350, 360) else 500) for x in walk(300, 400)]
+    assert [(event.kind, event.time) for event in events_of([floor, front], cut)] == [("enter", 0), ("leave", 0.9)]
+
+
+def test_a_fast_object_that_is_seen_once_beyond_a_line_or_in_a_zone_counts():
+    assert doings([DOOR], [300, 700]) == ["right"]
+    assert doings([DOOR], [300] + [700] * 10 + [300]) == ["right", "left"]
+    strip = Zone("strip", [(0.4, 0), (0.6, 0), (0.6, 1), (0.4, 1)])
+    assert doings([strip], [200, 500, 800]) == ["enter", "leave"]
+
+
 def test_a_track_that_ends_just_beyond_a_line_has_crossed_it():
     assert doings([DOOR], [480, 490, 502]) == ["right"]
 
@@ -93,7 +107,7 @@ def test_only_the_line_itself_counts_and_it_may_bend():
 
 
 def test_feet_below_the_frame_meet_shapes_that_reach_its_border():
-    assert doings([DOOR, ROOM], [(x, 1080) for x in walk(400, 600)]) == ["right", "enter", "leave"]
+    assert doings([DOOR, ROOM], [(x, 1080) for x in walk(400, 600)]) == ["enter", "right", "leave"]
 
 
 def test_a_visit_has_occupancy_through_an_occlusion_and_dwell_from_edge_to_edge():
@@ -124,6 +138,13 @@ def test_a_zone_that_is_removed_ends_its_visits():
     assert [event.kind for event in analytics.update(result(1, 700))] == ["leave"]
 
 
+def test_shapes_that_are_refused_leave_the_old_ones_in_use():
+    analytics = Analytics([ROOM])
+    with pytest.raises(ValueError, match="the same name"):
+        analytics.set_shapes([DOOR, DOOR])
+    assert [event.kind for event in analytics.update(result(0, 700))] == ["enter"]
+
+
 def test_a_mask_hides_a_mannequin_but_not_someone_who_walks_through_it():
     mask = Mask("window", [(0.45, 0), (0.6, 0), (0.6, 1), (0.45, 1)])
     assert doings([DOOR, ROOM, mask], [560] * 50) == []
@@ -133,7 +154,7 @@ def test_a_mask_hides_a_mannequin_but_not_someone_who_walks_through_it():
 def test_shapes_apply_to_their_classes_and_the_anchor_moves_the_place():
     cars = Line("cars", DOOR.points, classes=["car"]), Zone("bay", ROOM.points, classes=["car"])
     assert doings(cars, walk(400, 600)) == []
-    assert doings(cars, walk(400, 600), class_name="car") == ["in", "enter", "leave"]
+    assert doings(cars, walk(400, 600), class_name="car") == ["enter", "in", "leave"]
     high = Line("high", [(0.5, 0.45), (0.5, 0.4)])
     assert (doings([high], walk(400, 600)), doings([high], walk(400, 600), "center")) == ([], ["in"])
 

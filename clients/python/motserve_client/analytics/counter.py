@@ -39,11 +39,12 @@ class Analytics:
     def set_shapes(self, shapes: Iterable[Shape]) -> None:
         """Use other shapes from the next result on. Counts stay with their names."""
         shapes = list(shapes)
-        self._lines = [shape for shape in shapes if isinstance(shape, Line)]
-        self._zones = {shape.name: shape for shape in shapes if isinstance(shape, Zone)}
-        self._masks = [shape for shape in shapes if isinstance(shape, Mask)]
-        if len({line.name for line in self._lines}) + len(self._zones) + len(self._masks) < len(shapes):
+        lines = {shape.name: shape for shape in shapes if isinstance(shape, Line)}
+        zones = {shape.name: shape for shape in shapes if isinstance(shape, Zone)}
+        masks = [shape for shape in shapes if isinstance(shape, Mask)]
+        if len(lines) + len(zones) + len(masks) < len(shapes):
             raise ValueError("two lines or two zones have the same name")
+        self._lines, self._zones, self._masks = list(lines.values()), zones, masks
 
     @property
     def occupancy(self) -> Counter[tuple[str, str]]:

@@ -9,7 +9,7 @@ class Event:
     """An object crossed a line, or entered or left a zone."""
 
     time: float
-    """When it passed the line or the edge, on the frames' clock. The event comes later, once it is clear of it."""
+    """When it passed the line or the edge, on the frames' clock. The event comes later, once it is certain."""
     kind: Literal["cross", "enter", "leave"]
     name: str
     """The line's or the zone's."""

@@ -1,7 +1,8 @@
 """What is remembered of one object, and the rules that turn its sightings into events.
 
 Boxes jitter, so both rules have hysteresis: passing a line or an edge is only noted, and becomes an event once the
-object is clear of it. Passing back before then cancels it.
+object is clear of it. Passing back before then cancels it. Boxes also jump, by more than any margin, when an occluder
+cuts them or they take in a neighbour, so an object must stay beyond a line, or outside a zone, for a moment too.
 """
 
 from collections.abc import Iterator
@@ -12,6 +13,8 @@ from motserve_client.analytics.events import Event
 from motserve_client.analytics.shapes import Line, Zone
 from motserve_client.analytics.sightings import Sighting
 
+#: Most jumps of a box are undone within this time. Raising it outlasts more of them, and reports events later.
+HOLD_SECONDS = 0.25
 #: An object that stays on one side of a zone's edge for this long is not jittering, however near it stands.
 SETTLE_SECONDS = 3.0
 
@@ -64,13 +67,18 @@ class History:
                 self.crossings[line.name] = Crossing(net, sighting.time)
         if line.name not in self.cleared and line.is_clear(sighting, is_return=False):
             self.cleared.append(line.name)
-        if line.name in self.crossings and line.is_clear(sighting, is_return=line.name in self.counted):
+        crossing = self.crossings.get(line.name)
+        if crossing and sighting.time - crossing.time >= HOLD_SECONDS and self._is_beyond(line, sighting):
             yield from self._cross(line, sighting)
 
     def end_at_line(self, line: Line) -> Iterator[Event]:
-        """The track has ended. If it came up to the line and was last seen just beyond it, it crossed."""
-        if line.name in self.crossings and line.name in self.cleared and line.name not in self.counted:
+        """The track has ended, so nothing will undo a crossing. One that came up to the line need only be past it."""
+        came_up = line.name in self.cleared and line.name not in self.counted
+        if line.name in self.crossings and (came_up or self._is_beyond(line, self.last)):
             yield from self._cross(line, self.last)
+
+    def _is_beyond(self, line: Line, sighting: Sighting) -> bool:
+        return line.is_clear(sighting, is_return=line.name in self.counted)
 
     def _cross(self, line: Line, sighting: Sighting) -> Iterator[Event]:
         crossing = self.crossings.pop(line.name)
@@ -88,6 +96,9 @@ class History:
             self.edges_passed.pop(zone.name, None)
             return
         passed = self.edges_passed.setdefault(zone.name, sighting.time)
+        # Entering is not held, since a fast object may be through the whole zone by then.
+        if is_visiting and sighting.time - passed < HOLD_SECONDS:
+            return
         if sighting.time - passed < SETTLE_SECONDS and not zone.is_clear(sighting):
             return
         if is_visiting:
