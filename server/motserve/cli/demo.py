@@ -41,6 +41,8 @@ def demo(
         with failing_on(ClientError, ServerError, OSError):
             status = run_live_demo(server, port)
         raise typer.Exit(status)
+    if port:
+        fail("--port needs --live")
     scene = DemoScene()
 
     def read(_stopped: object) -> Iterator[Frame]:

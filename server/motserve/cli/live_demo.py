@@ -39,7 +39,11 @@ def run_live_demo(server: ServerFlags, port: int) -> int:
     with tempfile.TemporaryDirectory() as folder:
         site = Path(folder, "demo.toml")
         site.write_text(SITE, encoding="utf-8")
-        return watch_site(site, port, False, server.connect, lambda _: Source("scene", _film, is_live=True), _open_page)
+        return watch_site(site, port, start_server=server.connect, opener=_open_scene, on_ready=_open_page)
+
+
+def _open_scene(_settings: object) -> Source:
+    return Source("scene", _film, is_live=True)
 
 
 def _film(stopped: threading.Event) -> Iterator[Frame]:

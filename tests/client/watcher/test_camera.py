@@ -10,7 +10,7 @@ from motserve_client.watcher import camera, health
 from motserve_client.watcher.page import serve_page
 from motserve_client.watcher.servers import Server
 from motserve_client.watcher.site import Site
-from motserve_client.watcher.site_file import parse_site
+from motserve_client.watcher.site_file import read_site
 from motserve_client.watcher.store import Store
 from tests.support.cameras import PASSWORD, mjpeg_camera
 from tests.support.footage import encoded
@@ -27,9 +27,9 @@ def get(url):
 def watching(folder, server, source, opener=camera.open_camera):
     """Gives the one camera of a running site, and the page's URL."""
     path = write_site(folder, server, camera_table("hall", source))
-    settings = parse_site(path.read_text(), path)
+    settings = read_site(path)
     with closing(Store(settings.state, 2**20)) as store, closing(Server(settings, None)) as link:
-        site = Site(path, settings, store, opener, realtime=False)
+        site = Site(path, settings, store, camera.Playback(opener))
         with closing(site), serve_page(site, settings.page, 0) as url:
             site.start(link)
             yield site.cameras["hall"], url

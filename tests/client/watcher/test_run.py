@@ -7,6 +7,7 @@ import signal
 import sys
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 
@@ -31,7 +32,8 @@ from tests.support.sites import (
 
 
 def doings(events):
-    return [(event["kind"], event.get("direction")) for event in events]
+    """In the order in which they happened, which is not always that in which they became certain."""
+    return [(event["kind"], event.get("direction")) for event in sorted(events, key=lambda event: event["time"])]
 
 
 def test_a_file_is_counted_once_and_a_webhook_that_fails_at_first_gets_every_event(blob_server, tmp_path, caplog):
@@ -51,9 +53,23 @@ def test_a_file_is_counted_once_and_a_webhook_that_fails_at_first_gets_every_eve
         assert taken == events == read_events(tmp_path / "events.jsonl")
     epoch = events[0]["epoch"]
     common = {"camera": "hall", "epoch": epoch, "track": 1, "class_name": "tall"}
-    crossing = {"id": f"{epoch}-1", "kind": "cross", "name": "middle", "direction": "right"}
-    assert events[0] == common | crossing | {"time": pytest.approx(0.52, abs=0.05)}
+    crossing = {"id": ANY, "kind": "cross", "name": "middle", "direction": "right"}
+    assert common | crossing | {"time": pytest.approx(0.52, abs=0.05)} in events[:2]
+    assert [event["id"] for event in events] == [f"{epoch}-{number}" for number in range(1, 9)]
     assert events[2]["dwell_seconds"] == pytest.approx(0.64, abs=0.09)
+
+
+def test_a_preview_repeats_a_file_and_leaves_nothing_behind(blob_server, tmp_path):
+    site = write_site(tmp_path, blob_server, camera_table("hall", write_laps(tmp_path / "laps.mp4", 1)))
+    with Watcher(site, "--preview") as watcher:
+        wait_until(lambda: (watcher.metric("motserve_line_crossings_total") or 0) > 2)
+        assert watcher.stop() == 0
+    assert {path.name for path in tmp_path.iterdir()} == {"site.toml", "laps.mp4", "log"}
+
+
+def test_a_model_is_refused_where_the_site_names_a_server(blob_server, tmp_path):
+    done = motserve("watch", write_site(tmp_path, blob_server, camera_table("hall", "a.mp4")), "--model", "psmot-fast")
+    assert done.exit_code == 1 and "has its own" in done.stderr
 
 
 def test_kills_of_the_watcher_and_the_server_change_no_event(tmp_path):
@@ -110,8 +126,9 @@ def test_a_reload_disturbs_only_what_changed_and_a_bad_file_changes_nothing(blob
         assert watcher.site()["problems"] == ["camera 'kept': classes of 'new': 'tal' is not among tall, wide"]
         assert blob_server.metric("motserve_resumes_total") == resumes
     events = read_events(tmp_path / "events.jsonl") + read_events(tmp_path / "other.jsonl")
-    kept = doings(event for event in events if event["camera"] == "kept" and event["name"] != "new")
-    assert kept == (30 * LAP)[: len(kept)]
+    for name, lap in ("middle", [LAP[0], LAP[3]]), ("east", LAP[1:3]):
+        kept = doings(event for event in events if (event["camera"], event["name"]) == ("kept", name))
+        assert kept == (30 * lap)[: len(kept)]
 
 
 @needs("mediamtx", "mosquitto")

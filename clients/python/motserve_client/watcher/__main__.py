@@ -11,8 +11,9 @@ parser = argparse.ArgumentParser("python -m motserve_client.watcher", descriptio
 parser.add_argument("site", type=Path, help="the site's TOML file, which must name a server")
 parser.add_argument("--port", type=int, default=DEFAULT_PORT, help="of the page and the metrics; 0 takes a free one")
 parser.add_argument("--realtime", action="store_true", help="read files at their own frame rate")
+parser.add_argument("--preview", action="store_true", help="to draw shapes: repeat files, and keep no counts or events")
 arguments = parser.parse_args()
 try:
-    sys.exit(watch_site(arguments.site, arguments.port, arguments.realtime))
+    sys.exit(watch_site(arguments.site, arguments.port, realtime=arguments.realtime, preview=arguments.preview))
 except ClientError as error:
     sys.exit(f"error: {error}")

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from motserve_client import (
     Client,
@@ -40,12 +40,20 @@ def open_camera(settings: CameraSettings) -> Source:
     return open_source(settings.source, settings.detections, settings.fps)
 
 
+class Playback(NamedTuple):
+    """How a site's sources are read."""
+
+    opener: OpenSource = open_camera
+    realtime: bool = False
+    """Whether files are read at their own frame rate."""
+    repeats: bool = False
+    """Whether a file starts again at its end."""
+
+
 class Camera(threading.Thread):
     """Runs until it is stopped or its file ends."""
 
-    def __init__(
-        self, settings: CameraSettings, store: Store, server: Server, opener: OpenSource, realtime: bool
-    ) -> None:
+    def __init__(self, settings: CameraSettings, store: Store, server: Server, playback: Playback) -> None:
         super().__init__(name=f"camera {settings.name}", daemon=True)
         self.settings = settings
         self.tally, self.health = Tally(settings, store), Health()
@@ -57,7 +65,7 @@ class Camera(threading.Thread):
         self.has_ended = False
         self.has_failed = False
         """Whether it is a file that trying again is unlikely to help."""
-        self._server, self._opener, self._realtime = server, opener, realtime
+        self._server, self._playback = server, playback
         self._stopped = threading.Event()
         self._backoff = Backoff(self._stopped)
         self._password_backoff = Backoff(self._stopped, *PASSWORD_PAUSE_SECONDS)
@@ -81,17 +89,20 @@ class Camera(threading.Thread):
         self.tally.set_shapes(settings.shapes())
         self._check_classes()
 
-    def stop(self) -> None:
-        """Save, and tell the thread to end. It saves nothing more."""
+    def stop(self, ends_tracks: bool = False) -> None:
+        """Save, and tell the thread to end. It saves nothing more. Tracks are ended if nobody will carry them on."""
         self._stopped.set()
-        self.tally.close()
+        with self.tally.lock:  # No frame may come in between, or it would begin visits that never end.
+            if ends_tracks:
+                self.tally.finish()
+            self.tally.close()
         if stream := self._stream:
             stream.close()
 
     def run(self) -> None:
         while not (self._stopped.is_set() or self.has_ended):
             try:
-                source = self._opener(self.settings)
+                source = self._playback.opener(self.settings)
                 self.is_live = source.is_live
                 self._track(source)
             except Exception as error:
@@ -118,13 +129,18 @@ class Camera(threading.Thread):
                 self._count(self._stream, self._remainder(self._stream, source, 0 if source.is_live else counted))
         finally:
             source.stop()
-        if source.is_live:
-            return
+        if not source.is_live:
+            self._end_file(source, counted)
+
+    def _end_file(self, source: Source, counted: int) -> None:
         if self.health.frames["error"] and not self.health.frames["tracked"]:
             raise SiteError(f"every frame of {source.name} was refused")
         self.tally.finish()
         if self.tally.save_error:
             raise self.tally.save_error
+        if self._playback.repeats:
+            self.tally.rewind()
+            return
         note = " in an earlier run; delete the state to count it again" if counted == self.tally.progress.frames else ""
         log.info("%s: all %d frames were counted%s", self.problem.subject, self.tally.progress.frames, note)
         self.problem.message, self.has_failed, self.has_ended = None, False, True
@@ -181,7 +197,7 @@ class Camera(threading.Thread):
                     yield frame
 
         remainder = replace(source, read=read)
-        return remainder.in_real_time() if self._realtime else remainder
+        return remainder.in_real_time() if self._playback.realtime else remainder
 
     def _check_classes(self) -> None:
         """A misspelt class would count nothing, in silence."""

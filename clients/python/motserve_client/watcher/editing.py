@@ -40,13 +40,14 @@ def apply_edit(path: Path, edit: Edit) -> None:
     names = [camera.name for camera in cameras]
     if edit.camera not in names:
         raise SiteError(f"{path} has no camera {edit.camera!r}")
+    number = names.index(edit.camera)
     document = tomlkit.parse(text.replace("\r\n", "\n"))
-    camera: Any = document["cameras"][names.index(edit.camera)]
+    camera: Any = document["cameras"][number]
     points = [[round(share, DECIMALS) for share in point] for point in edit.points]
     if edit.action == "add":
         _add(camera, edit.kind, {"name": edit.name, "points": points})
     else:
-        shapes = [(shape.name, shape.points) for shape in getattr(cameras[names.index(edit.camera)], edit.kind)]
+        shapes = [(shape.name, shape.points) for shape in getattr(cameras[number], edit.kind)]
         if (edit.name, edit.old_points) not in shapes:
             raise SiteError(f"{edit.name!r} has been changed in {path} meanwhile")
         index = shapes.index((edit.name, edit.old_points))

@@ -55,8 +55,14 @@ class Server:
         file = settings.token_file
         token = read_tokens(file, "token_file")[0] if file else os.environ.get("MOTSERVE_TOKEN")
         try:
-            access = {"tls": settings.tls, "ca_certificate": settings.ca_certificate, "insecure": settings.insecure}
-            return self._stack.enter_context(Client(settings.server, token=token, **access))  # type: ignore[arg-type]
+            client = Client(
+                settings.server,
+                token=token,
+                tls=settings.tls,
+                ca_certificate=settings.ca_certificate,
+                insecure=settings.insecure,
+            )
+            return self._stack.enter_context(client)
         except OSError as error:
             raise SiteError(f"ca_certificate: cannot read {settings.ca_certificate}: {cause_of(error)}") from None
         except ClientError as error:

@@ -5,7 +5,7 @@ import threading
 import time
 from pathlib import Path
 
-from motserve_client.watcher.camera import Camera, OpenSource
+from motserve_client.watcher.camera import Camera, Playback
 from motserve_client.watcher.editing import Edit, apply_edit
 from motserve_client.watcher.errors import Problem, SiteError
 from motserve_client.watcher.outputs import Sender, open_output
@@ -25,13 +25,15 @@ JOIN_SECONDS = 3.0
 class Site:
     """`cameras` and `senders` are replaced and never changed, so any thread may go through them."""
 
-    def __init__(self, path: Path, settings: SiteSettings, store: Store, opener: OpenSource, realtime: bool) -> None:
+    def __init__(
+        self, path: Path, settings: SiteSettings, store: Store, playback: Playback, sends_events: bool = True
+    ) -> None:
         self.path, self.store = path, store
         self.cameras: dict[str, Camera] = {}
         self.senders: dict[str, Sender] = {}
         self.file_problem = Problem("the site's file")
         self._first = self._settings = settings
-        self._opener, self._realtime = opener, realtime
+        self._playback, self._sends_events = playback, sends_events
         self._lock = threading.RLock()
         self._text: str | None = None
         self._changed_at: float | None = None
@@ -97,7 +99,7 @@ class Site:
         return self.file_problem.clear()
 
     def _apply(self, settings: SiteSettings) -> None:
-        outputs = {key: location for key, location in settings.output if location}
+        outputs = {key: location for key, location in settings.output if location and self._sends_events}
         self.store.outputs = list(outputs)
         kept = {
             key: old for key, old in self.senders.items() if outputs.get(key) == getattr(self._settings.output, key)
@@ -109,8 +111,7 @@ class Site:
         self._settings = settings
 
         for name in self.cameras.keys() - {camera.name for camera in settings.cameras}:
-            self.cameras[name].tally.finish()
-            self.cameras[name].stop()
+            self.cameras[name].stop(ends_tracks=True)
         self.cameras = {camera.name: self._update_camera(camera) for camera in settings.cameras}
 
     def _start_sender(self, key: str, location: str) -> Sender:
@@ -124,6 +125,6 @@ class Site:
                 camera.set_shapes(settings)
                 return camera
             camera.stop()
-        camera = Camera(settings, self.store, self._server, self._opener, self._realtime)
+        camera = Camera(settings, self.store, self._server, self._playback)
         camera.start()
         return camera

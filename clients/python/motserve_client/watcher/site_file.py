@@ -47,6 +47,11 @@ def read_text(path: Path) -> str:
         raise SiteError(f"{path} is not UTF-8 text: save it as UTF-8") from None
 
 
+def read_site(path: Path) -> SiteSettings:
+    """The settings in a file, or SiteError."""
+    return parse_site(read_text(path), path)
+
+
 def parse_site(text: str, path: Path) -> SiteSettings:
     """The settings in the text of the file at `path`. A SiteError quotes no value that could be a password."""
     try:

@@ -145,9 +145,7 @@ class Store:
 
     def _make_room(self) -> Counter[str]:
         discarded: Counter[str] = Counter()
-        while (self._pragma("page_count") - self._pragma("freelist_count")) * self._pragma(
-            "page_size"
-        ) > self._max_bytes:
+        while self._used_bytes() > self._max_bytes:
             query = "SELECT position, output FROM outbox ORDER BY position LIMIT ?"
             rows = self._database.execute(query, [2 * DISCARDED_AT_ONCE]).fetchall()[:-DISCARDED_AT_ONCE]
             if not rows:  # The newest always stay, or checkpoints that filled the bound would stop all delivery.
@@ -155,6 +153,9 @@ class Store:
             self._database.execute("DELETE FROM outbox WHERE position <= ?", [rows[-1][0]])
             discarded.update(output for _, output in rows)
         return discarded
+
+    def _used_bytes(self) -> int:
+        return (self._pragma("page_count") - self._pragma("freelist_count")) * self._pragma("page_size")
 
     def _pragma(self, name: str) -> int:
         return self._database.execute(f"PRAGMA {name}").fetchone()[0]

@@ -68,6 +68,11 @@ class Tally:
             self.progress = self.progress._replace(checkpoint=b"")
             self.save()
 
+    def rewind(self) -> None:
+        """Count a file that has ended once more, from its first frame."""
+        with self.lock:
+            self.progress = self.progress._replace(frames=0)
+
     def set_shapes(self, shapes: list[Shape]) -> None:
         with self.lock:
             self.shapes = shapes

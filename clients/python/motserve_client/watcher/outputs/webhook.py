@@ -26,8 +26,10 @@ class Webhook(Output):
             try:
                 status = self._runner.run(self._post(record))
             except (aiohttp.ClientError, OSError, ValueError) as error:
-                is_safe = isinstance(error, aiohttp.ClientConnectorError)
-                cause = cause_of(error.os_error) if is_safe else type(error).__name__  # type: ignore[union-attr]
+                # Only the system's own words are sure to hold no part of the URL.
+                cause = type(error).__name__
+                if isinstance(error, aiohttp.ClientConnectorError):
+                    cause = cause_of(error.os_error)
                 raise SiteError(f"cannot post to {self._host}: {cause}") from None
             if status // 100 != 2:
                 raise SiteError(f"{self._host} answered with status {status}")
