@@ -45,15 +45,23 @@ def score(files: Mapping[str, tuple[Path, Path]], benchmark: str = "MOT17") -> t
     """
     metrics = HOTA(), CLEAR({"PRINT_CONFIG": False}), Identity({"PRINT_CONFIG": False})
     results: list[dict[str, Any]] = [{} for _ in metrics]
+    labelled = counted = 0
     for name, (truth, result) in files.items():
         try:
-            data = _load(_read_rows(truth, TRUTH_COLUMNS), _read_rows(result, RESULT_COLUMNS), benchmark)
+            truth_rows = _read_rows(truth, TRUTH_COLUMNS)
+            data = _load(truth_rows, _read_rows(result, RESULT_COLUMNS), benchmark)
         except SourceError as error:
             raise EvaluationError(str(error)) from None
         except TrackEvalException as error:
             raise EvaluationError(f"cannot score {result} against {truth}: {error}") from None
+        labelled, counted = labelled + len(truth_rows), counted + data["num_gt_dets"]
         for metric, by_sequence in zip(metrics, results, strict=True):
             by_sequence[name] = metric.eval_sequence(data)
+    if labelled and not counted:
+        raise EvaluationError(
+            "no row of the ground truth counts: it needs a 1 in its seventh column, and the pedestrians' class, 1,"
+            " in its eighth. To score every class, give --benchmark MOT15"
+        )
     combined = (metric.combine_sequences(by_sequence) for metric, by_sequence in zip(metrics, results, strict=True))
     return {name: _summarise(*(by_sequence[name] for by_sequence in results)) for name in files}, _summarise(*combined)
 

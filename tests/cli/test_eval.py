@@ -73,8 +73,9 @@ def test_a_bad_result_file_is_explained(tmp_path, text, cause):
         score_texts(tmp_path, text)
 
 
-def test_truth_without_classes_needs_mot15s_rules(tmp_path):
-    truth = rows(lambda _: 1, "1,-1,-1,-1")
+@pytest.mark.parametrize("tail", ["1,-1,-1,-1", "1,3,1"], ids=["no classes", "only cars"])
+def test_truth_without_pedestrians_needs_mot15s_rules(tmp_path, tail):
+    truth = rows(lambda _: 1, tail)
     with pytest.raises(EvaluationError, match="--benchmark MOT15"):
         score_texts(tmp_path, PERFECT, truth)
     assert score_texts(tmp_path, PERFECT, truth, "MOT15").hota == pytest.approx(100)
