@@ -79,7 +79,7 @@ def test_embeddings_that_are_all_alike_do_no_harm(tracker):
     assert id_by_row(play(tracker, frames, embeddings=[RED, RED])[-1]) == {0: 1, 1: 2}
 
 
-def test_a_half_hidden_detection_neither_pollutes_the_look_nor_drags_the_box(association):
+def test_a_half_hidden_detection_neither_pollutes_the_embedding_nor_drags_the_box(association):
     outcomes = {}
     for share in (0.3, 1.0):
         tracker = Tracker(association)

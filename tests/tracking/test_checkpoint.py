@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from motserve import CheckpointError, Tracker
+from motserve import CheckpointError, Tracker, TrackerSettings
 from motserve.tracking.checkpoint import Envelope, Section
 from motserve.tracking.checkpoint.rows import heading, read_table
 from motserve.tracking.checkpoint.sections import CLASS_MODELS, CLASS_NAMES, CLOCK, EMBEDDINGS, STREAM, TRACKS
@@ -110,8 +110,16 @@ def test_sections_of_others_are_passed_over(busy):
     assert busy.checkpoint() == before
 
 
-def test_classes_carry_over_by_name_and_a_class_that_is_gone_ends(association):
-    old, new = (Tracker(association, class_names=names) for names in (["person", "dog"], ["car", "bus", "person"]))
+def test_a_restored_track_is_in_the_class_group_that_its_new_tracker_has(association):
+    old, new = Tracker(association), Tracker(association, settings=TrackerSettings(class_groups=[[2, 7]]))
+    play(old, [[box(100)]] * 10, class_ids=[7])
+    new.restore(old.checkpoint())
+    assert id_by_row(new.update([box(100)], [0.9], class_ids=[2])) == {0: 1}
+
+
+@pytest.mark.parametrize("old_names", [["person", "dog"], {1: "dog", 0: "person"}], ids=["list", "dictionary"])
+def test_classes_carry_over_by_name_and_a_class_that_is_gone_ends(association, old_names):
+    old, new = (Tracker(association, class_names=names) for names in (old_names, ["car", "bus", "person"]))
     play(old, [[box(100), box(400)]] * 10, class_ids=[0, 1])
     new.restore(old.checkpoint())
     assert new.propagate().ids.tolist() == [1]

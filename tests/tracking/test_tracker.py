@@ -16,6 +16,8 @@ from tests.support.scenes import FPS, box, id_by_row, ids_in, play
         ({"boxes": [[1, 2, 3, 4, 5]]}, "N×4"),
         ({"scores": [0.9, 0.9]}, "scores"),
         ({"class_ids": []}, "class_ids"),
+        ({"class_ids": ["car"]}, "class_ids must be an array of numbers"),
+        ({"boxes": [box(100), [1, 2]]}, "boxes must be an array of numbers"),
         ({"visible_shares": 1.0}, "visible_shares"),
         ({"embeddings": [1.0, 0.0]}, "embeddings"),
         ({"embeddings": [[1.0, 0.0, 0.0]]}, "have 2 values"),
@@ -44,7 +46,9 @@ def test_a_bad_argument_is_named_and_changes_nothing(arguments, cause):
         {"appearance_weight": -1},
         {"class_groups": [["car"]]},
         {"class_groups": [[1, 2], [2, 3]]},
+        {"class_groups": [2, 7]},
         {"without": ["magic"]},
+        {"without": "coasting"},
     ],
 )
 def test_a_bad_setting_is_named(setting):
@@ -55,6 +59,12 @@ def test_a_bad_setting_is_named(setting):
 def test_an_unknown_association_lists_the_known():
     with pytest.raises(ValueError, match="adaptive, motdt"):
         Tracker("sort")
+
+
+@pytest.mark.parametrize("names", ["car", [0, 1], {1: "car"}, {"car": 0}])
+def test_bad_class_names_are_refused(names):
+    with pytest.raises(ValueError, match="class_names must name each class ID"):
+        Tracker(class_names=names)
 
 
 def test_bad_scores_and_classes_reject_their_row(tracker):
@@ -79,7 +89,7 @@ def test_which_scores_start_a_track(association, score, settings, expected):
     assert ids_in(play(tracker, [[box(100)]] * 10, score=score)) == expected
 
 
-def test_a_sure_newcomer_is_shown_at_once_where_the_stream_has_earned_it(tracker):
+def test_a_high_scoring_new_object_is_shown_at_once_after_others_proved_real(tracker):
     boxes = [box(100 * place) for place in range(10)]
     results = play(tracker, [boxes] * 3 + [[*boxes, box(1500)]])
     assert [len(tracks) for tracks in results] == [0, 10, 10, 11]
@@ -92,7 +102,7 @@ def test_a_track_lost_at_a_border_ends_soon_only_if_it_was_moving_out(associatio
     assert any(len(tracks.ended_ids) for tracks in results) == ends_soon
 
 
-@pytest.mark.parametrize(("groups", "expected"), [([], 1), ([[2, 7]], 1), ([[2, 5]], 2)])
+@pytest.mark.parametrize(("groups", "expected"), [([], 1), ([[2, 7]], 1), ([{2, 7}], 1), ([[2, 5]], 2)])
 def test_class_groups_narrow_which_labels_may_flip(association, groups, expected):
     tracker = Tracker(association, settings=TrackerSettings(class_groups=groups))
     play(tracker, [[box(100)]] * 5, class_ids=[2])

@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from motserve.tracking.compiler import compiled
 from motserve.tracking.errors import InputError
@@ -42,7 +42,7 @@ def check_input(
     embeddings: ArrayLike | None,
 ) -> FrameInput:
     """Return copies of the caller's arrays, or raise InputError if their shapes or the scores' range are wrong."""
-    checked_boxes = np.array(boxes, np.float64, order="C")
+    checked_boxes = _as_numbers("boxes", boxes, np.float64)
     if checked_boxes.shape == (0,):
         checked_boxes = checked_boxes.reshape(0, 4)
     if checked_boxes.ndim != 2 or checked_boxes.shape[1] != 4:
@@ -64,14 +64,21 @@ def check_input(
 
 def one_each(name: str, values: ArrayLike, count: int) -> NDArray[np.float64]:
     """Return `count` numbers as a new array, or raise InputError."""
-    checked = np.array(values, np.float64)
+    checked = _as_numbers(name, values, np.float64)
     if checked.shape != (count,):
         raise InputError(f"{name} must have shape ({count},), got {checked.shape}")
     return checked
 
 
+def _as_numbers(name: str, values: ArrayLike, kind: DTypeLike) -> np.ndarray:
+    try:
+        return np.array(values, kind, order="C")
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be an array of numbers: {error}") from None
+
+
 def _check_embeddings(embeddings: ArrayLike, count: int) -> Embeddings:
-    checked = np.array(embeddings, np.float32, order="C")
+    checked = _as_numbers("embeddings", embeddings, np.float32)
     if checked.ndim != 2 or len(checked) != count or checked.shape[1] > MAX_EMBEDDING_SIZE:
         raise InputError(f"embeddings must be {count}×D with D at most {MAX_EMBEDDING_SIZE}, got shape {checked.shape}")
     return checked

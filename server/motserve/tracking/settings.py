@@ -84,7 +84,7 @@ class TrackerSettings:
     max_recall_seconds: float = 8.0
     appearance_weight: float = 1.0
     frame_rate: float = 30.0
-    class_groups: Sequence[Sequence[int]] = ()
+    class_groups: Sequence[Collection[int]] = ()
     paper: bool = False
     without: Collection[str] = ()
     classes: Collection[int] = ()
@@ -99,8 +99,12 @@ class TrackerSettings:
                 raise ValueError(f"{name} must be positive and finite, got {getattr(self, name)}")
         if not 0 <= self.appearance_weight < math.inf:
             raise ValueError(f"appearance_weight must be finite and not negative, got {self.appearance_weight}")
+        if isinstance(self.without, str):
+            raise ValueError(f"without must be a list of names, got {self.without!r}")
         if unknown := sorted(set(self.without) - set(ADDITIONS)):
             raise ValueError(f"unknown additions {unknown}: choose from {', '.join(ADDITIONS)}")
+        if not all(isinstance(group, Collection) for group in self.class_groups):
+            raise ValueError(f"class_groups must be lists of class IDs, such as [[2, 7]], got {self.class_groups}")
         grouped = [class_id for group in self.class_groups for class_id in group]
         for name, class_ids in (("class_groups", grouped), ("classes", self.classes)):
             if not all(isinstance(class_id, int | np.integer) and class_id >= 0 for class_id in class_ids):

@@ -17,7 +17,7 @@ from motserve.tracking.motion.clock import Clock
 from motserve.tracking.motion.warp import check_camera_motion, check_frame_size, warp
 from motserve.tracking.report import Columns, Tracks, describe
 from motserve.tracking.settings import TrackerSettings, pack_rules
-from motserve.tracking.state.classes import MAX_CLASS_MODELS, pack_groups, renumber_classes
+from motserve.tracking.state.classes import MAX_CLASS_MODELS, check_names, pack_groups, regroup, renumber_classes
 from motserve.tracking.state.records import AXES, DETECTION, ClassModel, Stream
 from motserve.tracking.state.table import TrackTable
 
@@ -32,8 +32,8 @@ class Tracker:
         association: "adaptive" (self-adaptive IoU) or "motdt".
         frame_size: (width, height) in pixels. With it, a track that leaves the picture ends at once.
         settings: Thresholds and ages; the defaults suit most detectors.
-        class_names: The name of each class ID. With them, a checkpoint carries over to a detector that numbers its
-            classes differently.
+        class_names: The name of each class ID, as a list or a dictionary. With them, a checkpoint carries over to a
+            detector that numbers its classes differently.
         constants: Values in place of those in `constants.py`, for the script that fits them.
     """
 
@@ -42,7 +42,7 @@ class Tracker:
         association: str = "adaptive",
         frame_size: tuple[float, float] | None = None,
         settings: TrackerSettings | None = None,
-        class_names: Sequence[str] = (),
+        class_names: Sequence[str] | Mapping[int, str] = (),
         *,
         constants: Mapping[str, float] | None = None,
     ) -> None:
@@ -50,7 +50,7 @@ class Tracker:
             raise ValueError(f"association must be one of {', '.join(ASSOCIATIONS)}, got {association!r}")
         self.association = association
         self.settings = settings or TrackerSettings()
-        self.class_names = tuple(class_names)
+        self.class_names = check_names(class_names)
         self._rules = pack_rules(self.settings)
         for name, value in (constants or {}).items():
             self._rules[name] = value
@@ -199,7 +199,8 @@ class Tracker:
             for name in ("same_distance", "other_distance"):
                 stream[name] = Stream.columns()[name].default
         if self.class_names:
-            renumber_classes(table.live, models, class_names, self.class_names, self._groups)
+            renumber_classes(table.live, models, class_names, self.class_names)
+        regroup(table.live, self._groups)
         self._stream, self._clock, self._models, self._table = stream, clock, models, table
         self._frame_size = tuple(stream["frame_size"].tolist())
 

@@ -1,5 +1,6 @@
 """Finds each class's model, and what the settings say about a class: its group, and whether it is reported."""
 
+import reprlib
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -14,15 +15,23 @@ MAX_CLASS_MODELS = 128
 MAX_CLASS_VOTES = 30.0
 
 
+def check_names(class_names: Sequence[str] | Mapping[int, str]) -> tuple[str, ...]:
+    """Return the names in the order of their IDs, or raise ValueError."""
+    by_id = class_names if isinstance(class_names, Mapping) else dict(enumerate(class_names))
+    if isinstance(class_names, str) or not all(isinstance(by_id.get(each), str) for each in range(len(by_id))):
+        raise ValueError(f"class_names must name each class ID from 0 on, got {reprlib.repr(class_names)}")
+    return tuple(by_id[each] for each in range(len(by_id)))
+
+
 def pack_groups(settings: TrackerSettings) -> np.ndarray:
-    """Return one row (class ID, its group's first class ID) for every class that is in a group."""
-    rows = [(class_id, group[0]) for group in settings.class_groups for class_id in group]
+    """Return one row (class ID, its group's lowest class ID) for every class that is in a group."""
+    rows = [(class_id, min(group)) for group in settings.class_groups for class_id in group]
     return np.array(rows, np.int64).reshape(-1, 2)
 
 
 @compiled
 def group_of(class_id: int, groups: np.ndarray) -> int:
-    """Return the first class ID of a class's group."""
+    """Return the lowest class ID of a class's group."""
     for row in range(len(groups)):
         if groups[row, 0] == class_id:
             return groups[row, 1]
@@ -71,21 +80,23 @@ def vote_class(track: Track, detection: Detection) -> None:
 
 
 def renumber_classes(
-    tracks: Rows[Track],
-    models: Rows[ClassModel],
-    old_names: Mapping[int, str],
-    new_names: Sequence[str],
-    groups: np.ndarray,
+    tracks: Rows[Track], models: Rows[ClassModel], old_names: Mapping[int, str], new_names: Sequence[str]
 ) -> None:
     """Give each class the ID that its name has now. If the name is gone, the next update ends its tracks."""
-    by_name, group_ids = {name: class_id for class_id, name in enumerate(new_names)}, dict(groups.tolist())
+    by_name = {name: class_id for class_id, name in enumerate(new_names)}
     changed = {old: by_name.get(name) for old, name in old_names.items() if list(new_names[old : old + 1]) != [name]}
     for track in tracks:
         new_id = changed.get(track["class_id"], NONE)
         if new_id is None:
             track["unseen_seconds"], track["lost"], track["shown"] = MAX_VALUE / 2, True, False
         elif new_id != NONE:
-            track["class_id"], track["group"] = new_id, group_ids.get(new_id, new_id)
+            track["class_id"] = new_id
     for model in models:
         new_id = changed.get(model["class_id"], model["class_id"])
         model["class_id"] = np.iinfo(np.int32).max if new_id is None else new_id
+
+
+def regroup(tracks: Rows[Track], groups: np.ndarray) -> None:
+    """Put each restored track in its class's group, which the settings may have changed."""
+    group_ids = dict(groups.tolist())
+    tracks["group"] = [group_ids.get(class_id, class_id) for class_id in tracks["class_id"].tolist()]
