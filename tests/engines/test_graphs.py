@@ -121,3 +121,20 @@ def test_int8_does_not_overflow_in_a_second_stem_or_on_signed_activations(tmp_pa
 
 def test_a_start_that_is_not_affine_is_left_alone():
     assert not stem.absorb_normalisation(stem_model("Relu(centred)").graph)
+
+
+def test_a_silus_output_is_rounded_on_all_of_a_bytes_steps(tmp_path):
+    model = onnx.parser.parse_model("""
+        <ir_version: 9, opset_import: ["": 19]>
+        silu (float[batch, 1, 20, 20] values) => (float[batch, 1, 20, 20] copied) <float[1, 1, 1, 1] one = {1}> {
+            gate = Sigmoid(values)
+            activated = Mul(values, gate)
+            copied = Conv(activated, one)
+        }""")
+    onnx.save(model, tmp_path / "silu.onnx")
+    example = {"values": np.linspace(-5, 20, 400, dtype=np.float32).reshape(1, 1, 20, 20)}
+    store_ranges(tmp_path / "silu.onnx", None, [example], tmp_path)
+    graph = Graph(tmp_path / "silu.onnx", example, Cache(tmp_path), ranges=tmp_path / "ranges.json")
+    rounded = open_vino.open_network(graph, RuntimeOptions(workers=1)).run(example)["copied"]
+    exact = graph.reference["copied"]
+    assert np.abs(rounded - exact).max() < 0.6 * np.ptp(exact) / 255

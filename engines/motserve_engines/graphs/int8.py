@@ -19,6 +19,9 @@ SELECTIONS = {"MaxPool"}
 # A CPU without VNNI adds pairs of products in 16 bits. Activations after a ReLU are mostly small. Pixels are not, nor
 # are signed activations, which it shifts by 128, so the weights that meet those get half the steps and can't overflow.
 SAFE_WEIGHT_STEPS = 63
+# A SiLU's output stops at -0.28, and a residual sum of several stays above this. Signed bytes would spend half their
+# steps on values that never occur, which a YOLO can't afford.
+LOWEST_SILU_SUM = -1.5
 
 
 def quantised_tensors(graph: ir.Graph) -> dict[ir.Value, ir.Value]:
@@ -53,9 +56,12 @@ def _convolutions(graph: ir.Graph) -> list[ir.Node]:
 
 
 def _quantise_activation(graph: ir.Graph, activation: ir.Value, low: float, high: float) -> None:
-    # Zero stays at zero: any other zero point costs the convolution a correction pass.
-    kind = np.uint8 if low >= 0 else np.int8
-    scale, zero = np.float32(max(high, -low, SMALLEST_SCALE) / np.iinfo(kind).max), np.zeros((), kind)
+    if low > LOWEST_SILU_SUM:
+        below, above = max(-low, 0), max(high, 0)
+        step = max(below + above, SMALLEST_SCALE) / 255
+        scale, zero = np.float32(step), np.array(round(below / step), np.uint8)
+    else:  # Zero stays at zero: any other zero point costs the convolution a correction pass.
+        scale, zero = np.float32(max(high, -low) / 127), np.zeros((), np.int8)
     readers = list(activation.uses())
     integers = add_node(graph, "QuantizeLinear", f"{activation.name}/int8", activation, scale, zero)
     rounded = add_node(graph, "DequantizeLinear", f"{activation.name}/rounded", integers, scale, zero)
