@@ -95,6 +95,13 @@ def test_a_batch_depends_only_on_its_step(tmp_path):
     assert identities & set(range(6, 10)), "the pasted ones"
 
 
+def test_larger_crops_come_fewer_to_a_batch(tmp_path):
+    write_sequence(tmp_path)
+    maker = CropMaker(TrainingConfig(crops={"size": 96, "oblongs": [(192, 192)]}), tmp_path, tmp_path)
+    batches = (maker.make(8, np.random.default_rng(seed)) for seed in range(12))
+    assert {(len(crops), crops[0].width) for crops in batches} == {(8, 96), (2, 192)}
+
+
 def test_line_ups_hold_several_views_of_each_identity(tmp_path):
     write_sequence(tmp_path)
     (tmp_path / "people").mkdir()

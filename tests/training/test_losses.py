@@ -9,6 +9,7 @@ from motserve_training.config import NetworkConfig
 from motserve_training.data.batches import collate
 from motserve_training.data.canvas import FIRST_SET, Canvas
 from motserve_training.losses.joint import JointLoss
+from motserve_training.losses.regions import box_loss, sample_regions
 from motserve_training.network.deformable import DeformableConvolution
 from motserve_training.network.psmot import DenseMaps
 from motserve_training.network.regions import AnchorCells, pool_position_sensitive
@@ -46,6 +47,15 @@ def test_the_joint_loss_teaches_the_box_its_class_and_its_hidden_bins(anchors):
     assert box_iou(best[None], torch.tensor([BOX])) > 0.8
     bins = pool_position_sensitive(maps.classes, torch.tensor([[0, *BOX]]), GRID, STRIDE).softmax(dim=1)
     assert (bins[0, 2] > 0.5).tolist() == [True] * 6 + [False] * 3
+
+
+def test_bins_whose_errors_cancel_are_still_wrong_and_shaken_labels_teach_no_deltas():
+    canvas = Canvas(SIDE, SIDE)
+    canvas.label(np.array(BOX), class_id=0)
+    regions = sample_regions(collate([canvas], LABELLED), GRID, [torch.tensor([BOX])], shakes=[0.01]).regressed()
+    assert regions.rows.tolist() == [[0, *BOX]]
+    assert box_loss(torch.zeros(1, 4, GRID**2), regions) == 0
+    assert box_loss(torch.linspace(-2, 2, GRID**2).expand(1, 4, -1), regions) > 0.5
 
 
 def test_a_batch_with_no_object_teaches_only_background():

@@ -65,6 +65,18 @@ def test_an_adopted_embedding_gives_the_same_map_beside_another_trunk():
     torch.testing.assert_close(target(frames, 3).reid, source(frames, 3).reid)
 
 
+@torch.no_grad()
+def test_a_deep_neck_starts_as_the_plain_one_and_all_that_it_adds_can_learn():
+    plain, deep, frames = small_network(), small_network(deep_neck=True), noise()
+    added = deep.load_state_dict(plain.state_dict(), strict=False).missing_keys
+    torch.testing.assert_close(deep(frames, 3), plain(frames, 3))
+    with torch.enable_grad():
+        by_anchor(deep(frames, 3).locations).sum().backward()
+    gains = [value for name, value in deep.named_parameters() if name in added and name.endswith("weight")]
+    silent = [gain for gain in gains if not gain.any()]
+    assert len(silent) == 8 and all(gain.grad.any() for gain in silent)
+
+
 @pytest.mark.parametrize("shape", [(16, 64), (64, 16)])
 def test_muon_keeps_an_updates_directions_and_evens_out_their_sizes(shape):
     torch.manual_seed(0)

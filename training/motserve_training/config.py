@@ -41,6 +41,8 @@ class NetworkConfig(Section):
     """With `reid_trunk`, another ResNet whose first stage the branch runs for itself, in place of the trunk's."""
     pyramid_widths: tuple[PositiveInt, PositiveInt, PositiveInt] | None = None
     """The neck's widths at strides 8, 16 and 32, each with anchors of its own. Without them it has one level."""
+    deep_neck: bool = False
+    """Whether that neck has residual blocks at strides 16 and 32, and reads those levels of the trunk twice."""
 
 
 class ScheduleConfig(Section):
@@ -65,7 +67,10 @@ class CropConfig(Section):
 
     size: Side = 320
     oblongs: tuple[tuple[Side, Side], ...] = ()
-    """Other widths and heights, each for one batch in five, to hold objects that are larger than the square."""
+    """Other widths and heights, each for one batch in five, to hold objects that are larger than the square.
+
+    A batch keeps its number of pixels, so larger crops come fewer to a batch.
+    """
     heights: tuple[PositiveFloat, ...] = Field(default=(20, 38, 52, 70, 92, 120, 160, 220, 330), min_length=2)
     """Evenly spaced quantiles of the height in pixels to which a photo's chosen object is scaled."""
     empty_share: Share = 0.12
@@ -182,6 +187,8 @@ class TrainingConfig(RunConfig):
             raise ValueError("network.reid_trunk gives a map at stride 8")
         if self.network.pyramid_widths and (self.network.deformable or not self.network.reid_trunk):
             raise ValueError("network.pyramid_widths needs network.reid_trunk, and has no deformable adaptation")
+        if self.network.deep_neck and not self.network.pyramid_widths:
+            raise ValueError("network.deep_neck needs network.pyramid_widths")
         if self.detection_only and (self.embedding_only or not self.network.pyramid_widths):
             raise ValueError("detection_only needs network.pyramid_widths, and excludes embedding_only")
         if self.embedding_from and not self.network.reid_backbone:

@@ -31,6 +31,8 @@ STRETCHES = (0.78, 1.38)
 # Objects taller than these shares of a crop get a tile of its full height, and of its full width.
 FULL_HEIGHT_FROM, FULL_WIDTH_FROM = 0.36, 0.55
 OBLONG_TURNS = 5
+# A crop with this many times the square's area is spent on the taller half of the heights.
+LARGE_AREA = 2
 # Identity crops are about this tall; larger objects come from every set of cutouts alike, the sharp ones included.
 IDENTITY_CROP_HEIGHT = 170
 LINE_UP_ROOM = 0.35  # The area that each member of a line-up takes, in its height squared.
@@ -81,11 +83,15 @@ class CropMaker:
         self.identities: dict[str | None, int] = {name: n for n, name in enumerate(dict.fromkeys(filter(None, names)))}
 
     def make(self, count: int, random: np.random.Generator) -> list[Canvas]:
-        """A batch's crops."""
+        """A batch's crops, which have about the pixels of `count` square ones."""
         cast = self._cast(count, random)
         oblongs, turn = self._config.oblongs, random.integers(max(OBLONG_TURNS, len(self._config.oblongs)))
         size = oblongs[turn] if turn < len(oblongs) else (self._config.size, self._config.size)
+        count = max(1, round(count / self._area_share(*size)))
         return [self._make_one(Canvas(*size), cast, random) for _ in range(count)]
+
+    def _area_share(self, width: int, height: int) -> float:
+        return width * height / self._config.size**2
 
     def _cast(self, crops: int, random: np.random.Generator) -> Iterator[Cutout]:
         """The members of that many crops' line-ups, without end. Each identity's views are spread among the crops."""
@@ -104,7 +110,8 @@ class CropMaker:
         if self._cutouts and random.random() < self._config.line_up_share:
             self._fill(crop, random.uniform(*self._config.line_up_heights), random, cast)
             return crop
-        height = float(np.interp(random.random(), np.linspace(0, 1, len(quantiles)), quantiles))
+        least = 0.5 if self._area_share(crop.width, crop.height) >= LARGE_AREA else 0
+        height = float(np.interp(random.uniform(least, 1), np.linspace(0, 1, len(quantiles)), quantiles))
         height *= max(1, crop.height / self._config.size)
         columns, rows = (
             (0, round(side * random.uniform(0.4, 0.6)), side) if height < share * side else (0, side)

@@ -13,7 +13,7 @@ from motserve_training.data.canvas import IGNORE
 from motserve_training.network.regions import AnchorCells, centres_and_sizes
 
 CELLS_PER_OBJECT = 8
-GIOU_WEIGHT = 2.0
+GIOU_WEIGHT = 3.5
 # In a set with missing labels, a cell that scores above this is taken for one of them.
 PROBABLY_UNLABELLED = 0.25
 # A level that has a coarser one takes objects whose longer side is up to this many of its cells.

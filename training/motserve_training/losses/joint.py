@@ -11,7 +11,7 @@ from motserve_training.network.psmot import DenseMaps
 from motserve_training.network.regions import AnchorCells, by_anchor, pool_plain, pool_position_sensitive
 
 # Learned weights bring every task to the same scale. These then say how much each matters.
-PRIORITIES = {"anchors": 2.0, "class": 1.0, "box": 0.7, "identity": 3.5}
+PRIORITIES = {"anchors": 2.8, "class": 1.0, "box": 0.3, "identity": 3.5}
 # Each task's uncertainty starts near the log of its loss in early training, where it would settle.
 FIRST_UNCERTAINTIES = (0.0, -0.7, -0.5, 2.0)
 

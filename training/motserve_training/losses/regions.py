@@ -35,13 +35,17 @@ class Regions:
     identities: Tensor  # (R,)
     visibility: Tensor  # (R, K·K)
     labelled: Tensor  # (R, classes): those whose every object has a box there
+    proposed: Tensor  # (R,): whether the first stage gave it, or it is a shaken label
 
     def __getitem__(self, chosen: Tensor) -> "Regions":
         return Regions(*(value[chosen] for value in vars(self).values()))
 
     def regressed(self) -> "Regions":
-        """Those close enough to their object to be moved onto it."""
-        return self[self.overlaps >= REGRESSED_IOU]
+        """The proposals that are close enough to their object to be moved onto it.
+
+        A shaken label's error is plain to see and a proposal's is not, so shaken ones would teach it to move too far.
+        """
+        return self[self.proposed & (self.overlaps >= REGRESSED_IOU)]
 
     def embedded(self) -> "Regions":
         """Those that show enough of a known identity."""
@@ -64,13 +68,14 @@ def best_proposals(logits: Tensor, anchors: Tensor) -> list[Tensor]:
 @torch.no_grad()
 def sample_regions(batch: Batch, grid: int, proposals: Sequence[Tensor], shakes: Sequence[float] = SHAKES) -> Regions:
     """Each crop's proposals and shaken copies of its labels, less those on regions that teach nothing."""
-    rows, matches = [], []
+    rows, matches, proposed = [], [], []
     for frame, present in enumerate(batch.present):
         labels = batch.boxes[frame, present]
         sizes = centres_and_sizes(labels)[1].repeat(1, 2)
         shaken = (labels + sizes * shake * torch.randn_like(labels).clamp(-2, 2) for shake in shakes)
         boxes = torch.cat([proposals[frame], *shaken])
         rows.append(functional.pad(boxes, (1, 0), value=frame))
+        proposed.append(torch.arange(len(boxes), device=boxes.device) < len(proposals[frame]))
         matches.append(box_iou(boxes, batch.boxes[frame]).max(dim=1))
     regions = torch.cat(rows)
     overlaps, objects = (torch.cat(part) for part in zip(*matches, strict=True))
@@ -87,6 +92,7 @@ def sample_regions(batch: Batch, grid: int, proposals: Sequence[Tensor], shakes:
         batch.identities[matched],
         visibility,
         labelled,
+        torch.cat(proposed),
     )[taught]
 
 
@@ -108,9 +114,9 @@ def class_loss(bins: Tensor, regions: Regions) -> Tensor:
 
 
 def box_loss(bins: Tensor, regions: Regions) -> Tensor:
-    """Smooth L1 on the deltas (R, 4, K·K), averaged over the visible bins as they are when served."""
-    deltas, wanted = masked_mean(bins, regions.visibility), box_deltas(regions.rows[:, 1:], regions.boxes)
-    return functional.smooth_l1_loss(deltas, wanted, reduction="sum", beta=0.3) / max(wanted.numel(), 1)
+    """Smooth L1 on each bin's deltas (R, 4, K·K), since the mask that is served may keep any few of the bins."""
+    wanted = box_deltas(regions.rows[:, 1:], regions.boxes)[..., None].expand_as(bins)
+    return functional.smooth_l1_loss(bins, wanted, reduction="sum", beta=0.3) / max(bins.numel(), 1)
 
 
 def cosine_softmax_loss(embeddings: Tensor, prototypes: Tensor, identities: Tensor) -> Tensor:

@@ -59,6 +59,23 @@ def conv_block(inputs: int, outputs: int, dilation: int = 1, kernel: int = 3, st
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
+class Residual(nn.Module):
+    """Two convolutions beside a shortcut. It starts as the identity on what a ReLU gave."""
+
+    def __init__(self, width: int, dilation: int = 1) -> None:
+        super().__init__()
+        self.body = silenced(nn.Sequential(*conv_block(width, width, dilation), *conv_block(width, width)[:2]))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return (features + self.body(features)).relu()
+
+
+def silenced(layers: nn.Sequential) -> nn.Sequential:
+    """These layers, whose last is batch normalisation, set to give zeros until they learn."""
+    nn.init.zeros_(layers[-1].get_parameter("weight"))
+    return layers
+
+
 def projection(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
     """A linear map of each cell, or of each square of `stride` cells, with batch normalisation."""
     return nn.Sequential(nn.Conv2d(inputs, outputs, stride, stride, bias=False), nn.BatchNorm2d(outputs))

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from motserve_training.network.blocks import conv_block, projection, standardise
+from motserve_training.network.blocks import Residual, conv_block, projection, silenced, standardise
 from motserve_training.network.psmot import DenseMaps, Psmot, head
 
 POOLS, POOL_SIZE = 3, 5
@@ -17,9 +17,13 @@ def _doubled(maps: Tensor) -> Tensor:
 
 
 class PyramidNeck(nn.Module):
-    """Spatial pyramid pooling at the coarsest level, then a top-down and a bottom-up path."""
+    """Spatial pyramid pooling at the coarsest level, then a top-down and a bottom-up path.
 
-    def __init__(self, level_widths: list[int], widths: tuple[int, int, int]) -> None:
+    A deep neck has residual blocks on both paths, whose dilated convolutions see to the edges of a near object. Its
+    bottom-up path also reads the trunk anew, since one narrow projection drops much of what a frozen trunk knows.
+    """
+
+    def __init__(self, level_widths: list[int], widths: tuple[int, int, int], deep: bool) -> None:
         super().__init__()
         fine, middle, coarse = widths
         self.laterals = nn.ModuleList(projection(*pair) for pair in zip(level_widths, widths, strict=True))
@@ -31,17 +35,27 @@ class PyramidNeck(nn.Module):
         self.from_fine = conv_block(fine, middle, stride=2)
         self.from_middle = conv_block(middle, coarse, stride=2)
         self.bottom_up = nn.ModuleList(conv_block(width, width) for width in (middle, coarse))
+        self.after_context, self.after_top_down, self.after_middle, self.after_coarse = (
+            nn.Sequential(*(Residual(width, dilation) for dilation in dilations if deep))
+            for width, dilations in ((coarse, (2, 3)), (middle, (2,)), (middle, (1,)), (coarse, (2, 1)))
+        )
+        pairs = zip(level_widths[1:], widths[1:], strict=True)
+        self.second_laterals = nn.ModuleList(silenced(projection(*pair)) for pair in pairs if deep)
+
+    def _with_trunk(self, features: Tensor, levels: list[Tensor], level: int) -> Tensor:
+        return (features + self.second_laterals[level - 1](levels[level])).relu() if self.second_laterals else features
 
     def forward(self, levels: list[Tensor]) -> list[Tensor]:
         fine, middle, coarse = (lateral(level) for lateral, level in zip(self.laterals, levels, strict=True))
         pooled = [coarse.relu()]
         for _ in range(POOLS):
             pooled.append(functional.max_pool2d(pooled[-1], POOL_SIZE, 1, POOL_SIZE // 2))
-        coarse = pooled[0] + self.context(torch.cat(pooled, dim=1))
-        middle = self.top_down[1]((middle + _doubled(self.to_middle(coarse))).relu())
+        coarse = self.after_context(pooled[0] + self.context(torch.cat(pooled, dim=1)))
+        middle = self.after_top_down(self.top_down[1]((middle + _doubled(self.to_middle(coarse))).relu()))
         fine = self.top_down[0]((fine + self.to_fine(middle)).relu())
-        middle = self.bottom_up[0](middle + self.from_fine(fine))
-        return [fine, middle, self.bottom_up[1](coarse + self.from_middle(middle))]
+        middle = self.after_middle(self.bottom_up[0](self._with_trunk(middle + self.from_fine(fine), levels, 1)))
+        coarse = self.after_coarse(self.bottom_up[1](self._with_trunk(coarse + self.from_middle(middle), levels, 2)))
+        return [fine, middle, coarse]
 
 
 class PyramidBranch(nn.Module):
@@ -62,7 +76,7 @@ class PyramidPsmot(Psmot):
     def _build_detection(self, level_widths: list[int]) -> tuple[int, int]:
         widths, width, class_count = self.config.pyramid_widths, self.config.branch_width, len(self.config.classes)
         assert widths is not None
-        self.neck = PyramidNeck(level_widths, widths)
+        self.neck = PyramidNeck(level_widths, widths, self.config.deep_neck)
         self.proposal_blocks = nn.ModuleList(conv_block(inputs, inputs) for inputs in widths)
         heads = zip(*(self._proposal_heads(inputs, class_count) for inputs in widths), strict=True)
         self.location_heads, self.shape_heads = map(nn.ModuleList, heads)
