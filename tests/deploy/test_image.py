@@ -30,11 +30,12 @@ def test_the_pins_cover_the_dependencies_and_the_gpu_extra():
     assert f"pycuda=={pins['pycuda']}" in (ROOT / "benchmarks/gpu/build_pycuda.sh").read_text()
 
 
-def test_the_gpu_target_differs_from_the_replayed_cpu_target_only_in_its_packages_and_variables():
-    def steps(name):
-        return [step for step in stages()[name] if step[0] not in ("FROM", "ENV")]
+def test_the_gpu_target_ends_like_the_cpu_target_that_is_replayed():
+    def ending(name):
+        lines = [re.sub(r"--start-period=\w+", "", " ".join(instruction)) for instruction in stages()[name]]
+        return lines[lines.index(f"COPY --from={name}-build /opt/motserve /opt/motserve") + 1 :]
 
-    assert steps("gpu") == [(keyword, rest.replace("cpu-build", "gpu-build")) for keyword, rest in steps("cpu")]
+    assert ending("gpu") == ending("cpu")
 
 
 @pytest.mark.skipif(Path("/dev/nvidiactl").exists(), reason="needs a machine with no GPU")

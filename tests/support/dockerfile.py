@@ -16,13 +16,12 @@ BASE_PATH = "/usr/bin:/bin"
 
 
 def stages():
-    """Each stage's instructions as (keyword, rest), by its name, after those of any stage that it extends."""
+    """Each stage's instructions as (keyword, rest), by its name."""
     text = re.sub(r"(?m)^#.*\n", "", (ROOT / "Dockerfile").read_text()).replace("\\\n", "")
     found, instructions = {}, []
     for keyword, rest in (line.split(maxsplit=1) for line in text.splitlines() if line):
         if keyword == "FROM":
-            base, _, name = rest.split()
-            instructions = found[name] = list(found.get(base, []))
+            instructions = found[rest.split()[-1]] = []
         instructions.append((keyword, rest))
     return found
 
