@@ -61,19 +61,17 @@ class _Camera:
     def __init__(self, stream: AsyncStream, load: Load, seed: int) -> None:
         self._stream = stream
         self._load = load
-        # Real cameras neither take turns nor show the same picture.
+        # Real cameras neither take turns, nor show the same picture, nor send their costly key frames at one moment.
         chance = random.Random(seed)
         self._phase_seconds = chance.random() / load.fps
-        self._clip_start = chance.choice(
-            [n for n, frame in enumerate(load.clip) if not frame.picture or frame.picture.is_key]
-        )
+        self._clip_start = chance.randrange(len(load.clip))
         self.latencies = np.full(load.frame_count, np.inf)
         self.detected = 0
         self.fault = ""
 
     async def warm_up(self) -> None:
         """Open the stream and wait for one answer, which also outlasts the previous trial's backlog."""
-        if error := (await self._stream.track(self._frame(0).changed(time=0.0))).error:
+        if error := (await self._stream.track(self._frame(-1))).error:
             raise ClientError(f"the server refuses these frames: {error}")
 
     async def run(self, start: float) -> None:
