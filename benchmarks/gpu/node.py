@@ -1,6 +1,6 @@
 """Whether one node holds 100 cameras of 1080p30 at a p99 of 50 ms, from JPEG to tracks through gRPC.
 
-    python -m benchmarks.gpu.node [--cameras 100] [--replicas 4] [--size 1920x1080]
+    python -m benchmarks.gpu.node [--cameras 100] [--replicas 8] [--size 1920x1080]
 
 The replicas share the GPU, and each has a `motserve bench` of its own on this machine. The exit status is 0 only if
 every one held its cameras.
@@ -42,7 +42,7 @@ def holds(servers: list[ServerProcess], cameras: int, size: str, seconds: float,
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--cameras", type=int, default=100)
-    parser.add_argument("--replicas", type=int, default=4)
+    parser.add_argument("--replicas", type=int, default=8)
     parser.add_argument("--size", default="1920x1080")
     parser.add_argument("--seconds", type=float, default=20)
     parser.add_argument("--model", default="psmot-balance")
@@ -54,7 +54,12 @@ def main() -> None:
     # This compiles the tracker, which would take most of the time that the first replica has to get ready.
     subprocess.run([*MOTSERVE, "doctor", "--model", "none", "--matcher", "none"], check=True)
     with ExitStack() as stack:
-        servers = [stack.enter_context(ServerProcess(arguments.model, **settings)) for _ in range(arguments.replicas)]
+        with ThreadPoolExecutor(arguments.replicas) as threads:  # One after another, they would take minutes to start.
+            starts = [
+                threads.submit(lambda: stack.enter_context(ServerProcess(arguments.model, **settings)))
+                for _ in range(arguments.replicas)
+            ]
+        servers = [start.result() for start in starts]
         print("Warming up:")
         holds(servers, arguments.cameras, arguments.size, arguments.seconds / 4, BOUND_MILLISECONDS)
         print("The trial:")

@@ -45,8 +45,8 @@ spec:
             - {name: metrics, containerPort: 9464}
           resources:
             # No limit on the CPU: throttling would show in the latency.
-            requests: {cpu: "4", memory: 6Gi}
-            limits: {nvidia.com/gpu.shared: 1, memory: 12Gi} # A quarter of a GPU: see device-plugin.yaml.
+            requests: {cpu: "2", memory: 4Gi}
+            limits: {nvidia.com/gpu.shared: 1, memory: 12Gi} # An eighth of a GPU: see device-plugin.yaml.
           # Kubernetes' gRPC probes speak no TLS, so these use the metrics port.
           startupProbe: # 20 minutes for the engine's build.
             httpGet: {path: /readyz, port: metrics}

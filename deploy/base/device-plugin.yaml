@@ -1,5 +1,6 @@
 # Not a Kubernetes object: this is the configuration of NVIDIA's device plugin, which the cluster's admin installs.
-# One Python process can't fill a GPU, so four replicas take turns on each.
+# One Python process can't fill a GPU, so eight replicas take turns on each. Each needs 2 GB of it: on a card
+# of under 16 GB, lower this number and `maxReplicas` in scaling.yaml.
 version: v1
 flags:
   plugin:
@@ -8,4 +9,4 @@ sharing:
   timeSlicing:
     renameByDefault: true # To nvidia.com/gpu.shared, so that no replica can take a whole GPU by mistake.
     resources:
-      - {name: nvidia.com/gpu, replicas: 4}
+      - {name: nvidia.com/gpu, replicas: 8}

@@ -5,13 +5,13 @@ metadata:
 spec:
   scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: motserve}
   minReplicas: 2
-  maxReplicas: 4 # One GPU. components/many-nodes raises it.
+  maxReplicas: 8 # One GPU. components/many-nodes raises it.
   # Whichever runs out first decides. The last two come through monitoring/prometheus-adapter.yml.
   metrics:
     - type: Resource
       resource:
         name: cpu
-        target: {type: Utilization, averageUtilization: 80} # 3.2 cores.
+        target: {type: Utilization, averageUtilization: 80} # 1.6 cores, at which Python's lock is held for 40% of the time.
     - type: Pods
       pods:
         metric: {name: motserve_detector_load}

@@ -8,7 +8,9 @@ import yaml
 from tests.support.programs import needs, run
 from tests.support.stack import DEPLOY
 
-CORES_FOR_100_CAMERAS = 12
+# From docs/measurements/sizing.md: past this, a replica's frames wait for Python's lock.
+MAX_CORES_A_REPLICA = 1.7
+MIN_CORES_A_GPU = 12
 
 pytestmark = needs("kustomize")
 
@@ -18,7 +20,7 @@ def build(folder):
     return built, built["Deployment"]["spec"]["template"]["spec"], built["HorizontalPodAutoscaler"]["spec"]
 
 
-def test_100_cameras_take_one_gpu_whose_replicas_share_a_cache():
+def test_replicas_fill_one_gpu_and_share_a_cache():
     built, pod, scaling = build(DEPLOY / "base")
     slicing = yaml.safe_load((DEPLOY / "base/device-plugin.yaml").read_text())["sharing"]["timeSlicing"]
     (gpu,), (container,) = slicing["resources"], pod["containers"]
@@ -26,7 +28,8 @@ def test_100_cameras_take_one_gpu_whose_replicas_share_a_cache():
     assert scaling["maxReplicas"] == gpu["replicas"]
     (target,) = (metric["resource"]["target"] for metric in scaling["metrics"] if metric["type"] == "Resource")
     cores_before_scaling = int(container["resources"]["requests"]["cpu"]) * target["averageUtilization"] / 100
-    assert gpu["replicas"] * cores_before_scaling >= CORES_FOR_100_CAMERAS
+    assert gpu["replicas"] * cores_before_scaling >= MIN_CORES_A_GPU
+    assert cores_before_scaling <= MAX_CORES_A_REPLICA
     (cache,) = (volume for volume in pod["volumes"] if volume["name"] == "cache")
     assert cache["persistentVolumeClaim"]["claimName"] == built["PersistentVolumeClaim"]["metadata"]["name"]
     assert list(pod["affinity"]["podAffinity"]) == ["requiredDuringSchedulingIgnoredDuringExecution"]
@@ -39,7 +42,7 @@ def test_the_components_add_a_runtime_class_and_more_nodes(tmp_path):
     assert pod["runtimeClassName"] == "nvidia"
     assert list(pod["affinity"]["podAffinity"]) == ["preferredDuringSchedulingIgnoredDuringExecution"]
     assert built["PersistentVolumeClaim"]["spec"]["accessModes"] == ["ReadWriteMany"]
-    assert scaling["maxReplicas"] > 4
+    assert scaling["maxReplicas"] > 8
     kubernetes_validate.validate(built["Deployment"], "1.30", strict=True)
 
 

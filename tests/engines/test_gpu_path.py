@@ -149,20 +149,21 @@ def test_the_primary_context_outlives_every_gpu(gpu):
     assert gpu.destroyed_contexts == 0
 
 
-def test_batches_and_slots_shrink_to_a_quarter_of_a_small_gpu(gpu, load, tmp_path):
-    gpu.total_memory = 2**25
+def test_batches_and_slots_shrink_to_an_eighth_of_a_small_gpu(gpu, load, tmp_path):
+    gpu.total_memory = 2**26
     detector = load(write_tiny_psmot(tmp_path), "tensorrt", workers=None, max_batch=None)
     assert (detector.workers, detector.max_batch, detector.capacity) == (2, 1, 21)
-    assert sum(map(len, gpu.memory.values())) < gpu.total_memory / 4
+    assert sum(map(len, gpu.memory.values())) < gpu.total_memory / 8
 
 
 @pytest.mark.parametrize("classes", [6, 80])
 @pytest.mark.parametrize(("size", "grid"), [((320, 192), 3), ((640, 384), 5), ((1088, 608), 7)])
-def test_four_replicas_fit_8_gb_with_any_number_of_classes(size, grid, classes):
+@pytest.mark.parametrize("replicas", [4, 8])
+def test_a_replica_fits_in_each_2_gb_with_any_number_of_classes(size, grid, classes, replicas):
     layout = RoiLayout(size[0] // 8, size[1] // 8, 8, grid, classes + 1, 64, VisibilityRule.THRESHOLD, 0.5)
     frame = np.empty((*size, 3), np.uint8)
     maps = np.empty((layout.map_height, layout.map_width, grid**2 * (classes + 5) + 64), np.float32)
-    graph, card = SimpleNamespace(example={"frames": frame}, reference={"maps": maps}), 8 * 2**30
+    graph, card = SimpleNamespace(example={"frames": frame}, reference={"maps": maps}), replicas * 2 * 2**30
     workers, batch = RuntimeOptions().on_gpu(graph, card)
     slots = affordable_slots(layout, SimpleNamespace(gpu=SimpleNamespace(memory_bytes=card), workers=[None] * workers))
     buffers = 2 * workers * batch * (frame.nbytes * (1 + ACTIVATION_BYTES_PER_INPUT_VALUE) + maps.nbytes)

@@ -21,7 +21,7 @@ from motserve_kernels.roi.operators import CpuRoiOperators, CudaRoiOperators
 SCORED_BOXES_A_PASS = 512
 # A slot grows with the classes, to over 100 MB, so the slots are limited by their memory as well as by their number.
 HOST_SLOT_BYTES = 2**30
-SLOTS_SHARE_OF_GPU = 1 / 64
+SLOTS_SHARE_OF_GPU = 1 / 128
 
 
 class RoiStage(ABC):

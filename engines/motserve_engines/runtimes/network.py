@@ -21,8 +21,8 @@ Rows = np.ndarray | Sequence[np.ndarray]  # A batch, stacked or not.
 MAX_DEFAULT_CPU_WORKERS = 8  # Each holds its own activations. Further cores join in as threads of these.
 DEFAULT_GPU_WORKERS = 2  # One uploads and runs its RoI stage while the other's network runs.
 LARGEST_DEFAULT_BATCH = 16
-# A process has two workers for each of two graphs, and four processes must fit on one GPU, even one of 8 GB.
-WORKER_SHARE_OF_GPU = 1 / 32
+# A process has two workers for each of two graphs, and a GPU must hold a process for each 2 GB, up to eight.
+WORKER_SHARE_OF_GPU = 1 / 64
 # An estimate, from a ResNet-50's widest stage in fp16: four live tensors of 256 channels at a stride of 4.
 ACTIVATION_BYTES_PER_INPUT_VALUE = 43
 

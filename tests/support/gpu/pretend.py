@@ -30,7 +30,7 @@ def pretend_for_good(scratch):
 
     monkeypatch = pytest.MonkeyPatch()
     machine = pretend_gpu(monkeypatch, HostKernels(Path(tempfile.mkdtemp(dir=scratch))))
-    machine.total_memory = 2**29
+    machine.total_memory = 2**30
     del sys.modules["tensorrt"]
     install_torch_cuda(monkeypatch, machine)
 
