@@ -1,4 +1,4 @@
-"""Pyramidal Lucas-Kanade optical flow (Bouguet 2001), with the results of OpenCV's `calcOpticalFlowPyrLK`.
+"""Pyramidal Lucas-Kanade optical flow (Bouguet 2001). Away from the border it agrees with `cv2.calcOpticalFlowPyrLK`.
 
 That function builds both pyramids and their gradients on every call, which costs more than following a few hundred
 points. Here a pyramid is built once for a frame, and gradients are taken only at the points.
@@ -74,7 +74,8 @@ def _refine(
                 at = _FIRST + row * _STRIDE + column
                 error_x += (after[at] - before[at]) * slopes_x[at]
                 error_y += (after[at] - before[at]) * slopes_y[at]
-        step_x, step_y = (xy * error_y - yy * error_x) / determinant, (xy * error_x - xx * error_y) / determinant
+        step_x = float((xy * error_y - yy * error_x) / determinant)
+        step_y = float((xy * error_x - xx * error_y) / determinant)
         across, down = across + step_x, down + step_y
         if step_x**2 + step_y**2 <= MIN_STEP**2:
             break

@@ -21,5 +21,5 @@ def thumbnail(image: Image) -> Image:
 
 def pyramid(image: Image) -> Pyramid:
     """Return a thumbnail with its two coarser levels."""
-    half = np.asarray(cv2.pyrDown(image))
-    return image, half, np.asarray(cv2.pyrDown(half))
+    half = np.asarray(cv2.pyrDown(image), np.uint8)
+    return image, half, np.asarray(cv2.pyrDown(half), np.uint8)
