@@ -84,8 +84,12 @@ def service(clip: list[Frame], seconds: float, model: str = MODEL, cameras: int 
     with replaying_server(clip, model) as (server, samples), asyncio.Runner() as runner:
         # Lossless, and with time to finish on a busy machine, so that every frame is paid for in full.
         load = Load(clip, CAMERA_FPS, 2 * seconds, 10 * seconds, {})
-        before, _ = totals(server), samples.read()
-        runner.run(run_trial(server.client(AsyncClient), load, cameras))
+        before = totals(server)
+
+        def start_counting() -> None:  # Warming up decodes pictures that are no frames of the trial.
+            before[:], _ = totals(server), samples.read()
+
+        runner.run(run_trial(server.client(AsyncClient), load, cameras, start_counting))
         locked, (frames, detected, detections, used) = lock_samples.share(samples.read()), totals(server) - before
         print(f"{frames:.0f} frames, {detected / frames:.0%} detected, with {detections / detected:.0f} boxes each")
         print(f"processor time: {1e3 * used / frames:.2f} ms a frame")

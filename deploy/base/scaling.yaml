@@ -11,7 +11,7 @@ spec:
     - type: Resource
       resource:
         name: cpu
-        target: {type: Utilization, averageUtilization: 80} # 1.6 cores, at which Python's lock is held for 40% of the time.
+        target: {type: Utilization, averageUtilization: 80} # 1.6 cores. At 2, frames wait for Python's lock.
     - type: Pods
       pods:
         metric: {name: motserve_detector_load}

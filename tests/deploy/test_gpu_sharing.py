@@ -9,7 +9,7 @@ from tests.support.programs import needs, run
 from tests.support.stack import DEPLOY
 
 # From docs/measurements/sizing.md: past this, a replica's frames wait for Python's lock.
-MAX_CORES_A_REPLICA = 1.7
+MAX_CORES_A_REPLICA = 2
 MIN_CORES_A_GPU = 12
 
 pytestmark = needs("kustomize")

@@ -9,7 +9,7 @@ import contextlib
 import math
 import random
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -98,8 +98,8 @@ class _Camera:
         return clip[(self._clip_start + index) % len(clip)].changed(time=(index + 1) / self._load.fps)
 
 
-async def run_trial(client: AsyncClient, load: Load, streams: int) -> Trial:
-    """Run this many cameras. It ends by itself, however far the server falls behind."""
+async def run_trial(client: AsyncClient, load: Load, streams: int, on_warm: Callable[[], None] = lambda: None) -> Trial:
+    """Run this many cameras, after `on_warm`. It ends by itself, however far the server falls behind."""
     # Room for every frame that could still be in time, so that the client never holds one of those back.
     options: StreamOptions = {**load.options, "window": math.ceil(load.fps * load.p99_bound_seconds) + 2}
     cameras = [_Camera(client.stream(f"bench-{number}", **options), load, number) for number in range(streams)]
@@ -111,6 +111,7 @@ async def run_trial(client: AsyncClient, load: Load, streams: int) -> Trial:
                 return Trial(streams, held=False, frames_due=frames_due, note=str(outcome))
             if outcome:
                 raise outcome
+        on_warm()
         watcher = asyncio.create_task(_watch_lag(lags))
         start = time.monotonic()
         with contextlib.suppress(TimeoutError):
