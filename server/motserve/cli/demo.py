@@ -29,7 +29,7 @@ def demo(
     association: options.Association = None,
     visibility: options.Visibility = False,
     live: Annotated[bool, typer.Option("--live", help="Show it on the live page of `motserve watch` instead.")] = False,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="The live page's. By default a free one.")] = 0,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The live page's port. By default a free one.")] = 0,
     server: ServerFlags,
 ) -> None:
     """Track a synthetic scene of walking figures with the real service, and write an annotated video."""

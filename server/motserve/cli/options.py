@@ -55,9 +55,7 @@ class TrackingFlags:
     ] = None
     max_recall_seconds: Annotated[float | None, tracker_option(help="How long appearance can.")] = None
     appearance_weight: Annotated[float | None, tracker_option(help="Appearance against motion; 0 ignores it.")] = None
-    paper: Annotated[bool, tracker_option("--paper", help="Run the published rule, with none of our additions.")] = (
-        False
-    )
+    paper: Annotated[bool, tracker_option("--paper", help="Run the published rule, without our additions.")] = False
 
     def stream_options(self, has_detections: bool) -> StreamOptions:
         """The options of a stream whose frames bring their detections, or don't."""

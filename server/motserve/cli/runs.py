@@ -40,6 +40,7 @@ class Run:
         self._counts: Counter[str] = Counter()
         self._seconds = 0.0
         self._server_seconds: deque[float] = deque(maxlen=LATENCY_SAMPLES)
+        self._queue_seconds: deque[float] = deque(maxlen=LATENCY_SAMPLES)
         self._last_id = 0
         self._is_unread = False
         self.failed = False
@@ -79,6 +80,8 @@ class Run:
         parts = [f"{frames} frames at {frames / self._seconds:.1f} fps", f"{self._last_id} IDs"]
         parts += [f"{count} {what}" for what, count in self._counts.items() if count and what != "frames"]
         parts.append(f"latency in the server {median:.1f} ms median, {worst:.1f} ms p99")
+        if sum(self._queue_seconds) > sum(self._server_seconds) / 2:  # As for a file, which is sent ahead.
+            parts.append(f"{sum(self._queue_seconds) / sum(self._server_seconds):.0%} of it queueing")
         files = [f"wrote {path}" for path, _ in self._outputs if path != STANDARD_OUTPUT]
         return "\n".join([f"{self.source.name}: {', '.join(parts)}", *files])
 
@@ -90,6 +93,7 @@ class Run:
             return
         self._counts["impossible detections ignored"] += len(result.rejected_detections)
         self._server_seconds.append(result.times.total_seconds)
+        self._queue_seconds.append(result.times.queue_seconds)
         self._last_id = int(result.ids.max(initial=self._last_id))
 
 

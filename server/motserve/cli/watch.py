@@ -13,7 +13,7 @@ from motserve_client import ClientError
 from motserve_client.watcher import DEFAULT_PORT, watch_site
 from motserve_client.watcher.site_file import read_site
 
-Port = Annotated[int, typer.Option(min=0, max=65535, help="Of the live page and the metrics. 0 takes a free one.")]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="The port of the page and the metrics. 0 takes a free one.")]
 
 
 def watch(
@@ -23,7 +23,7 @@ def watch(
     preview: Annotated[
         bool, typer.Option("--preview", help="To draw shapes: play files over and over, and keep no counts or events.")
     ] = False,
-    model: Annotated[str | None, typer.Option(help=f"For a site that names no server. {MODELS}")] = None,
+    model: Annotated[str | None, typer.Option(help=f"The model, if the site names no server. {MODELS}")] = None,
     int8: Int8 = None,
 ) -> None:
     """Count what a site's cameras see, unattended, with events, metrics and a live page."""

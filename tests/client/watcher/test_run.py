@@ -67,6 +67,16 @@ def test_a_preview_repeats_a_file_and_leaves_nothing_behind(blob_server, tmp_pat
     assert {path.name for path in tmp_path.iterdir()} == {"site.toml", "laps.mp4", "log"}
 
 
+def test_a_file_with_nothing_to_count_at_is_counted_once_it_has_and_its_totals_are_told(blob_server, tmp_path, caplog):
+    laps = write_laps(tmp_path / "laps.mp4", 2)
+    for shapes in "", SHAPES:
+        site = write_site(tmp_path, blob_server, camera_table("hall", laps, shapes))
+        assert motserve("watch", site, "--port", 0).exit_code == 0
+    assert doings(read_events(tmp_path / "events.jsonl")) == 2 * LAP
+    assert "line 'middle': 2 right, 2 left" in caplog.text and "zone 'east': 2 visits" in caplog.text
+    assert caplog.text.count("draw them with --preview") == 1
+
+
 def test_a_model_is_refused_where_the_site_names_a_server(blob_server, tmp_path):
     done = motserve("watch", write_site(tmp_path, blob_server, camera_table("hall", "a.mp4")), "--model", "psmot-fast")
     assert done.exit_code == 1 and "has its own" in done.stderr

@@ -141,8 +141,16 @@ class Camera(threading.Thread):
         if self._playback.repeats:
             self.tally.rewind()
             return
-        note = " in an earlier run; delete the state to count it again" if counted == self.tally.progress.frames else ""
-        log.info("%s: all %d frames were counted%s", self.problem.subject, self.tally.progress.frames, note)
+        subject, frames = self.problem.subject, self.tally.progress.frames
+        if totals := self.tally.totals():
+            note = " in an earlier run; delete the state to count it again" if counted == frames else ""
+            log.info("%s: all %d frames were counted%s", subject, frames, note)
+            for total in totals:
+                log.info("%s: %s", subject, total)
+        else:
+            log.warning("%s has no line or zone, so nothing was counted: draw them with --preview", subject)
+            if not self.tally.progress.events:  # Otherwise it had some once, and their events would be repeated.
+                self.tally.rewind()
         self.problem.message, self.has_failed, self.has_ended = None, False, True
 
     def _count(self, stream: Stream, source: Source) -> None:

@@ -8,10 +8,10 @@ import datetime
 import json
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from dataclasses import asdict
 
-from motserve_client.analytics import Analytics, Event, Shape
+from motserve_client.analytics import Analytics, Event, Line, Shape, Zone
 from motserve_client.results import Result
 from motserve_client.watcher.errors import SiteError
 from motserve_client.watcher.settings import CameraSettings
@@ -72,6 +72,21 @@ class Tally:
         """Count a file that has ended once more, from its first frame."""
         with self.lock:
             self.progress = self.progress._replace(frames=0)
+            self.save()
+
+    def totals(self) -> list[str]:
+        """Each line's and zone's counts of all classes, in words."""
+        with self.lock:
+            ways = Counter((name, direction) for name, direction, _ in self.analytics.crossings.elements())
+            visits = Counter(name for name, _ in self.analytics.visits.elements())
+        totals = []
+        for shape in self.shapes:
+            if isinstance(shape, Line):
+                counts = ", ".join(f"{ways[shape.name, way]} {way}" for way in shape.directions)
+                totals.append(f"line {shape.name!r}: {counts}")
+            elif isinstance(shape, Zone):
+                totals.append(f"zone {shape.name!r}: {visits[shape.name]} visits")
+        return totals
 
     def set_shapes(self, shapes: list[Shape]) -> None:
         with self.lock:

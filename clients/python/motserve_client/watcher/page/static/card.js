@@ -39,7 +39,8 @@ export class Card {
     part("problem").textContent = problem ?? "";
     part("health").textContent = state === "up" ? health.join(" · ") : "";
     const counted = shapes.filter((shape) => shape.kind !== "masks");
-    part("counts").replaceChildren(...counted.map((one) => element("li", one.kind, element("h3", "", one.name), figures(one))));
+    const rows = counted.map((one) => element("li", one.kind, element("h3", "", one.name), figures(one)));
+    part("counts").replaceChildren(...(rows.length ? rows : [element("li", "figure", "Open it to draw a line or a zone")]));
     this.paint();
   }
 
