@@ -1,6 +1,5 @@
 """Reading a MOTChallenge detection file, also after a spreadsheet or an editor has had it."""
 
-import math
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -26,6 +25,7 @@ HEADER_NAMES = {
 EXPECTED_ROW = "frame, id, left, top, width, height, score"
 # With the label that may come before the columns' names, as in "# Columns: frame id x y w h conf".
 COMMENT_MARKER = re.compile(r"\s*(?:[#%]+|//)(?:[\w ]+:)?")
+NUMBER = re.compile(r"[-+−.,;\d]+(e[-+]?\d+)?", re.IGNORECASE)
 
 
 def read_detections(path: Path) -> dict[int, Detections]:
@@ -62,9 +62,9 @@ def read_detections(path: Path) -> dict[int, Detections]:
 
 def _is_text(cells: list[str]) -> bool:
     """Whether a line is a title, a header or a note. A damaged row is none of these, and must not pass for one."""
-    numbers = [bool(re.fullmatch(r"[-+−.,;\d]+(e[-+]?\d+)?", cell, re.I)) for cell in cells if cell]
-    starts_like_a_row = len(numbers) > 1 and numbers[0] and numbers[1]
-    return not starts_like_a_row and 2 * sum(numbers) <= len(numbers)
+    filled = [cell for cell in cells if cell]
+    starts_like_a_row = len(filled) > 1 and NUMBER.fullmatch(filled[0]) and NUMBER.fullmatch(filled[1])
+    return not starts_like_a_row and 2 * sum(bool(NUMBER.fullmatch(cell)) for cell in filled) <= len(filled)
 
 
 def _read_header(cells: list[str], is_comment: bool) -> dict[str, int] | None:
@@ -86,18 +86,13 @@ def _read_header(cells: list[str], is_comment: bool) -> dict[str, int] | None:
 def _read_row(cells: list[str], columns: dict[str, int]) -> tuple[int, list[float]]:
     if len(cells) <= max(columns.values()):
         raise ValueError(f"too few columns ({len(cells)}); a row is {EXPECTED_ROW}")
-    row = {column: _read_number(column, cells[place]) for column, place in columns.items()}
+    row = {column: parse_number(column, cells[place]) for column, place in columns.items()}
+    if "class" in row and not row["class"].is_integer():
+        raise ValueError(f"the class is {cells[columns['class']]!r}, which is not a whole number")
     if row["frame"] < 1 or not row["frame"].is_integer():
         raise ValueError(f"the frame is {cells[columns['frame']]}, but frames are whole numbers from 1")
     if not 0 <= row["score"] <= 1:
         raise ValueError(f"the score is {cells[columns['score']]}: scale the scores to lie from 0 to 1")
-    if row.keys() >= {"width", "height"}:
+    if "width" in row and "height" in row:
         row["right"], row["bottom"] = row["left"] + row["width"], row["top"] + row["height"]
     return int(row["frame"]), [row["left"], row["top"], row["right"], row["bottom"], row["score"], row.get("class", 0)]
-
-
-def _read_number(column: str, cell: str) -> float:
-    value = parse_number(column, cell)
-    if column == "class" and not (math.isfinite(value) and value.is_integer()):
-        raise ValueError(f"the class is {cell!r}, which is not a whole number")
-    return value

@@ -67,7 +67,7 @@ def split_row(line: str) -> list[str]:
 
 def parse_number(column: str, cell: str) -> float:
     """A cell's value, with a decimal point or comma. Raises ValueError."""
-    if column != "score" and re.fullmatch(r"-?[1-9]\d?,\d{3}", cell):
+    if "," in cell and column != "score" and re.fullmatch(r"-?[1-9]\d?,\d{3}", cell):
         raise ValueError(
             f"the {column} {cell!r} is ambiguous: write it with a decimal point and no thousands separator"
         )
