@@ -3,7 +3,7 @@
     python -m benchmarks.interfaces VIDEO [pixels] [objects] [streams] [--model psmot-fast]
 
 VIDEO is any source of `motserve track` with people in it; its first frames are resized to each size. The client
-shares the server's cores.
+shares the server's cores. Every interface detects at the automatic rate.
 """
 
 import argparse
@@ -27,9 +27,9 @@ from tests.support.footage import FPS, encoded, walker_frames, write_video
 from tests.support.servers import ServerProcess, run_motserve
 from tests.support.wire import frame_request
 
-SIZES = {"VGA": (640, 480), "720p": (1280, 720), "1080p": (1920, 1080), "4K": (3840, 2160)}
+SIZES = {"VGA": (640, 480), "1080p": (1920, 1080), "4K": (3840, 2160)}
 OBJECTS, STREAMS = (1, 20, 100, 500), (1, 8, 64)
-PICTURES, DETECTION_FRAMES = 96, 1536
+PICTURES, DETECTION_FRAMES = 48, 512
 INTERFACES = ("Bare gRPC", "`track_all`", "asyncio `track_all`", "`track`", "`motserve track`")
 
 
@@ -59,7 +59,7 @@ def through_clients(server: ServerProcess, frames: Sequence[Frame]) -> list[floa
     requests = [frame_request(frame) for frame in frames]
     with server.client() as client, client.stream() as pipelined, client.stream() as singly:
         return [
-            1 / cost(server.address, server.process.pid, requests)[1],
+            1 / cost(server.address, server.process.pid, requests, detection_interval_frames=None)[1],
             rate(frames, lambda frames: sum(len(result.tracks) for result in pipelined.track_all(frames))),
             rate(frames, partial(through_asyncio, server)),
             rate(frames, lambda frames: sum(len(singly.track(frame).tracks) for frame in frames)),
@@ -123,7 +123,7 @@ def objects(server: ServerProcess, _originals: list[np.ndarray], folder: Path) -
 
 def streams(server: ServerProcess, originals: list[np.ndarray], _folder: Path) -> None:
     print_heading("Streams, by the asyncio client", *STREAMS)
-    jpegs = [encoded(cv2.resize(image, SIZES["720p"])) for image in originals]
+    jpegs = [encoded(cv2.resize(image, (1280, 720))) for image in originals]
     inputs = {"720p JPEG": timed_frames(4 * jpegs), "20 detections": list(walker_frames(4 * DETECTION_FRAMES))}
     for name, frames in inputs.items():
         print_row(name, *(rate(frames, partial(through_asyncio, server, streams=count)) for count in STREAMS))

@@ -66,7 +66,7 @@ def processor_seconds(pid: int) -> float:
 
 def cost(address: str, pid: int, requests: list[bytes], streams: int = 1, **options: object) -> tuple[float, float]:
     """The server's processor time and the elapsed time for each frame, with every stream sent as fast as it goes."""
-    opening = open_request(detection_interval_frames=1, **options)
+    opening = open_request(**{"detection_interval_frames": 1} | options)
 
     async def send() -> None:
         async with Connection(address).dial(grpc.aio) as channel:
