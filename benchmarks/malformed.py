@@ -101,7 +101,12 @@ def good_frames() -> list[bytes]:
     described = replace(boxes, class_ids=range(5), embeddings=np.eye(5, 8))
     frames = [Frame(None, 1.0, boxes), Frame(None, 1.0, described, (1920, 1080)), Frame(image, 1.0, boxes)]
     frames += [Frame(encoded(image, suffix), 1.0, given) for suffix in (".jpg", ".png") for given in (None, boxes)]
-    return [frame_request(frame) for frame in frames]
+    planes = {
+        "size": {"width_pixels": 96, "height_pixels": 64},
+        "format": "PIXEL_FORMAT_I420",
+        "pixels": bytes(96 * 96),
+    }
+    return [*map(frame_request, frames), frame_request(frames[0]) + frame_fields(raw_image=planes)]
 
 
 def good_videos() -> list[list[bytes]]:
