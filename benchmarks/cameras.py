@@ -4,11 +4,12 @@ python -m benchmarks.cameras bandwidth|forwarding|age [--cameras 50] [--seconds 
 """
 
 import argparse
+import asyncio
 import multiprocessing
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
@@ -21,7 +22,7 @@ import numpy as np
 import uvloop
 
 from benchmarks.service_cost import on_core
-from motserve_client import Client, Detections, Result
+from motserve_client import AsyncClient, Client, Detections, Result
 from motserve_client.connection import SERVICE
 from motserve_client.sources import Source, open_source
 from motserve_client.v1 import tracker_pb2 as pb
@@ -32,6 +33,7 @@ from tests.support.links import Link
 from tests.support.servers import ServerProcess, free_port
 
 FPS, CLIP_FRAMES, TRACKS, EMBEDDING_SIZE = 30, 60, 20, 64
+SETTLING_SECONDS = 4  # Opening the cameras leaves a backlog, which lasts until a key frame.
 
 
 @contextmanager
@@ -97,7 +99,11 @@ def bandwidth(seconds: float, model: str) -> None:
 def answer_without_decoding(port: int) -> None:
     """Stands in for servers, since no two cores decode fifty cameras. Its answers are of the real size."""
     ones = dict.fromkeys(("scores", "class_ids", "predicted", "detection_indices", "visible_shares"), [1] * TRACKS)
-    tracks = pb.Tracks(ids=range(TRACKS), boxes_pixels=[1] * 4 * TRACKS, **ones)
+    answer = pb.Answer(
+        tracks=pb.Tracks(ids=range(TRACKS), boxes_pixels=[1] * 4 * TRACKS, **ones),
+        source_size={"width_pixels": 1920, "height_pixels": 1080},
+        times=dict.fromkeys(pb.StageTimes.DESCRIPTOR.fields_by_name, 0.01),
+    )
 
     async def track(_requests: object, context: grpc.aio.ServicerContext) -> None:
         await context.read()
@@ -105,7 +111,7 @@ def answer_without_decoding(port: int) -> None:
         await context.write(pb.TrackResponse(opened=opened))
         while (request := await context.read()) is not grpc.aio.EOF:
             if sequence := request.frame.sequence:
-                answer = {"sequence": sequence, "tracks": tracks, "checkpoint": b"" if sequence % 8 else bytes(12_000)}
+                answer.sequence, answer.checkpoint = sequence, b"" if sequence % 8 else bytes(12_000)
                 await context.write(pb.TrackResponse(answer=answer))
 
     async def serve() -> None:
@@ -119,29 +125,57 @@ def answer_without_decoding(port: int) -> None:
     uvloop.run(serve())
 
 
-def forward(url: str, port: int, cameras: int, seconds: float) -> None:
-    """Runs in a process of its own, so that its processor time is the client's alone."""
-    counts, skips, sources = [0] * cameras, [0] * cameras, [open_source(url) for _ in range(cameras)]
-
+def by_threads(address: str, sources: list[Source], count: Callable[[int, Result], None]) -> None:
     def run(number: int) -> None:
         for result in client.stream().track_all(sources[number]):
-            counts[number] += 1
-            skips[number] += result.skipped
+            count(number, result)
 
-    with Client(f"127.0.0.1:{port}", connect_timeout=60) as client, ThreadPoolExecutor(cameras) as pool:
-        runs = [pool.submit(run, number) for number in range(cameras)]
-        while not all(counts) and not any(each.done() for each in runs):
+    with Client(address, connect_timeout=60) as client, ThreadPoolExecutor(len(sources)) as pool:
+        list(pool.map(run, range(len(sources))))
+
+
+def by_asyncio(address: str, sources: list[Source], count: Callable[[int, Result], None]) -> None:
+    async def run(client: AsyncClient, number: int) -> None:
+        async for result in client.stream().track_all(sources[number]):
+            count(number, result)
+
+    async def run_all() -> None:
+        async with AsyncClient(address, connect_timeout=60) as client:
+            await asyncio.gather(*(run(client, number) for number in range(len(sources))))
+
+    asyncio.run(run_all())
+
+
+CLIENTS = {"Client": by_threads, "AsyncClient": by_asyncio}
+
+
+def forward(client: str, url: str, port: int, cameras: int, seconds: float) -> None:
+    """Runs in a process of its own, so that its processor time is the client's alone."""
+    counts, skips, ages = [0] * cameras, [0] * cameras, [0.0] * cameras
+    sources = [open_source(url) for _ in range(cameras)]
+
+    def count(number: int, result: Result) -> None:
+        counts[number] += 1
+        skips[number] += result.skipped
+        ages[number] = result.age_seconds
+
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(CLIENTS[client], f"127.0.0.1:{port}", sources, count)
+        while not (all(counts) or running.done()):
             time.sleep(0.1)
-        time.sleep(2)
+        time.sleep(SETTLING_SECONDS)
         before = np.array([time.process_time(), sum(counts), sum(skips)])
         time.sleep(seconds)
         used, frames, skipped = np.array([time.process_time(), sum(counts), sum(skips)]) - before
+        oldest = max(ages)
         for source in sources:
             source.stop()
+    running.result()
     print(
-        f"{cameras} cameras: {frames / seconds:.0f} of {cameras * FPS} frames a second, {skipped:.0f} skipped,", end=" "
+        f"{client}, {cameras} cameras: {frames / seconds:.0f} of {cameras * FPS} frames a second,",
+        f"{skipped:.0f} skipped, {oldest:.2f} s old at the end;",
+        f"{used / seconds:.2f} cores, {1e6 * used / frames:.0f} us a frame",
     )
-    print(f"{used / seconds:.2f} cores, {1e6 * used / frames:.0f} us a frame")
 
 
 def forwarding(cameras: int, seconds: float) -> None:
@@ -154,10 +188,11 @@ def forwarding(cameras: int, seconds: float) -> None:
             stack.callback(server.kill)
             url, bits_a_second = stack.enter_context(camera_of((1920, 1080), 4_000_000))
         print(f"1080p{FPS} at {bits_a_second / 1e6:.1f} Mbit/s", flush=True)
-        client = spawn.Process(target=forward, args=(url, port, cameras, seconds))
-        with on_core(-1):
-            client.start()
-        client.join()
+        for name in CLIENTS:
+            client = spawn.Process(target=forward, args=(name, url, port, cameras, seconds))
+            with on_core(-1):
+                client.start()
+            client.join()
 
 
 def age(seconds: float, model: str) -> None:

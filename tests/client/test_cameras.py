@@ -181,7 +181,7 @@ def test_an_attached_camera_is_opened_again_when_it_fails(monkeypatch):
 
 @pytest.mark.parametrize("camera_times", [(None, None), (5.0, 5.04)])
 def test_camera_times_start_at_the_wall_clock_and_ignore_its_being_set_back(monkeypatch, camera_times):
-    monkeypatch.setattr(cameras, "_attached_frames", lambda _: (Frame(blob_image(0), at) for at in camera_times))
+    monkeypatch.setattr(cameras, "_attached_frames", lambda _: ((Frame, at) for at in camera_times))
     before, frames = time.time(), iter(open_source(0))
     first = next(frames)
     assert first.time == pytest.approx(before, abs=PATIENCE_SECONDS)

@@ -106,6 +106,27 @@ def test_an_answer_does_not_wait_for_the_next_frame_and_the_sources_error_comes_
             next(results)
 
 
+def test_the_asyncio_client_lets_a_source_reuse_its_array_and_raises_its_error_last(blob_server):
+    frames, found = list(blob_frames(12)), []
+
+    def camera():
+        shared = np.empty_like(frames[0].image)
+        for frame in frames:
+            shared[:] = frame.image
+            yield Frame(shared, frame.time)
+        raise KeyError("unplugged")
+
+    async def track():
+        async with blob_server.client(AsyncClient) as client:
+            async for result in client.stream().track_all(camera()):
+                found.append(result.tracks)
+
+    with pytest.raises(KeyError, match="unplugged"):
+        asyncio.run(track())
+    with blob_server.client() as client:
+        assert found == [result.tracks for result in client.stream().track_all(frames)]
+
+
 def test_mistakes_are_named_and_leave_the_stream_usable(blob_server):
     with blob_server.client() as client:
         stream = client.stream()

@@ -181,6 +181,7 @@ def test_a_server_that_names_no_codec_gets_decoded_frames(blob_server, videos):
     source = open_source(videos["b.mkv"])
     with blob_server.client() as client, client.stream(detect_every=1) as stream:
         stream._opened.ClearField("video_codecs")
+        stream._take_opened(stream._opened)
         with mock.patch.object(Call, "send", autospec=True, side_effect=Call.send) as send:
             assert outcomes(stream.track_all(source)) == as_pixels(blob_server, iter(source), detect_every=1)
     sent = [pb.TrackRequest.FromString(call.args[1]).frame for call in send.call_args_list]

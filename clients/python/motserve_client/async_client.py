@@ -2,14 +2,13 @@
 
 import asyncio
 import contextlib
-import itertools
 from collections.abc import AsyncIterable, AsyncIterator, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Self, Unpack
 
 import numpy as np
 
 from motserve_client.async_call import AsyncCall
+from motserve_client.async_frames import arriving
 from motserve_client.base_stream import BaseStream
 from motserve_client.connection import Connection
 from motserve_client.errors import RefusedError
@@ -40,8 +39,7 @@ class AsyncStream(BaseStream[AsyncCall]):
         await self._ensure_opened()
         sent = self._sent = asyncio.Queue()
         answered, self._withheld = asyncio.Event(), None
-        arriving = frames if isinstance(frames, AsyncIterable) else _read_in_thread(undecoded(frames))
-        feeder = asyncio.create_task(self._feed(arriving, sent, answered))
+        feeder = asyncio.create_task(self._feed(arriving(undecoded(frames)), sent, answered))
         try:
             while (pending := await sent.get()) is not None:
                 result = await self._result_of(pending)
@@ -128,17 +126,6 @@ class AsyncStream(BaseStream[AsyncCall]):
     async def _hang_up(self) -> None:
         if call := self._take_call():
             await call.close()
-
-
-async def _read_in_thread(frames: Iterable[Frame | Image]) -> AsyncIterator[Frame | Image]:
-    """A plain iterable may block on a file or a camera, which the event loop must not."""
-    iterator, loop = iter(frames), asyncio.get_running_loop()
-    reader = ThreadPoolExecutor(1, "motserve-feeder")  # In a shared pool, a few silent cameras would stop the others.
-    try:
-        while found := await loop.run_in_executor(reader, list, itertools.islice(iterator, 1)):
-            yield found[0]
-    finally:
-        reader.shutdown(wait=False)
 
 
 class AsyncClient(Connection):

@@ -49,7 +49,8 @@ class Stream(BaseStream[Call]):
         try:
             while isinstance(item := sent.get(), Pending):
                 result = self._result_of(item)
-                answered.set()
+                if not answered.is_set():
+                    answered.set()
                 yield from self._give(result)
             yield from self._give_last()
             if item:

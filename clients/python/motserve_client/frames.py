@@ -107,8 +107,11 @@ def to_request(
 
     A video's packet is left for the `Forwarder` to add.
     """
-    request = pb.TrackRequest(frame=pb.Frame(capture_time_seconds=frame.time))
+    request = pb.TrackRequest()
     message, source_size = request.frame, frame.source_size  # Filled in place, which spares a copy of the image.
+    message.SetInParent()
+    if frame.time is not None:
+        message.capture_time_seconds = frame.time
     has_planes = video_as == "planes" and frame.picture and frame.picture.write_planes(message, needed)
     image = None if video_as == "packet" or has_planes else frame.image
     if isinstance(image, np.ndarray):

@@ -33,7 +33,7 @@ CATCH_UP_RATE = 0.25
 CATCH_UP_STEP_SECONDS = 0.1
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Pending:
     """A frame from its encoding until its answer."""
 
@@ -45,6 +45,8 @@ class Pending:
     started: float
     refusal: str | None
     is_forwarded: bool
+    bytes_ahead: int = 0
+    """Of the frames that were unanswered when it was sent."""
 
 
 class Pacer:
@@ -67,12 +69,11 @@ class Pacer:
 
     def has_room(self, frame: Frame, is_forwarded: bool, unanswered: deque[Pending]) -> bool:
         """Whether the frame can be sent now. If not, ask again after an answer, or after NUDGE_SECONDS."""
-        waiting = list(unanswered)
-        window = self._window or (LIVE_WINDOW if self._live or self.is_camera(frame) else LOSSLESS_WINDOW)
+        waiting, self._is_nudging = list(unanswered), False
         reorder = frame.picture.video.reorder_frames if is_forwarded and frame.picture else 0
-        self._is_nudging = False
         if len(waiting) <= 4 * reorder:
             return True
+        window = self._window or (LIVE_WINDOW if self._live or self.is_camera(frame) else LOSSLESS_WINDOW)
         fits = sum(pending.size for pending in waiting) < self._bytes_a_second * QUEUED_SECONDS
         if self.is_camera(frame) and (oldest := waiting[0].frame.captured_at) is not None:
             fits &= (frame.captured_at or 0) - oldest < MAX_SPAN_SECONDS + self._server_seconds + self._caller_lag
@@ -107,9 +108,9 @@ class Pacer:
         self._excused, self._excused_at = min(_age(oldest), MAX_OUTAGE_SECONDS), time.monotonic()
         self._kept_time = -math.inf
 
-    def note_answer(self, pending: Pending, bytes_before: int, waited: float) -> None:
-        """The frame was answered. It had so many bytes ahead of it, and the caller waited so long for it."""
-        self._bytes_a_second = (bytes_before + pending.size) / max(time.monotonic() - pending.started, 1e-6)
+    def note_answer(self, pending: Pending, waited: float) -> None:
+        """The frame was answered, and the caller waited so long for it."""
+        self._bytes_a_second = (pending.bytes_ahead + pending.size) / max(time.monotonic() - pending.started, 1e-6)
         if waited > SILENCE_SECONDS > 3 * self._last_wait and not self._excuse:
             self.note_outage(pending.frame)
         self._last_wait = waited
@@ -135,7 +136,7 @@ class Pacer:
 
     @property
     def _excuse(self) -> float:
-        return max(0.0, self._excused - CATCH_UP_RATE * (time.monotonic() - self._excused_at))
+        return self._excused and max(0.0, self._excused - CATCH_UP_RATE * (time.monotonic() - self._excused_at))
 
 
 def _age(frame: Frame) -> float:

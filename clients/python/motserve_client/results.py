@@ -43,8 +43,7 @@ class Result:
     def __init__(self, answer: pb.Answer, frame: Frame, opened: pb.Opened, latency_seconds: float) -> None:
         self._answer = answer
         self._opened = opened
-        self.frame = frame
-        """The frame as the caller gave it."""
+        self._sent = frame
         self.latency_seconds = latency_seconds
         """From handing the frame to the stream until its answer was read."""
         self.age_seconds = latency_seconds
@@ -58,6 +57,14 @@ class Result:
         return (
             f"Result(sequence={self.sequence}, ids={self.ids.tolist()}, dropped={self.dropped}, error={self.error!r})"
         )
+
+    @cached_property
+    def frame(self) -> Frame:
+        """The frame as the caller gave it. One of a video also has the `source_size` that the server found."""
+        if not self._answer.HasField("source_size"):
+            return self._sent
+        size = self._answer.source_size
+        return self._sent.changed(source_size=(size.width_pixels, size.height_pixels))
 
     @property
     def sequence(self) -> int:
@@ -116,7 +123,7 @@ class Result:
         count = len(columns.ids)
         if not count:
             return []
-        names: Sequence[str] = self._opened.model.class_names[:] if self.frame.detections is None else ()
+        names: Sequence[str] = self._opened.model.class_names[:] if self._sent.detections is None else ()
         side = math.isqrt(len(columns.visibility) // count)
         absent = [None] * count
         grids = np.array(columns.visibility, bool).reshape(count, side, side) if side else absent

@@ -48,13 +48,12 @@ class Session:
     def __init__(self, connection: Connection, name: str, options: StreamOptions) -> None:
         self._connection = connection
         self._open = open_message(name, options)
-        self._opened = pb.Opened()
+        self._take_opened(pb.Opened())
         self._checkpoint = self._open.checkpoint
         self._appearances: dict[int, bytes] = {}
         self._pacer = Pacer(options.get("live"), options.get("window"))
         self._forwarder = Forwarder()
         self._last_sent = self._last_given = 0
-        self._bytes_ahead: dict[int, int] = {}
         self._is_paused = False
         self._waiting_since = 0.0
         self._skipped_ended_ids: list[int] = []
@@ -70,7 +69,7 @@ class Session:
     @property
     def epoch(self) -> str:
         """Names the stream for good. It is settled by the first frame that is tracked."""
-        return self._opened.epoch
+        return self._epoch
 
     @property
     def model(self) -> pb.Model | None:
@@ -80,7 +79,7 @@ class Session:
     @property
     def forwards_video(self) -> bool:
         """Whether H.264 and H.265 travel as they are. A server of 0.1.0 gets them decoded."""
-        return self._connection.forward_video and bool(self._opened.video_codecs)
+        return self._connection.forward_video and bool(self._codecs)
 
     @property
     def checkpoint(self) -> bytes:
@@ -92,8 +91,8 @@ class Session:
             raise ClientError("the stream is closed")
 
     def _can_forward(self, frame: Frame) -> bool:
-        video = frame.picture.video if frame.picture and self.forwards_video else None
-        return bool(video and not video.is_interlaced and VIDEO_CODECS.get(video.codec) in self._opened.video_codecs)
+        video = frame.picture.video if frame.picture and self._connection.forward_video else None
+        return video is not None and video.codec in self._codecs and not video.is_interlaced
 
     def _has_room(self, frame: Frame) -> bool:
         return frame is PAUSE or self._pacer.has_room(frame, self._can_forward(frame), self._unanswered)
@@ -109,24 +108,23 @@ class Session:
 
     def _encode(self, frame: Frame, is_forwarded: bool = False) -> Pending:
         started = time.monotonic()
-        size = self._opened.model.input_size
         # The input size says what the detector needs, and no detector runs on a frame that brings detections.
-        shrink = self._connection.shrink and size.width_pixels and frame.detections is None
-        needed = (size.width_pixels, size.height_pixels) if shrink else None
+        needed = self._input_size if self._connection.shrink and frame.detections is None else None
         quality = self._connection.array_quality
-        takes_planes = self._opened.video_codecs and not quality
+        takes_planes = self._codecs and not quality
         message = to_request(
             frame, needed, quality, "packet" if is_forwarded else "planes" if takes_planes else "array"
         )
-        message.frame.sequence = self._last_sent = sequence = self._last_sent + 1 + frame.missed
-        if frame.time is None and (self._open.mode == pb.MODE_LIVE or self._pacer.is_camera(frame)):
-            message.frame.capture_time_seconds = time.time()
-        if self._pacer.is_camera(frame):
+        fields, is_camera = message.frame, self._pacer.is_camera(frame)
+        fields.sequence = self._last_sent = sequence = self._last_sent + 1 + frame.missed
+        if frame.time is None and (is_camera or self._open.mode == pb.MODE_LIVE):
+            fields.capture_time_seconds = time.time()
+        if is_camera:
             self._skipped_frames += frame.missed
-            self._describe_camera(message.frame)
+            self._describe_camera(fields)
         request = message.SerializeToString()
         total = len(request) + (len(frame.picture.packet.data) if is_forwarded and frame.picture else 0)
-        refusal, limit = None, self._opened.limits.max_frame_bytes
+        refusal, limit = None, self._max_frame_bytes
         if total > limit:
             # gRPC would end the whole call. An empty frame goes instead, whose error keeps the answers in order.
             refusal = f"the frame has {total:,} bytes, over the server's max_frame_bytes of {limit:,}"
@@ -150,7 +148,7 @@ class Session:
     def _enqueue(self, pending: Pending) -> list[bytes]:
         """Note a frame as unanswered, and return the requests to send."""
         self._check_open()
-        self._bytes_ahead[pending.sequence] = sum(ahead.size for ahead in list(self._unanswered))
+        pending.bytes_ahead = sum([ahead.size for ahead in list(self._unanswered)])
         self._unanswered.append(pending)
         self._is_paused = False
         return self._requests_for(pending)
@@ -201,8 +199,15 @@ class Session:
             raise CallEndedError("the server asked the stream to move")
         if kind == "opened":
             self.reconnections += bool(self.epoch)
-            self._opened = response.opened
+            self._take_opened(response.opened)
         return None
+
+    def _take_opened(self, opened: pb.Opened) -> None:
+        """What every frame needs of it is read once, since a message's fields are slow to read."""
+        size = opened.model.input_size
+        self._opened, self._epoch, self._max_frame_bytes = opened, opened.epoch, opened.limits.max_frame_bytes
+        self._input_size = (size.width_pixels, size.height_pixels) if size.width_pixels else None
+        self._codecs = {name for name, codec in VIDEO_CODECS.items() if codec in opened.video_codecs}
 
     def _take_answer(self, answer: pb.Answer) -> Result:
         pending, now = self._unanswered[0], time.monotonic()
@@ -217,9 +222,7 @@ class Session:
             raise ClientError(
                 f"the video of {self.name!r} is not shown in the order of its timestamps: set forward_video=False"
             )
-        if answer.HasField("source_size"):
-            frame = frame.changed(source_size=(answer.source_size.width_pixels, answer.source_size.height_pixels))
-        self._pacer.note_answer(pending, self._bytes_ahead.pop(pending.sequence), now - self._waiting_since)
+        self._pacer.note_answer(pending, now - self._waiting_since)
         self._unanswered.popleft()
         result = Result(answer, frame, self._opened, now - pending.started)
         if frame.captured_at is not None:
@@ -227,10 +230,11 @@ class Session:
         return result
 
     def _take_tracks(self, answer: pb.Answer, pending: Pending) -> None:
-        self._pacer.note_tracked(answer.times.total_seconds, answer.times.queue_seconds)
-        if not answer.checkpoint:
+        times, checkpoint = answer.times, answer.checkpoint
+        self._pacer.note_tracked(times.total_seconds, times.queue_seconds)
+        if not checkpoint:
             return
-        self._checkpoint = answer.checkpoint
+        self._checkpoint = checkpoint
         for appearance in answer.appearances:
             self._appearances[appearance.track_id] = appearance.data
         for track_id in answer.tracks.ended_ids:
@@ -241,7 +245,7 @@ class Session:
 
     def _is_skipped(self, result: Result) -> bool:
         """Whether the caller is too far behind to be given this result. The IDs that it ends go with a later one."""
-        if is_behind := self._pacer.caller_is_behind(result.frame):
+        if is_behind := self._pacer.caller_is_behind(result._sent):
             self._skipped_ended_ids += result.ended_ids
             self._skipped_results += 1
             result.ended_ids = []
@@ -249,9 +253,10 @@ class Session:
 
     def _finish(self, result: Result) -> Result:
         """Complete a result that the caller is about to get."""
-        if result.frame.captured_at is not None:
-            result.skipped, self._last_age = result.sequence - self._last_given - 1, result.age_seconds
+        sequence = result.sequence
+        if result._sent.captured_at is not None:
+            result.skipped, self._last_age = sequence - self._last_given - 1, result.age_seconds
         if self._skipped_ended_ids and not (result.dropped or result.error):
             result.ended_ids, self._skipped_ended_ids = self._skipped_ended_ids + result.ended_ids, []
-        self._last_given = result.sequence
+        self._last_given = sequence
         return result

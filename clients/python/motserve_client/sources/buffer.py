@@ -1,6 +1,5 @@
 """Reading a camera on a thread of its own, so that every frame's age is known and an outage loses none."""
 
-import contextlib
 import threading
 import time
 from collections import deque
@@ -45,8 +44,10 @@ class FrameBuffer:
 
     def _take(self) -> Frame | None:
         if not (self._frames or self._error):
-            with contextlib.suppress(Empty):
+            try:
                 self._wake.get(timeout=POLL_SECONDS)
+            except Empty:
+                return None
         with self._lock:
             if not self._frames:
                 if self._error:

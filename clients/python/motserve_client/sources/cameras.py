@@ -39,8 +39,10 @@ SCHEMES = {
     "https": ("mpjpeg", {}),
 }
 
-# Gives one connection's frames, each with its time on the camera's own clock if it has one.
-Connect = Callable[[], Iterator[Frame]]
+# What makes a frame once its times are known, and its time on the camera's own clock if it has one.
+Capture = tuple[Callable[..., Frame], float | None]
+# Gives one connection's frames.
+Connect = Callable[[], Iterator[Capture]]
 
 
 def open_network_camera(url: str) -> Source:
@@ -118,22 +120,22 @@ class _Reader:
     def _give_frames(self) -> None:
         offset = None
         try:
-            for frame in self.connect():
+            for make_frame, seconds in self.connect():
                 if self.ending or self.stopped.is_set():
                     break
                 captured_at = time.monotonic()
                 now = max(self.origin + captured_at, self.last_time)
-                if frame.time is not None and offset is None:
-                    offset = now - frame.time  # The camera's clock starts again with each connection.
-                self.last_time = now if frame.time is None or offset is None else frame.time + offset
+                if seconds is not None and offset is None:
+                    offset = now - seconds  # The camera's clock starts again with each connection.
+                self.last_time = now if seconds is None or offset is None else seconds + offset
                 self.frame_count += 1
-                self.give(frame.changed(time=self.last_time, captured_at=captured_at))
+                self.give(make_frame(time=self.last_time, captured_at=captured_at))
             self.ending = ConnectionError("the stream ended")
         except Exception as error:
             self.ending = error
 
 
-def _network_frames(url: str) -> Iterator[Frame]:
+def _network_frames(url: str) -> Iterator[Capture]:
     address, scheme = escaped(url.removesuffix(UNVERIFIED)), url.partition("://")[0]
     kind, options = SCHEMES[scheme]
     verifies = scheme in ("rtsps", "https") and not url.endswith(UNVERIFIED)
@@ -151,7 +153,7 @@ def _network_frames(url: str) -> Iterator[Frame]:
                 packets = (packet for packet in container.demux(stream) if packet.size)
                 for picture in video.pictures(packets, video.reorder_frames):
                     seconds = picture.seconds if kind == "rtsp" else None  # FFmpeg makes up MJPEG's times.
-                    yield Frame.of_picture(picture, time=seconds, pixel_aspect=aspect)
+                    yield partial(Frame.of_picture, picture, pixel_aspect=aspect), seconds
     except (av.ExitError, av.TimeoutError):
         raise ConnectionError(f"it sent nothing for {STALL_SECONDS:g} s") from None
     except (av.HTTPUnauthorizedError, av.HTTPForbiddenError):
@@ -163,11 +165,11 @@ def _network_frames(url: str) -> Iterator[Frame]:
         raise ConnectionError(cause) from None
 
 
-def _attached_frames(index: int) -> Iterator[Frame]:
+def _attached_frames(index: int) -> Iterator[Capture]:
     capture = cv2.VideoCapture(index)
     try:
         while (image := capture.read()[1]) is not None:
-            yield Frame(image)
+            yield partial(Frame, image), None
         raise ConnectionError("it is missing, in use, or not ours to open")
     finally:
         capture.release()

@@ -126,12 +126,7 @@ class Video:
 
     def pictures(self, packets: Iterable[av.Packet], read_ahead: int) -> Iterator[Picture]:
         """The pictures in display order, from the first key frame on. `read_ahead` is at least `reorder_frames`."""
-        waiting: list[tuple[int, int, Picture]] = []
-        for picture in self._group(packets):
-            heapq.heappush(waiting, (picture.packet.order, picture.packet.index, picture))
-            if len(waiting) > read_ahead:
-                yield heapq.heappop(waiting)[-1]
-        yield from (picture for *_, picture in sorted(waiting))
+        return _in_display_order(self._group(packets), read_ahead) if read_ahead else self._group(packets)
 
     def decode(self, picture: Picture) -> av.VideoFrame | None:
         """See `Picture.decoded`. It may be called from any thread."""
@@ -146,17 +141,20 @@ class Video:
 
     def _group(self, packets: Iterable[av.Packet]) -> Iterator[Picture]:
         group: Group | None = None
-        offset, highest = 0, None
+        offset, highest, tick = 0, None, (0, 1)
         for index, packet in enumerate(packets):
-            stamp = packet.dts if packet.pts is None else packet.pts
+            stamp, is_key = packet.dts if packet.pts is None else packet.pts, packet.is_keyframe
             place = stamp if self.reorder_frames and stamp is not None else index
-            if group is None and not packet.is_keyframe:
+            if is_key:
+                tick = (packet.time_base or 0).as_integer_ratio()  # Fractions are too slow to use on every packet.
+                if highest is not None and place + offset < highest:
+                    offset = highest - place + 2**20  # The clock was set back. Pictures shown earlier need room.
+            elif group is None:
                 continue
-            if packet.is_keyframe and highest is not None and place + offset < highest:
-                offset = highest - place + 2**20  # The clock was set back. Pictures shown before this one need room.
-            highest = max(place + offset, place + offset if highest is None else highest)
+            if highest is None or place + offset > highest:
+                highest = place + offset
             added = Packet(index, (place + offset) * TIES + index % TIES, bytes(packet))
-            if group is None or packet.is_keyframe or group.size > MAX_GROUP_BYTES:
+            if group is None or is_key or group.size > MAX_GROUP_BYTES:
                 before, group = group, Group(group.packets if group else [], [added])
                 if before:
                     before.following = weakref.ref(group)
@@ -165,7 +163,7 @@ class Video:
             group.size += len(added.data)
             # A player shows neither what an edit list cuts off, nor what needs packets from before the video's start.
             if not packet.is_discard and (group.earlier or added.order >= group.packets[0].order):
-                yield Picture(self, group, added, None if stamp is None else float(stamp * packet.time_base))
+                yield Picture(self, group, added, None if stamp is None else stamp * tick[0] / tick[1])
 
     def _decode_up_to(self, picture: Picture) -> None:
         order, decoder = picture.packet.order, self._decoder
@@ -184,3 +182,12 @@ class Video:
                     self._last_order = max(self._last_order, decoded.pts or 0)
                     if (decoded.pts or 0) >= order:
                         self._decoded[decoded.pts or 0] = decoded
+
+
+def _in_display_order(pictures: Iterable[Picture], read_ahead: int) -> Iterator[Picture]:
+    waiting: list[tuple[int, int, Picture]] = []
+    for picture in pictures:
+        heapq.heappush(waiting, (picture.packet.order, picture.packet.index, picture))
+        if len(waiting) > read_ahead:
+            yield heapq.heappop(waiting)[-1]
+    yield from (picture for *_, picture in sorted(waiting))
