@@ -169,6 +169,18 @@ def test_ids_carry_across_a_change_of_size_within_a_video(blob_server, tmp_path)
     assert results[4].ids.tolist() == results[-1].ids.tolist() == [1, 2]
 
 
+def test_joined_recordings_of_which_only_the_second_has_b_frames_are_tracked_in_order(blob_server, tmp_path):
+    images = [blob_image(index) for index in range(100)]
+    parts = {"h264": images[:80], "h264 b-frames": images[80:]}
+    joined = b"".join(write_video(tmp_path / "a.ts", part, encoding=name).read_bytes() for name, part in parts.items())
+    (tmp_path / "a.ts").write_bytes(joined)
+    with blob_server.client() as client:
+        results = list(client.stream().track_all(open_source(tmp_path / "a.ts")))
+    assert not any(result.error for result in results)
+    for result, image in zip(results, images, strict=True):
+        assert np.abs(result.frame.image - image.astype(int)).mean() < 0.3
+
+
 def test_another_codec_is_decoded_here(blob_server, tmp_path):
     with blob_server.client() as client:
         results = list(

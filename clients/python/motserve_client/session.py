@@ -220,7 +220,7 @@ class Session:
             log.warning("frame %d of %r was refused: %s", pending.sequence, self.name, answer.error.message)
         if answer.sequence != pending.sequence:
             raise ClientError(
-                f"the video of {self.name!r} is not shown in the order of its timestamps: set forward_video=False"
+                f"the video of {self.name!r} has B-frames that its start and its timestamps don't show: encode it again"
             )
         self._pacer.note_answer(pending, now - self._waiting_since)
         self._unanswered.popleft()

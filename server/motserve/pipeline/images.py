@@ -87,7 +87,7 @@ def _read_header(data: bytes, needed: Size, counts_scans: bool) -> tuple[str, Si
         return "JPEG", size, min(shrink_factor(size, needed), max(REDUCED_DECODING))
     if data.startswith(PNG_SIGNATURE) and len(data) >= len(PNG_SIGNATURE) + 8:
         return "PNG", struct.unpack_from(">II", data, len(PNG_SIGNATURE)), 1
-    raise FrameError("the image is not a JPEG or PNG file")
+    raise FrameError("the image is not a JPEG or PNG file" if data else "the picture is missing or damaged")
 
 
 def _check_size(width: int, height: int, max_pixels: int) -> None:

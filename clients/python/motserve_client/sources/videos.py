@@ -168,9 +168,13 @@ def _frames(
     """The frames at their timestamps: not yet decoded where the server can do that, and otherwise decoded here."""
     video = describe(stream, survey.rotation, DECODER_THREADS)
     if video.codec in VIDEO_CODECS and survey.has_display_times and not (video.is_interlaced or survey.is_interlaced):
-        pictures = video.pictures(packets, MAX_REORDER_FRAMES + DECODER_THREADS)
+        unread: deque[av.Packet] = deque()
+        forwarded = packets if video.reorder_frames else _before_b_frames(packets, unread)
+        pictures = video.pictures(forwarded, MAX_REORDER_FRAMES + DECODER_THREADS)
         yield from (Frame.of_picture(picture, time=picture.seconds) for picture in pictures)
-        return
+        if not unread:
+            return
+        packets = itertools.chain(unread, packets)
     stream.codec_context.thread_type = "AUTO"
     stamps: deque[int] = deque()  # Where they are in decoding order, each picture takes the earliest that is left.
     for packet in itertools.chain(packets, [None]):
@@ -183,6 +187,20 @@ def _frames(
                 yield Frame(upright(to_bgr(decoded), decoded.rotation), time)
         except av.FFmpegError:
             reading.damaged_at = reading.packets
+
+
+def _before_b_frames(packets: Iterator[av.Packet], unread: deque[av.Packet]) -> Iterator[av.Packet]:
+    """The packets up to a key frame that B-frames follow, as in joined recordings. Those read past it are `unread`."""
+    while True:
+        unread.extend(itertools.islice(packets, MAX_REORDER_FRAMES - len(unread)))
+        if not unread:
+            return
+        if unread[0].is_keyframe:
+            group = itertools.takewhile(lambda packet: packet is unread[0] or not packet.is_keyframe, unread)
+            stamps = [packet.pts for packet in group if packet.pts is not None]
+            if stamps != sorted(stamps):
+                return
+        yield unread.popleft()
 
 
 def _take_stamp(stamps: deque[int], decoded: av.VideoFrame, reorder_frames: int) -> int | None:
