@@ -38,12 +38,12 @@ class RateState(_Fields):
 
     waited_seconds: float = Field(default=1e6, ge=0)
     """Since the last detection."""
-    doubt: float = Field(default=0.0, ge=0, le=1)
-    """How much of their allowance the tracks have used since."""
+    used_share: float = Field(default=0.0, ge=0, le=1)
+    """How much of the limits on motion the tracks have used since."""
     is_urgent: bool = False
     """Whether there may be a newcomer."""
-    trust: float = Field(default=1.0, ge=0.01, le=1)
-    """Scales the allowance, by how well recent predictions were borne out."""
+    limit_scale: float = Field(default=1.0, ge=0.01, le=1)
+    """Scales those limits, by how well recent predictions were borne out."""
 
     def write(self) -> bytes:
         """Its section."""

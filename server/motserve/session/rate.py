@@ -28,53 +28,54 @@ OVERLOADED_SECONDS = 0.5
 TRAVEL_SIZES = 0.25
 #: It is also due once the pixels have strayed from the predictions by this many. The two shares add up.
 DRIFT_SIZES = 0.35
-#: While detections overlap their predictions by less than this, both allowances shrink, down to the given share.
-TRUSTED_OVERLAP = 0.75
-MIN_TRUST = 0.1
-TRUST_RATE = 2.0
+#: While detections overlap their predictions by less than this, both limits shrink, down to the given share.
+GOOD_OVERLAP = 0.75
+MIN_LIMIT_SCALE = 0.1
+LIMIT_SCALE_GAIN = 2.0
 #: A detector with a small input gives coarser boxes, which lose less to a wait, so it runs less often.
 SMALL_INPUT_PIXELS = 512 * 288
-SMALL_INPUT_PATIENCE = 1.36
+SMALL_INPUT_WAIT_FACTOR = 1.36
 
 
-def patience_with(input_size: Size) -> float:
-    """What the allowances and the longest wait are multiplied by, for a detector with this input."""
-    return SMALL_INPUT_PATIENCE if input_size[0] * input_size[1] < SMALL_INPUT_PIXELS else 1.0
+def wait_factor_for(input_size: Size) -> float:
+    """What the limits on motion and the longest wait are multiplied by, for a detector with this input."""
+    return SMALL_INPUT_WAIT_FACTOR if input_size[0] * input_size[1] < SMALL_INPUT_PIXELS else 1.0
 
 
-def advance(rate: RateState, survey: Survey, motion: Motion, patience: float) -> RateState:
+def advance(rate: RateState, survey: Survey, motion: Motion, wait_factor: float) -> RateState:
     """The state on the next frame, before it is detected."""
-    waited, doubt = min(rate.waited_seconds + motion.seconds, IDLE_SECONDS), 1.0
+    waited, used_share = min(rate.waited_seconds + motion.seconds, IDLE_SECONDS), 1.0
     is_urgent = rate.is_urgent or (motion.has_changed and not survey.shown.any())
     if (flow := motion.flow) and not motion.scene_cut:
         pace = _pace(survey.boxes, survey.velocities, survey.shown, flow.velocities, flow.covered)
-        doubt = min(rate.doubt + motion.seconds * pace / (rate.trust * patience), 1.0)
+        used_share = min(rate.used_share + motion.seconds * pace / (rate.limit_scale * wait_factor), 1.0)
         is_urgent |= motion.has_changed and motion.seconds >= SHORTEST_SECONDS
-    return RateState(waited_seconds=waited, doubt=doubt, is_urgent=is_urgent, trust=rate.trust)
+    return RateState(waited_seconds=waited, used_share=used_share, is_urgent=is_urgent, limit_scale=rate.limit_scale)
 
 
-def is_due(rate: RateState, survey: Survey, patience: float) -> bool:
+def is_due(rate: RateState, survey: Survey, wait_factor: float) -> bool:
     """Whether to detect the frame that the state was advanced to."""
-    wait = SHORTEST_SECONDS if rate.is_urgent else patience * LONGEST_SECONDS if len(survey.boxes) else IDLE_SECONDS
-    return rate.doubt >= 1 or rate.waited_seconds >= wait
+    wait = SHORTEST_SECONDS if rate.is_urgent else wait_factor * LONGEST_SECONDS if len(survey.boxes) else IDLE_SECONDS
+    return rate.used_share >= 1 or rate.waited_seconds >= wait
 
 
 def restart(rate: RateState, survey: Survey) -> RateState:
     """The state after a detection."""
-    trust, overlaps = rate.trust, survey.overlaps[survey.shown & np.isfinite(survey.overlaps)]
+    limit_scale, overlaps = rate.limit_scale, survey.overlaps[survey.shown & np.isfinite(survey.overlaps)]
     if len(overlaps):
-        trust = min(max(trust * (1 + TRUST_RATE * (median(overlaps.tolist()) - TRUSTED_OVERLAP)), MIN_TRUST), 1.0)
+        limit_scale *= 1 + LIMIT_SCALE_GAIN * (median(overlaps.tolist()) - GOOD_OVERLAP)
+        limit_scale = min(max(limit_scale, MIN_LIMIT_SCALE), 1.0)
     is_awaited = bool(survey.awaited.any())
     # The first object in a scene is confirmed by the very next frame.
-    doubt = float(is_awaited and not survey.shown.any())
-    return RateState(waited_seconds=0.0, doubt=doubt, is_urgent=is_awaited, trust=trust)
+    used_share = float(is_awaited and not survey.shown.any())
+    return RateState(waited_seconds=0.0, used_share=used_share, is_urgent=is_awaited, limit_scale=limit_scale)
 
 
 @partial(compiled, nogil=False)
 def _pace(
     boxes: np.ndarray, predicted: np.ndarray, shown: np.ndarray, measured: np.ndarray, covered: np.ndarray
 ) -> float:
-    """The share of their allowance that the shown tracks use in a second, from their velocities.
+    """The share of the limits on motion that the shown tracks use in a second, from their velocities.
 
     It takes root mean squares, in which a few fast objects outweigh many that stand. It is infinite if optical flow
     failed on most of the tracks that are in sight, as it does in the dark or in a blur.

@@ -13,8 +13,8 @@ class Schedule(NamedTuple):
 
     interval: int | None
     """None is the automatic rate."""
-    patience: float
-    """What `rate.patience_with` gives for the detector."""
+    wait_factor: float
+    """What `rate.wait_factor_for` gives for the detector."""
     frames_to_skip: int = 0
     rate: RateState | None = None
 
@@ -36,10 +36,10 @@ class Schedule(NamedTuple):
     def advanced(self, survey: Survey, motion: Motion) -> "Schedule":
         if self.interval:
             return self
-        return self._replace(rate=automatic.advance(self.rate or RateState(), survey, motion, self.patience))
+        return self._replace(rate=automatic.advance(self.rate or RateState(), survey, motion, self.wait_factor))
 
     def is_due(self, survey: Survey) -> bool:
-        return automatic.is_due(self.rate, survey, self.patience) if self.rate else not self.frames_to_skip
+        return automatic.is_due(self.rate, survey, self.wait_factor) if self.rate else not self.frames_to_skip
 
     def after(self, was_detected: bool, survey: Survey) -> "Schedule":
         if self.interval:

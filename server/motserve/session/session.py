@@ -19,7 +19,7 @@ from motserve.session.errors import FrameError, OpenError, TooLargeError
 from motserve.session.gallery import Gallery, Views
 from motserve.session.migration import migrate
 from motserve.session.motion import Motion
-from motserve.session.rate import SHORTEST_SECONDS, patience_with
+from motserve.session.rate import SHORTEST_SECONDS, wait_factor_for
 from motserve.session.records import DecodedFrame, SessionOptions, StepResult
 from motserve.session.schedule import Schedule
 from motserve.tracking import CheckpointError, InputError, Survey, Tracker, TrackerSettings, Tracks
@@ -62,8 +62,8 @@ class Session:
         self._manifest = detector.manifest if detector else None
         self._class_ids = self._find_classes(list(options.class_names))
         self._motion = Motion(None if options.fixed_camera else CameraMotion())
-        patience = patience_with(detector.manifest.input_size) if detector else 1.0
-        self._schedule = Schedule(options.detection_interval, patience)
+        wait_factor = wait_factor_for(detector.manifest.input_size) if detector else 1.0
+        self._schedule = Schedule(options.detection_interval, wait_factor)
         self._is_new = not checkpoint
         self._last_id, self._checkpoint_time = 0, -math.inf
         self.appearance_dropped = False
