@@ -48,9 +48,11 @@ class Backlog:
     def add(self, frame: IncomingFrame, place: Place, at_automatic_rate: bool) -> None:
         self.places.append(place)
         self._waiting.append((frame, place))
-        self._is_live = frame.is_live
+        # A camera that catches up has lossless frames among its live ones. If each held back the reading, the pipeline
+        # would never fill, and none of the others would be dropped.
+        self._is_live = frame.is_live or (self._is_live and len(self.places) > 1)
         live_depth = AUTOMATIC_LIVE_DEPTH if at_automatic_rate else self._live_depth
-        self._depth = live_depth if frame.is_live else LOSSLESS_DEPTH
+        self._depth = live_depth if self._is_live else LOSSLESS_DEPTH
 
     def take_dropped(self, now: float, memory_is_tight: bool) -> list[tuple[IncomingFrame, Place]]:
         """Under overload the newest frame wins: the live frames that wait before it."""
