@@ -75,7 +75,11 @@ class Watcher:
         with self._log.open("w") as log:
             command = command or [*MOTSERVE, "watch", site]
             self.process = subprocess.Popen([*command, "--port", "0", *flags], stderr=log, **options)
-        wait_until(lambda: re.search(r"the page is at \S+\n", self.log) or self.process.poll() is not None)
+        try:
+            wait_until(lambda: re.search(r"the page is at \S+\n", self.log) or self.process.poll() is not None)
+        except BaseException:
+            self.process.kill()  # No `with` block has it yet.
+            raise
         assert "the page is at" in self.log, self.log
         self.url = re.search(r"the page is at (\S+)", self.log)[1].replace("0.0.0.0", "127.0.0.1")
 
