@@ -16,7 +16,7 @@ from motserve_training.network.blocks import standardise
 from motserve_training.network.choice import build_psmot
 from motserve_training.network.regions import AnchorCells, by_anchor
 from motserve_training.trainer import FEATURE_FOLDER, Trainer
-from motserve_training.weights import adopt_embedding, transfer
+from motserve_training.weights import transfer
 from tests.support.datasets import write_sequence
 
 SMALL = {"backbone": "resnet10t", "pyramid_widths": (8, 12, 16), "branch_width": 8, "grids": (3,)}
@@ -56,13 +56,6 @@ def test_a_class_that_both_networks_know_keeps_its_heads():
     torch.testing.assert_close(
         after.classes.unflatten(1, (9, 4)), before.classes.unflatten(1, (9, 3))[:, :, [0, 2, 1, 1]]
     )
-
-
-@torch.no_grad()
-def test_an_adopted_embedding_gives_the_same_map_beside_another_trunk():
-    source, target, frames = build_psmot(NetworkConfig(reid_trunk=True)).eval(), small_network(), noise()
-    adopt_embedding(source, target)
-    torch.testing.assert_close(target(frames, 3).reid, source(frames, 3).reid)
 
 
 @torch.no_grad()

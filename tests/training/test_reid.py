@@ -11,7 +11,7 @@ from motserve_training.config import NetworkConfig, TrainingConfig
 from motserve_training.errors import TrainingError
 from motserve_training.network.choice import build_psmot
 from motserve_training.trainer import Trainer
-from motserve_training.weights import read_network, transfer
+from motserve_training.weights import read_network, transfer, write_weights
 from tests.support.datasets import write_sequence
 from tests.support.models import copy_preset
 
@@ -47,11 +47,14 @@ def first_model(tmp_path_factory):
     return str(folder)
 
 
-def train(data, run, steps, **table):
+def small_config(steps, **table):
     schedule = {"steps": steps, "batch_size": 2, "warm_up_steps": 1}
     table = {"network": {"classes": ["person"]}} | table
-    config = TrainingConfig(schedule=schedule, crops={"size": 128, "heights": (60, 100)}, **table)
-    list(Trainer(config, data, run, CPU).run())
+    return TrainingConfig(schedule=schedule, crops={"size": 128, "heights": (60, 100)}, **table)
+
+
+def train(data, run, steps, **table):
+    list(Trainer(small_config(steps, **table), data, run, CPU).run())
     return Checkpoint.read(run)
 
 
@@ -62,6 +65,22 @@ def test_training_the_embedding_alone_changes_nothing_else(data, tmp_path):
     shipped, trained = start.state_dict(), run.states["network"]
     changed = {name.partition(".")[0] for name in shipped if not torch.equal(shipped[name], trained[name])}
     assert changed == {"reid_branch", "reid_head"}
+
+
+def test_a_branch_behind_a_new_adapter_starts_from_its_teacher_and_comes_closer_to_it(data, tmp_path):
+    network = {"classes": ["person"], "backbone": "resnet10t", "reid_trunk": True, "reid_backbone": "resnet18"}
+    torch.manual_seed(0)
+    teacher = build_psmot(NetworkConfig(reid_trunk=True))
+    folder = copy_preset(tmp_path / "teacher", tensors="teacher.safetensors")
+    write_weights(teacher, folder / "teacher.safetensors")
+    table = {"start_from": "scratch", "network": network, "embedding_only": True, "embedding_teacher": folder}
+    trainer = Trainer(small_config(12, **table), data, tmp_path / "run", CPU)
+    trainer.save()
+    block = "reid_branch.coarse.conv1.weight"
+    start = Checkpoint.read(tmp_path / "run").states["network"][block]
+    torch.testing.assert_close(start, teacher.state_dict()[block], atol=1e-3, rtol=0)
+    errors = [losses["bins"] for losses in trainer.run()]
+    assert errors[-1] < 0.7 * errors[0]
 
 
 def test_the_shortcut_gives_the_whole_networks_reid_map():

@@ -38,7 +38,7 @@ class NetworkConfig(Section):
     reid_trunk: bool = False
     """Whether the ReID branch instead leaves a ResNet after its first stage, and has two blocks like its next ones."""
     reid_backbone: str | None = None
-    """With `reid_trunk`, another ResNet whose first stage the branch runs for itself, in place of the trunk's."""
+    """With `reid_trunk`, another ResNet to take those blocks from, which may be narrower than the trunk."""
     pyramid_widths: tuple[PositiveInt, PositiveInt, PositiveInt] | None = None
     """The neck's widths at strides 8, 16 and 32, each with anchors of its own. Without them it has one level."""
     deep_neck: bool = False
@@ -176,8 +176,8 @@ class TrainingConfig(RunConfig):
     """Whether only the ReID branch learns, which leaves the detections as they were. It needs `network.reid_trunk`."""
     detection_only: bool = False
     """Whether only the neck and the detection's branches learn, which leaves the embedding as it was."""
-    embedding_from: Path | None = None
-    """A model folder with `network.reid_trunk`, whose ReID branch and first stage become this network's ReID branch."""
+    embedding_teacher: Path | None = None
+    """With `embedding_only`: a model folder whose ReID branch this one starts from, and learns to imitate."""
     cached_batches: PositiveInt | None = None
     """With `detection_only`: the run goes round this many batches, whose trunk's features it stores."""
 
@@ -191,8 +191,8 @@ class TrainingConfig(RunConfig):
             raise ValueError("network.deep_neck needs network.pyramid_widths")
         if self.detection_only and (self.embedding_only or not self.network.pyramid_widths):
             raise ValueError("detection_only needs network.pyramid_widths, and excludes embedding_only")
-        if self.embedding_from and not self.network.reid_backbone:
-            raise ValueError("embedding_from needs network.reid_backbone")
+        if self.embedding_teacher and not self.embedding_only:
+            raise ValueError("embedding_teacher needs embedding_only")
         if self.cached_batches and not self.detection_only:
             raise ValueError("cached_batches needs detection_only")
         return self

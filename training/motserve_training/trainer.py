@@ -16,7 +16,7 @@ from motserve_training.data.crops import CropMaker
 from motserve_training.errors import TrainingError
 from motserve_training.features import StoredFeatures
 from motserve_training.loop import TrainingLoop, find_checkpoint, write_calibration_pictures
-from motserve_training.losses.embedding import EmbeddingLoss
+from motserve_training.losses.embedding import EmbeddingLoss, ImitationLoss
 from motserve_training.losses.joint import JointLoss
 from motserve_training.losses.regions import SHAKES, sample_regions
 from motserve_training.network.blocks import load_detr_trunk, standardise
@@ -24,7 +24,6 @@ from motserve_training.network.choice import build_psmot
 from motserve_training.network.psmot import Psmot
 from motserve_training.network.pyramid import PyramidPsmot
 from motserve_training.network.regions import pool_plain
-from motserve_training.network.reid import TrunkBranch
 from motserve_training.precision import mixed_precision
 from motserve_training.weights import adopt_embedding, read_network, transfer
 
@@ -46,11 +45,14 @@ class Trainer(TrainingLoop):
         maker, random = CropMaker(config, data, scratch=run / "frames"), np.random.default_rng(0)
 
         torch.manual_seed(config.schedule.seed)
-        network = build_psmot(config.network) if resumed else _starting_network(config, source, data)
+        teacher = read_network(data / config.embedding_teacher) if config.embedding_teacher else None
+        network = build_psmot(config.network) if resumed else _starting_network(config, source)
+        batches = Batches(maker, config.schedule)
+        if teacher and not resumed:
+            adopt_embedding(teacher, network, batches[0].frames)
+        self._teacher = teacher and teacher.requires_grad_(False).to(device)
         self._embedding_only, self._detection_only = config.embedding_only, config.detection_only
-        count, shape, batches = len(maker.identities), config.network, Batches(maker, config.schedule)
-        loss = EmbeddingLoss(count, shape.embedding_size) if config.embedding_only else JointLoss(shape, count)
-        super().__init__(config, run, device, batches, network, loss, resumed)
+        super().__init__(config, run, device, batches, network, _loss_for(config, len(maker.identities)), resumed)
         if config.cached_batches and device.type == "cpu":
             self._batches = StoredFeatures(batches, network.trunk, config.cached_batches, _feature_folder(config, run))
         # Two crops side by side are about the shape of a camera's frame.
@@ -67,8 +69,9 @@ class Trainer(TrainingLoop):
             in_reid = name.startswith("reid_")
             if (self._embedding_only and not in_reid) or (self._detection_only and (in_reid or name == "trunk")):
                 module.requires_grad_(False).eval()
-        if isinstance(self._network.reid_branch, TrunkBranch):
-            self._network.reid_branch.stem.requires_grad_(False).eval()
+        if self._teacher:
+            # A small batch's own statistics would shift the embedding, where the teacher's are fixed.
+            self._network.eval()
 
     def _measure(self, batch: Batch) -> tuple[torch.Tensor, dict[str, float]]:
         network = self._network
@@ -82,21 +85,28 @@ class Trainer(TrainingLoop):
                 maps = network.embed(batch.frames) if self._embedding_only else network(batch.frames, grid)
         if not self._embedding_only:
             return self._loss(maps, batch, grid)
-        regions = sample_regions(batch, grid, list(batch.boxes[:, :0]), SHAKES[:1]).embedded()
-        return self._loss(pool_plain(maps, regions.rows, grid, network.config.stride), regions)
+        regions = sample_regions(batch, grid, list(batch.boxes[:, :0]), SHAKES[:1])
+        # A teacher needs no identities, so it teaches on every object.
+        regions = regions if self._teacher else regions.embedded()
+        reid_maps = (maps, self._teacher.embed(batch.frames)) if self._teacher else (maps,)
+        return self._loss(*(pool_plain(item, regions.rows, grid, network.config.stride) for item in reid_maps), regions)
 
 
-def _starting_network(config: TrainingConfig, source: Psmot | None, data: Path) -> Psmot:
+def _loss_for(config: TrainingConfig, identity_count: int) -> torch.nn.Module:
+    if not config.embedding_only:
+        return JointLoss(config.network, identity_count)
+    return ImitationLoss() if config.embedding_teacher else EmbeddingLoss(identity_count, config.network.embedding_size)
+
+
+def _starting_network(config: TrainingConfig, source: Psmot | None) -> Psmot:
     if source:
         network = build_psmot(config.network, pretrained=config.network.reid_trunk and not source.config.reid_trunk)
         transfer(source, network)
     elif config.start_from == "detr":
-        network = build_psmot(config.network, pretrained=config.embedding_from is None)
+        network = build_psmot(config.network, pretrained=not config.detection_only)
         load_detr_trunk(network.trunk)
     else:
         network = build_psmot(config.network, pretrained=config.start_from == "imagenet")
-    if config.embedding_from:
-        adopt_embedding(read_network(data / config.embedding_from), network)
     return network
 
 

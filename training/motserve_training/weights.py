@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from motserve_engines.errors import ModelError
 from motserve_engines.folders import find_folder
@@ -17,9 +17,9 @@ from motserve_training.fine_match.config import MatcherConfig
 from motserve_training.fine_match.network import FineMatch
 from motserve_training.network.choice import build_psmot
 from motserve_training.network.psmot import Psmot
-from motserve_training.network.reid import RESNET_STEM
 
 Network = TypeVar("Network", Psmot, FineMatch)
+RIDGE = 1e-3
 
 
 def write_weights(network: Psmot | FineMatch, path: Path, as_bytes: bool = False) -> None:
@@ -83,11 +83,26 @@ def transfer(source: Psmot, target: Psmot) -> None:
     target.load_state_dict(state)
 
 
-def adopt_embedding(source: Psmot, target: Psmot) -> None:
-    """Gives a network whose ReID branch has its own stem the embedding of one that reads its trunk's first stage."""
-    stem = nn.Sequential(*(module for name, module in source.trunk.named_children() if name in RESNET_STEM))
+@torch.no_grad()
+def adopt_embedding(source: Psmot, target: Psmot, frames: Tensor) -> None:
+    """Gives a network another's ReID branch. An adapter that only the target has is fitted on these frames."""
     try:
-        target.reid_branch.load_state_dict(stem.state_dict(prefix="stem.") | source.reid_branch.state_dict())
+        target.reid_branch.load_state_dict(target.reid_branch.state_dict() | source.reid_branch.state_dict())
         target.reid_head.load_state_dict(source.reid_head.state_dict())
     except RuntimeError as error:
-        raise TrainingError("embedding_from must have network.reid_trunk, on this network's reid_backbone") from error
+        raise TrainingError("embedding_teacher needs network.reid_trunk, with blocks like this network's") from error
+    if target.config.reid_backbone and not source.config.reid_backbone:
+        stages = (network.eval().first_stage(frames).permute(0, 2, 3, 1).flatten(0, 2) for network in (target, source))
+        _fit_adapter(target.get_submodule("reid_branch.adapter"), *stages)
+
+
+def _fit_adapter(adapter: nn.Module, given: Tensor, wanted: Tensor) -> None:
+    """Sets a convolution and its batch normalisation to the ridge regression of the rows `wanted` on `given`."""
+    convolution, norm, _ = adapter.children()
+    centred = given - given.mean(dim=0)
+    gram = centred.T @ centred
+    weights = torch.linalg.solve(gram + RIDGE * gram.diag().mean() * torch.eye(len(gram)), centred.T @ wanted)
+    spread, mean = torch.std_mean(given @ weights, dim=0)
+    convolution.load_state_dict({"weight": weights.T[..., None, None]})
+    fitted = {"weight": spread, "bias": wanted.mean(dim=0), "running_mean": mean, "running_var": spread.square()}
+    norm.load_state_dict(norm.state_dict() | fitted)

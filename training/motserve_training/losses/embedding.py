@@ -32,3 +32,14 @@ class EmbeddingLoss(nn.Module):
         identity = cosine_softmax_loss(embeddings, functional.normalize(self.classes), regions.identities)
         contrast = contrastive_loss(embeddings, regions.identities)
         return identity + contrast, {"identity": identity.item(), "contrast": contrast.item()}
+
+
+class ImitationLoss(nn.Module):
+    """Distillation: each bin must equal the teacher's, and each region's embedding must point the same way."""
+
+    def forward(self, bins: Tensor, taught: Tensor, regions: Regions) -> tuple[Tensor, dict[str, float]]:
+        """Takes the network's and the teacher's pooled embeddings (R, E, K·K). Returns as `EmbeddingLoss` does."""
+        error = (bins - taught).square().sum() / taught.square().sum().clamp(min=1e-6)
+        cosines = functional.cosine_similarity(*(masked_mean(item, regions.visibility) for item in (bins, taught)))
+        angle = (1 - cosines).sum() / max(len(cosines), 1)
+        return error + 2 * angle, {"bins": error.item(), "angle": angle.item()}

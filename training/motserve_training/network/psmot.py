@@ -51,8 +51,8 @@ class Psmot(nn.Module, ABC):
         """Adds the neck and the detection's branches. Returns the widths of the class and box branches."""
 
     def _build_reid(self, detail_width: int, pretrained: bool) -> Branch:
-        config = self.config
-        return TrunkBranch(config.reid_backbone or config.backbone, pretrained, bool(config.reid_backbone))
+        other = self.config.reid_backbone
+        return TrunkBranch(other or self.config.backbone, pretrained, detail_width if other else None)
 
     @abstractmethod
     def forward(self, frames: Tensor, grid: int) -> DenseMaps:
@@ -60,15 +60,16 @@ class Psmot(nn.Module, ABC):
 
     def embed(self, frames: Tensor) -> Tensor:
         """The ReID map alone, of a network with `reid_trunk`, for a fraction of the work."""
+        return self.reid_head(self.reid_branch(self.first_stage(frames)))
+
+    def first_stage(self, frames: Tensor) -> Tensor:
+        """What such a network's ReID branch reads."""
         features = standardise(frames)
-        for name, module in () if self.config.reid_backbone else self.trunk.named_children():
+        for name, module in self.trunk.named_children():
             features = module(features)
             if name == "layer1":
                 break
-        return self.reid_head(self.reid_branch(features))
-
-    def _trunk_reid(self, pixels: Tensor, first_stage: Tensor) -> Tensor:
-        return self.reid_branch(pixels if self.config.reid_backbone else first_stage)
+        return features
 
     def _proposal_heads(self, inputs: int, locations: int) -> tuple[nn.Conv2d, nn.Conv2d]:
         prior, shapes = LOCATION_PRIOR / locations, 4 if self.config.anchors == "edges" else 2

@@ -86,9 +86,8 @@ class PyramidPsmot(Psmot):
         return width, width // 2
 
     def forward(self, frames: Tensor, grid: int) -> DenseMaps:
-        pixels = standardise(frames)
-        first_stage, *levels = self.trunk(pixels)
-        return self.detect(levels, grid)._replace(reid=self.reid_head(self._trunk_reid(pixels, first_stage)))
+        first_stage, *levels = self.trunk(standardise(frames))
+        return self.detect(levels, grid)._replace(reid=self.reid_head(self.reid_branch(first_stage)))
 
     def detect(self, levels: Sequence[Tensor], grid: int) -> DenseMaps:
         """All but the ReID map, from the trunk's last three levels."""

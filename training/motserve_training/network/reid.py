@@ -8,7 +8,6 @@ from motserve_training.network.blocks import Branch, bgr_trunk, conv_block, proj
 
 DETAIL_WIDTH, DETAIL_OUTPUT_WIDTH = 96, 256
 TRUNK_HIDDEN_WIDTH = 512
-RESNET_STEM = ("conv1", "bn1", "act1", "maxpool", "layer1")
 
 
 class DetailBranch(Branch):
@@ -32,21 +31,21 @@ class TrunkBranch(Branch):
     """Reads that level alone, through its own copy of the first block of a ResNet's next two stages.
 
     Nothing that it learns competes with detection, and it can learn without the rest of the network being run.
-    With `own_stem` it takes the frame's pixels instead, through a copy of the ResNet's start that never learns.
+    Where the trunk is another network, an adapter brings its `foreign_width` channels to the ResNet's.
     """
 
-    def __init__(self, backbone: str, pretrained: bool, own_stem: bool) -> None:
+    def __init__(self, backbone: str, pretrained: bool, foreign_width: int | None) -> None:
         super().__init__()
-        donor, (self.width, coarse_width) = bgr_trunk(backbone, (2, 3), pretrained)
+        donor, (detail_width, self.width, coarse_width) = bgr_trunk(backbone, (1, 2, 3), pretrained)
         try:
             self.fine, self.coarse = donor.get_submodule("layer2.0"), donor.get_submodule("layer3.0")
-            self.stem = nn.Sequential(*(donor.get_submodule(name) for name in RESNET_STEM if own_stem))
         except AttributeError:
             raise TrainingError(f"network.reid_trunk needs a ResNet, and the backbone is {backbone!r}") from None
+        self.adapter = conv_block(foreign_width, detail_width, kernel=1) if foreign_width else nn.Identity()
         self.mix = nn.Sequential(
             conv_block(coarse_width, TRUNK_HIDDEN_WIDTH, kernel=1), projection(TRUNK_HIDDEN_WIDTH, self.width)
         )
 
     def forward(self, detail: Tensor) -> Tensor:
-        fine = self.fine(self.stem(detail))
+        fine = self.fine(self.adapter(detail))
         return fine + functional.interpolate(self.mix(self.coarse(fine)), scale_factor=2)
