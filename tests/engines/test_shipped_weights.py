@@ -14,7 +14,7 @@ from tests.support.commands import motserve
 
 DATA = Path(__file__).parents[3] / "shared/data"
 CLIPS = {
-    "psmot-balance": ["car-park", "portrait", "shop"],
+    "psmot-balance": ["car-park", "classroom", "portrait", "shop"],
     "psmot-fast": ["cars-from-above", "webcam"],
 }
 LEAST_STREET_HOTA = 60

@@ -146,7 +146,15 @@ class Preset(Section):
 
 
 PRESETS = (
-    Preset(name="psmot-balance", grid=5, proposals=500, input_size=(640, 384), cpu_precision="int8"),
+    # Its lower thresholds start tracks on seated people. They would give psmot-fast tracks on signs and tripods.
+    Preset(
+        name="psmot-balance",
+        grid=5,
+        proposals=500,
+        input_size=(640, 384),
+        cpu_precision="int8",
+        thresholds=PsmotThresholds(nms=0.55, low_score=0.45, high_score=0.55, birth_score=0.6),
+    ),
     Preset(name="psmot-fast", grid=3, proposals=300, input_size=(320, 192), cpu_precision="int8"),
     Preset(name="psmot-pro", grid=7, proposals=1000, input_size=(1088, 608), cpu_precision="int8"),
 )
