@@ -40,6 +40,7 @@ class ImitationLoss(nn.Module):
     def forward(self, bins: Tensor, taught: Tensor, regions: Regions) -> tuple[Tensor, dict[str, float]]:
         """Takes the network's and the teacher's pooled embeddings (R, E, K·K). Returns as `EmbeddingLoss` does."""
         error = (bins - taught).square().sum() / taught.square().sum().clamp(min=1e-6)
-        cosines = functional.cosine_similarity(*(masked_mean(item, regions.visibility) for item in (bins, taught)))
+        ours, theirs = masked_mean(bins, regions.visibility), masked_mean(taught, regions.visibility)
+        cosines = functional.cosine_similarity(ours, theirs)
         angle = (1 - cosines).sum() / max(len(cosines), 1)
         return error + 2 * angle, {"bins": error.item(), "angle": angle.item()}

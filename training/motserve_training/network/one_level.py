@@ -62,14 +62,13 @@ class OneLevelPsmot(Psmot):
         return TaskBranch(config.neck_width, config.branch_width, config.deformable)
 
     def forward(self, frames: Tensor, grid: int) -> DenseMaps:
-        pixels = standardise(frames)
-        levels = self.trunk(pixels)
+        levels = self.trunk(standardise(frames))
         shared = self.neck(levels[-self._fused_levels :])
         proposal_features = self.proposal_branch(shared)
         shapes = self.shape_head(proposal_features)
         offsets = None if self.offset_head is None else self.offset_head(shapes.detach())
         if self.config.reid_trunk:
-            reid = self._trunk_reid(pixels, levels[0])
+            reid = self.reid_branch(levels[0])
         else:
             reid = self.reid_branch(shared, levels[0] if self.config.reid_detail else offsets)
         return DenseMaps(
