@@ -146,7 +146,8 @@ class Video:
             stamp, is_key = packet.dts if packet.pts is None else packet.pts, packet.is_keyframe
             place = stamp if self.reorder_frames and stamp is not None else index
             if is_key:
-                tick = (packet.time_base or 0).as_integer_ratio()  # Fractions are too slow to use on every packet.
+                if base := packet.time_base:  # Fractions are too slow to use on every packet.
+                    tick = base.numerator, base.denominator
                 if highest is not None and place + offset < highest:
                     offset = highest - place + 2**20  # The clock was set back. Pictures shown earlier need room.
             elif group is None:
