@@ -1,10 +1,12 @@
-"""Muon (Jordan et al. 2024) for convolutions. PyTorch's own takes only matrices, and works in bfloat16."""
+"""Muon (Jordan et al. 2024) for convolutions. PyTorch's own takes only matrices, and always works in bfloat16."""
 
 import math
 from typing import Any
 
 import torch
 from torch import Tensor
+
+from motserve_training.precision import mixed_precision
 
 MOMENTUM = 0.95
 NEWTON_SCHULZ_STEPS, NEWTON_SCHULZ_COEFFICIENTS = 5, (3.4445, -4.775, 2.0315)
@@ -17,9 +19,10 @@ def orthogonalised(matrix: Tensor) -> Tensor:
         return orthogonalised(matrix.T).T
     linear, cubic, quintic = NEWTON_SCHULZ_COEFFICIENTS
     matrix = matrix / (matrix.norm() + 1e-12)
-    for _ in range(NEWTON_SCHULZ_STEPS):
-        gram = matrix @ matrix.T
-        matrix = linear * matrix + (cubic * gram + quintic * gram @ gram) @ matrix
+    with mixed_precision(matrix.device):
+        for _ in range(NEWTON_SCHULZ_STEPS):
+            gram = matrix @ matrix.T
+            matrix = linear * matrix + (cubic * gram + quintic * gram @ gram) @ matrix
     return matrix
 
 
