@@ -6,9 +6,10 @@ import signal
 
 import pytest
 
+from motserve.load.footage import video_clip
 from motserve.load.search import search
 from motserve.load.trial import Load, Trial, run_trial
-from motserve_client import AsyncClient, Frame
+from motserve_client import AsyncClient, AsyncStream, Frame
 from tests.support.commands import motserve
 from tests.support.footage import SLOW, SLOW_SECONDS, blob_image, encoded, walkers
 from tests.support.servers import ServerProcess, run_motserve
@@ -53,6 +54,21 @@ def test_an_overloaded_trial_ends_and_its_untracked_frames_count_as_late(blob_se
     trial = asyncio.run(run_trial(blob_server.client(AsyncClient), load, 1))
     assert (trial.held, trial.p99_ms, trial.frames_due) == (False, None, 200)
     assert 0 < trial.frames_tracked < 100
+
+
+def test_a_video_is_decoded_up_to_its_start_before_the_clock_runs(blob_server):
+    class NotingStream(AsyncStream):
+        def _requests_for(self, pending):
+            sent.extend(requests := super()._requests_for(pending))
+            return requests
+
+    sent, before = [], []
+    client = blob_server.client(AsyncClient)
+    client.stream = lambda name, **options: NotingStream(client, name, options)
+    load = Load(video_clip(None, (64, 48), 30), fps=30, seconds=0.1, p99_bound_seconds=30, options={})
+    trial = asyncio.run(run_trial(client, load, 1, on_warm=lambda: before.append(len(sent))))
+    assert before[0] > 1, "the camera should start between two key frames"
+    assert (trial.frames_tracked, len(sent) - before[0]) == (3, 3)
 
 
 def test_it_finds_the_limit_of_a_full_server_and_says_why():

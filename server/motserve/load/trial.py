@@ -59,39 +59,47 @@ class Trial:
 
 class _Camera:
     def __init__(self, stream: AsyncStream, load: Load, seed: int) -> None:
-        self._stream = stream
         self._load = load
         # Real cameras neither take turns, nor show the same picture, nor send their costly key frames at one moment.
         chance = random.Random(seed)
         self._phase_seconds = chance.random() / load.fps
         self._clip_start = chance.randrange(len(load.clip))
+        self._start: asyncio.Future[float] = asyncio.get_running_loop().create_future()
+        self._results = stream.track_all(self._frames())
         self.latencies = np.full(load.frame_count, np.inf)
         self.detected = 0
         self.fault = ""
 
     async def warm_up(self) -> None:
-        """Open the stream and wait for one answer, which also outlasts the previous trial's backlog."""
-        if error := (await self._stream.track(self._frame(-1))).error:
+        """Open the stream and wait for one answer, which also outlasts the previous trial's backlog.
+
+        A video's decoder catches up from the last key frame now, so that no frame of the trial pays for that.
+        """
+        if error := (await anext(self._results)).error:
             raise ClientError(f"the server refuses these frames: {error}")
 
     async def run(self, start: float) -> None:
-        due = start + self._phase_seconds + np.arange(self._load.frame_count) / self._load.fps
-
-        async def frames() -> AsyncIterator[Frame]:
-            for index, moment in enumerate(due):
-                await asyncio.sleep(moment - time.monotonic())
-                yield self._frame(index)
-
+        self._start.set_result(start)
         index = 0
         try:
-            async for result in self._stream.track_all(frames()):
+            async for result in self._results:
                 if not (result.dropped or result.error or result.postponed):
                     self.detected += result.detected
-                    self.latencies[index] = time.monotonic() - due[index]
+                    self.latencies[index] = time.monotonic() - self._due(index)
                 self.fault = result.error or self.fault
                 index += 1
         except UnreachableError as error:
             self.fault = str(error)
+
+    async def _frames(self) -> AsyncIterator[Frame]:
+        yield self._frame(-1)
+        await self._start
+        for index in range(self._load.frame_count):
+            await asyncio.sleep(self._due(index) - time.monotonic())
+            yield self._frame(index)
+
+    def _due(self, index: int) -> float:
+        return self._start.result() + self._phase_seconds + index / self._load.fps
 
     def _frame(self, index: int) -> Frame:
         clip = self._load.clip
