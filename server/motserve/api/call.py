@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable
 from time import perf_counter
+from typing import NamedTuple
 
 import grpc
 
@@ -12,7 +13,7 @@ from motserve.api.backlog import Backlog, Place
 from motserve.api.monitor import Monitor
 from motserve.pipeline.budget import Account, BudgetError
 from motserve.pipeline.frames import IncomingFrame
-from motserve.pipeline.pipeline import Pipeline
+from motserve.pipeline.pipeline import Decoding, Pipeline
 from motserve.pipeline.resources import Resources
 from motserve.session.errors import FrameError
 from motserve_client.v1 import tracker_pb2 as pb
@@ -26,6 +27,15 @@ FIRST_FRAME_SHARE = 0.5
 WIRE_COPIES = 2
 # A full budget ends a stream whose decoder takes another picture, and not one that gains a few tracks.
 MIN_REFUSED_GROWTH_BYTES = 2**16
+
+
+class _Arrival(NamedTuple):
+    frame: IncomingFrame | None
+    decoding: Decoding | None
+    wire_bytes: int
+    held_before: int
+    """The stream's lasting bytes before the message."""
+    is_last: bool = False
 
 
 class Call:
@@ -96,39 +106,54 @@ class Call:
         self._wake_writer.set()
 
     async def _read_frames(self) -> None:
+        ahead: asyncio.Task[_Arrival] | None = None
         try:
-            while await self._read_frame():
-                while not self._backlog.may_read:
+            while True:
+                arrival = await (ahead or self._receive())
+                # Decoding is the longest stage of a file, so the decoder finds its next packet waiting.
+                is_file = arrival.decoding and arrival.frame and not arrival.frame.is_live
+                ahead = asyncio.create_task(self._receive()) if is_file and self._backlog.may_read else None
+                if not await self._take(arrival):
+                    break
+                while not (ahead or self._backlog.may_read):
                     self._wake_reader.clear()
                     await self._wake_reader.wait()
+                del arrival  # Its frame's bytes would stay while the stream is silent.
         finally:
+            if ahead:
+                ahead.cancel()
             self._is_reading = False
             self._wake_writer.set()
 
-    async def _read_frame(self) -> bool:
-        """Take one message. Returns whether more may follow."""
+    async def _receive(self) -> _Arrival:
+        """Read one message, and start to decode it if it is a video's packet."""
         await self._account.reserve(self._expected_bytes)
         data = await self._context.read()
         self._account.end_reservation()
+        self._progress_at = perf_counter()
+        if self.move_reason or data is grpc.aio.EOF:
+            return _Arrival(None, None, 0, self._pipeline.lasting_bytes, is_last=True)
+        frame, held_before = self._parse(data), self._pipeline.lasting_bytes
+        return _Arrival(frame, self._pipeline.queue_packet(frame), WIRE_COPIES * len(data), held_before)
+
+    async def _take(self, arrival: _Arrival) -> bool:
+        """Add the frames that a message completes to the backlog. Returns whether more may follow."""
         if self.move_reason:
             return False
-        self._progress_at, has_ended = perf_counter(), data is grpc.aio.EOF
-        frame, held_before = None if has_ended else self._parse(data), self._pipeline.lasting_bytes
-        self._expected_bytes = wire_bytes = 0 if has_ended else WIRE_COPIES * len(data)
-        del data
-        frames = await self._pipeline.unpack(frame)
-        self._account.set_lasting(self._pipeline.lasting_bytes)
-        if self._resources.budget.is_full and self._pipeline.lasting_bytes > held_before + MIN_REFUSED_GROWTH_BYTES:
+        frames = await self._pipeline.unpack(arrival.frame, arrival.decoding)
+        self._account.set_lasting(held := self._pipeline.lasting_bytes)
+        if self._resources.budget.is_full and held > arrival.held_before + MIN_REFUSED_GROWTH_BYTES:
             raise BudgetError(self._resources.budget.total)
         if self.move_reason:  # `move` may be on its way already.
             return False
+        self._expected_bytes = arrival.wire_bytes
         for frame in frames:
-            place = Place(self._pipeline.bytes_needed(frame) + wire_bytes // len(frames))
+            place = Place(self._pipeline.bytes_needed(frame) + arrival.wire_bytes // len(frames))
             self._account.add(place.size)
             self._backlog.add(frame, place, self._is_automatic and frame.detections is None)
             self._expected_bytes = max(self._expected_bytes, place.size)
         self._advance()
-        return not has_ended
+        return not arrival.is_last
 
     def _parse(self, data: bytes) -> IncomingFrame | None:
         try:

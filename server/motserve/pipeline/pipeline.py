@@ -22,6 +22,8 @@ LATE_SECONDS = 0.1
 
 # A frame, its result, and its seconds of decoding, detecting and stepping.
 Staged = tuple[DecodedFrame, StepResult, float, float, float]
+# The frames that a packet completes, and the seconds that it took.
+Decoding = asyncio.Future[tuple[list[IncomingFrame], float]]
 
 
 class Pipeline:
@@ -39,6 +41,7 @@ class Pipeline:
         self._decode_slots = asyncio.Semaphore(PARALLEL_DECODES)
         self._decode_order = asyncio.Lock()
         self._step_order = asyncio.Lock()
+        self._packets = SerialQueue(resources.decode_pool)
         self._steps = SerialQueue(resources.step_pool)
         if checkpoint:
             try:
@@ -55,16 +58,19 @@ class Pipeline:
         """The memory that a frame holds on its way."""
         return self._decoder.bytes_needed(frame)
 
-    async def unpack(self, frame: IncomingFrame | None) -> list[IncomingFrame]:
-        """The frames to track now that this one has come, in display order. None ends a video.
-
-        Every packet goes through the video decoder, in order, even if its picture is then dropped.
-        """
-        pool, frames = self._resources.decode_pool, [frame] if frame else []
+    def queue_packet(self, frame: IncomingFrame | None) -> Decoding | None:
+        """Give a video's packet to the decoder. Every packet goes through it, even if its picture is then dropped."""
         if frame and isinstance(frame.image, VideoPacket):
-            frames, frame.video_seconds = await pool.run(self._decode_packet, frame, frame.image)
+            return self._packets.run(self._decode_packet, frame, frame.image)
+        return None
+
+    async def unpack(self, frame: IncomingFrame | None, decoding: Decoding | None) -> list[IncomingFrame]:
+        """The frames to track now that this one has come, in display order. None ends a video."""
+        frames = [frame] if frame else []
+        if frame and decoding:
+            frames, frame.video_seconds = await decoding
         elif self._video.is_open and not (frame and frame.error):
-            frames = (await pool.run(self._video.finish))[0] + frames
+            frames = (await self._packets.run(self._video.finish))[0] + frames
         for primer in frames:
             if primer.use == "prime camera":
                 with contextlib.suppress(FrameError):

@@ -72,9 +72,12 @@ class SerialQueue:
             future, stage = self._waiting.popleft()
             if not future.cancelled():
                 outcomes.append((future, _attempt(stage)))
-        loop.call_soon_threadsafe(self._end_turn, outcomes)
+        goes_on = bool(self._waiting)
+        loop.call_soon_threadsafe(self._end_turn, outcomes, goes_on)
+        if goes_on:  # It joins the line again at once, since the event loop may be busy.
+            self._pool.turns.put(self._take_turn)
 
-    def _end_turn(self, outcomes: list[tuple[asyncio.Future[Any], object]]) -> None:
+    def _end_turn(self, outcomes: list[tuple[asyncio.Future[Any], object]], goes_on: bool) -> None:
         while outcomes:  # An error's traceback leads back to this list, which must not keep the error alive in turn.
             future, outcome = outcomes.pop(0)
             if future.cancelled():
@@ -83,7 +86,7 @@ class SerialQueue:
                 future.set_exception(outcome)
             else:
                 future.set_result(outcome)
-        self._has_turn = False
+        self._has_turn = goes_on
         self._ask_for_turn()
 
 
