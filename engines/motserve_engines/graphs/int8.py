@@ -1,7 +1,8 @@
 """The INT8 graph: quantise and dequantise nodes, placed so that a CPU runtime fuses all of them away.
 
 A tensor that a convolution reads is quantised once, where it is made, and every reader takes that copy. A residual
-block then runs as two integer convolutions, with the sum, the ReLU and the next quantisation inside the second.
+block then runs as integer convolutions, with the sum, the ReLU and the next quantisation inside the last. For that, a
+shortcut that is itself a convolution is quantised too.
 """
 
 from collections.abc import Mapping
@@ -32,13 +33,17 @@ def quantised_tensors(graph: ir.Graph) -> dict[ir.Value, ir.Value]:
         if (producer := activation.producer()) is not None and producer.op_type in SELECTIONS:
             source = inputs_of(producer)[0]
         tensors[activation] = tensors[source] = source
-    return tensors
+    return tensors | {shortcut: shortcut for shortcut in _projected_shortcuts(graph)}
 
 
 def quantise(model: ir.Model, ranges: Mapping[str, tuple[float, float]]) -> None:
     """Rewrite a folded fp32 graph in place, given each activation's lowest and highest value."""
     graph = model.graph
     range_names = {activation: str(source.name) for activation, source in quantised_tensors(graph).items()}
+    shortcuts = _projected_shortcuts(graph)
+    for shortcut in shortcuts:
+        if shortcut.name not in ranges:  # It stays in float, which is only slower.
+            del range_names[shortcut]
     if missing := sorted(set(range_names.values()) - set(ranges)):
         raise ModelError(f"the INT8 ranges lack {missing[0]}: they are another graph's, so export the model again")
     stems = absorb_normalisation(graph)
@@ -46,7 +51,7 @@ def quantise(model: ir.Model, ranges: Mapping[str, tuple[float, float]]) -> None
         may_overflow = convolution in stems or ranges[range_names[inputs_of(convolution)[0]]][0] < 0
         _quantise_weights(graph, convolution, SAFE_WEIGHT_STEPS if may_overflow else WEIGHT_STEPS)
     for activation, name in range_names.items():
-        _quantise_activation(graph, activation, *ranges[name])
+        _quantise_activation(graph, activation, *ranges[name], is_signed=activation in shortcuts)
     tidy(model)
 
 
@@ -55,13 +60,19 @@ def _convolutions(graph: ir.Graph) -> list[ir.Node]:
     return [node for node in graph if node.op_type == "Conv" and are_constant(inputs_of(node)[1:2])]
 
 
-def _quantise_activation(graph: ir.Graph, activation: ir.Value, low: float, high: float) -> None:
-    if low > LOWEST_SILU_SUM:
+def _projected_shortcuts(graph: ir.Graph) -> list[ir.Value]:
+    """The second term of each sum of two convolutions, if nothing else reads it."""
+    convolved = {node.outputs[0] for node in _convolutions(graph) if len(node.outputs[0].uses()) == 1}
+    return [inputs_of(node)[1] for node in graph if node.op_type == "Add" and convolved.issuperset(inputs_of(node))]
+
+
+def _quantise_activation(graph: ir.Graph, activation: ir.Value, low: float, high: float, is_signed: bool) -> None:
+    if low > LOWEST_SILU_SUM and not is_signed:
         below, above = max(-low, 0), max(high, 0)
         step = max(below + above, SMALLEST_SCALE) / 255
         scale, zero = np.float32(step), np.array(round(below / step), np.uint8)
     else:  # Zero stays at zero: any other zero point costs the convolution a correction pass.
-        scale, zero = np.float32(max(high, -low) / 127), np.zeros((), np.int8)
+        scale, zero = np.float32(max(high, -low, SMALLEST_SCALE) / 127), np.zeros((), np.int8)
     readers = list(activation.uses())
     integers = add_node(graph, "QuantizeLinear", f"{activation.name}/int8", activation, scale, zero)
     rounded = add_node(graph, "DequantizeLinear", f"{activation.name}/rounded", integers, scale, zero)

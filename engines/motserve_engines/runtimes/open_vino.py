@@ -55,6 +55,8 @@ def open_network(graph: Graph, options: RuntimeOptions) -> Network:
             "ENABLE_HYPER_THREADING": True,
             "ENABLE_CPU_PINNING": False,  # The same cores decode and associate, so we must be free to move.
         }
+        if quantised:  # Its code generator would take each residual sum out of the convolution, and do it in float.
+            settings["SNIPPETS_MODE"] = "DISABLE"
         compiled = core.compile_model(model, "CPU", settings)
         return [OpenVinoWorker(compiled, list(graph.reference)) for _ in range(count)]
 
