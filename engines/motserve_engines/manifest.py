@@ -151,6 +151,8 @@ class FineMatchManifest(ModelManifest):
     tensors: str = "weights.safetensors"
     cpu_precision: Literal["int8", "float"] = "int8"
     """Of the embedding module, which takes nearly all the time."""
+    fingerprint: str | None = None
+    """That of the model whose embedding module this one has kept, so that its stored appearances still serve."""
 
 
 Manifest = PsmotManifest | BoxDetectorManifest

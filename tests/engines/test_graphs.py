@@ -1,5 +1,7 @@
 """The derived graphs compute what the stored one does."""
 
+import json
+
 import numpy as np
 import onnx
 import onnx_ir as ir
@@ -138,3 +140,34 @@ def test_a_silus_output_is_rounded_on_all_of_a_bytes_steps(tmp_path):
     rounded = open_vino.open_network(graph, RuntimeOptions(workers=1)).run(example)["copied"]
     exact = graph.reference["copied"]
     assert np.abs(rounded - exact).max() < 0.6 * np.ptp(exact) / 255
+
+
+@pytest.mark.parametrize("shortcut_has_range", [True, False])
+def test_a_residual_sum_runs_inside_its_convolution(tmp_path, shortcut_has_range):
+    model = onnx.parser.parse_model("""
+        <ir_version: 9, opset_import: ["": 19]>
+        block (float[batch, 16, 8, 8] values) => (float[batch, 16, 8, 8] last) {
+            body = Conv(values, one)
+            shortcut = Conv(values, two)
+            summed = Add(body, shortcut)
+            activated = Relu(summed)
+            last = Conv(activated, three)
+        }""")
+    random = np.random.default_rng(0)
+    for name in ("one", "two", "three"):
+        weights = random.normal(0, 0.1, (16, 16, 1, 1)).astype(np.float32)
+        model.graph.initializer.append(onnx.numpy_helper.from_array(weights, name))
+    onnx.save(model, tmp_path / "block.onnx")
+    example, ranges = {"values": random.random((1, 16, 8, 8), np.float32)}, tmp_path / "ranges.json"
+    store_ranges(tmp_path / "block.onnx", None, [example], tmp_path)
+    if not shortcut_has_range:
+        ranges.write_text(
+            json.dumps({key: pair for key, pair in json.loads(ranges.read_text()).items() if key != "shortcut"})
+        )
+    graph = Graph(tmp_path / "block.onnx", example, Cache(tmp_path), ranges=ranges)
+    network = open_vino.open_network(graph, RuntimeOptions(workers=1))
+    assert relative_error(network.run(example)["last"], graph.reference["last"]) < 0.02
+    executed = network.workers[0]._request.get_compiled_model().get_runtime_model().get_ordered_ops()
+    layers = [node.get_rt_info() for node in executed if node.get_rt_info()["layerType"].astype(str) == "Convolution"]
+    (summing,) = (layer for layer in layers if "summed" in layer["originalLayersNames"].astype(str))
+    assert summing["outputPrecisions"].astype(str) == ("u8" if shortcut_has_range else "f32")

@@ -6,7 +6,8 @@ import torch
 
 from motserve_engines import load_matcher
 from motserve_engines.fine_match.crops import cut_crops
-from motserve_engines.fine_match.matcher import STEPS_PER_UNIT
+from motserve_engines.fine_match.matcher import STEPS_PER_UNIT, appearance_fingerprint
+from motserve_engines.folders import find_folder
 from motserve_engines.synthetic import DemoScene
 from motserve_training.checkpoints import Checkpoint
 from motserve_training.cutouts.public_sets import UNSEEN_CATEGORIES
@@ -73,6 +74,20 @@ def test_the_export_computes_what_the_training_network_does(folder):
         np.testing.assert_allclose(similarities, tuned.relation(maps, maps, pairs).sigmoid()[:, 0], atol=1e-4)
 
 
+def test_a_run_of_the_relation_module_alone_keeps_the_stored_appearances_valid(folder):
+    (folder / "relation.toml").write_text(f"relation_only = true\n{SMALL_RECIPE}")
+    arguments = ("train", folder, "--config", folder / "relation.toml", "--output", folder / "relation")
+    assert "needs a trained model" in motserve(*arguments, "--from", "scratch").stderr
+    assert motserve(*arguments).exit_code == 0
+    for run in ("relation", "run"):
+        assert motserve("export", folder / run, "--output", folder / f"{run}-model").exit_code == 0
+    shipped, tuned = (read_matcher(model).state_dict() for model in ("fine-match", folder / "relation-model"))
+    assert {name.split(".")[0] for name in shipped if not torch.equal(shipped[name], tuned[name])} == {"relation"}
+    folders = find_folder("fine-match"), folder / "relation-model", folder / "run-model"
+    original, kept, changed = map(appearance_fingerprint, folders)
+    assert original == kept != changed
+
+
 def test_an_episode_shows_each_object_in_different_views(folder):
     maker = EpisodeMaker(read_recipe(str(folder / "recipe.toml"), folder), folder, folder / "scratch")
     batch = maker[7]
@@ -130,7 +145,7 @@ def test_a_mistake_names_its_cause(folder):
     assert "has no presets" in motserve("export", folder / "run", "--output", folder / "none", "--preset", "all").stderr
 
 
-@pytest.mark.parametrize("recipe", ["fine-match", "fine-match-permissive"])
+@pytest.mark.parametrize("recipe", ["fine-match", "fine-match-vehicles", "fine-match-permissive"])
 def test_a_recipe_leaves_out_what_the_benchmark_tests_on(recipe, tmp_path):
     config = read_recipe(recipe, tmp_path)
     assert {"cow", "cup"} == set(config.episodes.left_out_classes) <= set(UNSEEN_CATEGORIES)

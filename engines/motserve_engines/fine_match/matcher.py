@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from motserve_engines.cache import Cache
+from motserve_engines.cache import Cache, digest
 from motserve_engines.errors import ModelError
 from motserve_engines.fine_match.crops import cut_crops
-from motserve_engines.folders import RANGES_FILE, find_folder
+from motserve_engines.folders import RANGES_FILE, find_folder, read_file
 from motserve_engines.graphs.graph import Arrays, Graph
 from motserve_engines.loader import CHECK_FRAME
 from motserve_engines.manifest import FineMatchManifest, read_any_manifest
@@ -37,8 +37,8 @@ class Matcher:
         self, folder: Path, runtimes: Mapping[str, Opener], options: RuntimeOptions, cache: Cache | None = None
     ) -> None:
         embedding, relation = matcher_graphs(folder, cache or Cache())
-        self.fingerprint = embedding.fingerprint
-        """Names the weights: appearances from matchers with different fingerprints can't be compared."""
+        self.fingerprint = appearance_fingerprint(folder)
+        """Names the embedding's weights: appearances from matchers with different fingerprints can't be compared."""
         self.shape = embedding.reference[MAPS].shape[1:]
 
         def start(networks: list[Network]) -> list[Finding]:
@@ -87,9 +87,7 @@ def load_matcher(
 
 def matcher_graphs(folder: Path, cache: Cache) -> tuple[Graph, Graph]:
     """The embedding and the relation module. Their examples: a figure of the demo, and it with its mirror image."""
-    manifest = read_any_manifest(folder)
-    if not isinstance(manifest, FineMatchManifest):
-        raise ModelError(f"{folder} holds a detector, not Fine-Match: give it as --model")
+    manifest = _read_manifest(folder)
     image, boxes, _ = DemoScene().frame(CHECK_FRAME)
     tensors = folder / manifest.tensors
     ranges = folder / RANGES_FILE if manifest.cpu_precision == "int8" else None
@@ -101,6 +99,19 @@ def matcher_graphs(folder: Path, cache: Cache) -> tuple[Graph, Graph]:
     relation = Graph(folder / manifest.relation_graph, pair, cache, tensors=tensors)
     relation.require_outputs({LOGITS: ("float32", (1,))})
     return embedding, relation
+
+
+def appearance_fingerprint(folder: Path) -> str:
+    """The `Matcher.fingerprint` of a model folder."""
+    manifest = _read_manifest(folder)
+    return manifest.fingerprint or digest(read_file(folder / manifest.tensors))
+
+
+def _read_manifest(folder: Path) -> FineMatchManifest:
+    manifest = read_any_manifest(folder)
+    if not isinstance(manifest, FineMatchManifest):
+        raise ModelError(f"{folder} holds a detector, not Fine-Match: give it as --model")
+    return manifest
 
 
 def _compare_logits(actual: Arrays, expected: Arrays) -> dict[str, float]:

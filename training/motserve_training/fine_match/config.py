@@ -48,3 +48,5 @@ class FineMatchConfig(RunConfig):
     schedule: ScheduleConfig = ScheduleConfig(batch_size=4)
     episodes: EpisodeConfig = EpisodeConfig()
     sets: tuple[IdentitySet, ...] = Field((IdentitySet(path=Path()),), min_length=1)
+    relation_only: bool = False
+    """Whether only the relation module learns, so that appearances stored with the starting model still serve."""

@@ -8,12 +8,14 @@ import torch
 
 from motserve_engines.calibration import store_ranges
 from motserve_engines.fine_match.crops import CROP_SIDE
-from motserve_engines.fine_match.matcher import CROPS, LOGITS, MAPS, QUERIES, SUPPORTS
+from motserve_engines.fine_match.matcher import CROPS, LOGITS, MAPS, QUERIES, SUPPORTS, appearance_fingerprint
+from motserve_engines.folders import find_folder
 from motserve_engines.manifest import FineMatchManifest
+from motserve_training.errors import TrainingError
 from motserve_training.fine_match.config import FineMatchConfig
 from motserve_training.fine_match.network import MAP_SIDE, FineMatch
 from motserve_training.graph import trace
-from motserve_training.weights import write_weights
+from motserve_training.weights import read_matcher, write_weights
 
 CROPS_PER_RANGE = 8
 
@@ -24,7 +26,12 @@ def export_matcher(
     """Fills the folder. With `crops` to measure ranges on, the CPU runs the embedding module in INT8."""
     network = FineMatch(config.network)
     network.load_state_dict(state)
-    manifest = FineMatchManifest(name="fine-match", provenance=provenance, cpu_precision="int8" if crops else "float")
+    manifest = FineMatchManifest(
+        name="fine-match",
+        provenance=provenance,
+        cpu_precision="int8" if crops else "float",
+        fingerprint=_kept_fingerprint(config.start_from, state) if config.relation_only else None,
+    )
     folder.mkdir(parents=True, exist_ok=True)
     manifest.write(folder)
     write_weights(network, folder / manifest.tensors)
@@ -40,3 +47,10 @@ def export_matcher(
             {CROPS: np.stack(crops[start : start + CROPS_PER_RANGE])} for start in range(0, len(crops), CROPS_PER_RANGE)
         ]
         store_ranges(folder / manifest.embedding_graph, folder / manifest.tensors, rows, folder)
+
+
+def _kept_fingerprint(start: str, state: dict) -> str:
+    weights = read_matcher(start).named_parameters()
+    if not all(torch.equal(value, state[name].cpu()) for name, value in weights if not name.startswith("relation.")):
+        raise TrainingError(f"the run has relation_only, but its embedding module is no longer that of {start}")
+    return appearance_fingerprint(find_folder(start))

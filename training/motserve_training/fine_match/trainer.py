@@ -38,8 +38,17 @@ class FineMatchTrainer(TrainingLoop):
             network = read_matcher(config.start_from)
             if network.config != config.network:
                 raise TrainingError("the model to start from has another [network] than the configuration")
+        elif config.relation_only and not resumed:
+            raise TrainingError("relation_only needs a trained model to start from")
+        self._relation_only = config.relation_only
         super().__init__(config, run, device, maker, network, nn.Module(), resumed)
         write_calibration_pictures(run, lambda number: maker[number].crops[0, 0, 0].numpy())
+
+    def _freeze(self) -> None:
+        super()._freeze()
+        if self._relation_only:
+            self._network.requires_grad_(False).eval()
+            self._network.relation.requires_grad_(True).train()
 
     def _measure(self, batch: Episodes) -> tuple[Tensor, dict[str, float]]:
         episodes, views, ways = batch.crops.shape[:3]
