@@ -23,7 +23,7 @@ from motserve_kernels.boxes import iou_matrix
 INT8_OPSET = 13  # The first with a scale for each channel.
 CHECKED_EVERY = 5
 HIGH_SCORE = 0.5
-# A high-scoring box in float is kept if INT8 has one that overlaps it this much, and scores enough to be tracked.
+# A high-scoring box is kept if the other precision has one that overlaps it this much, and scores enough to be tracked.
 KEPT_OVERLAP, KEPT_SCORE = 0.7, 0.3
 LEAST_KEPT_SHARE = 0.8
 FEWEST_BOXES_TO_JUDGE = 10
@@ -32,7 +32,8 @@ FEWEST_BOXES_TO_JUDGE = 10
 def switch_to_int8(folder: Path, images: Iterable[np.ndarray]) -> tuple[int, int]:
     """Calibrate a folder's detector on most of these BGR images, turn INT8 on, and check it on the others.
 
-    Return how many of the float model's high-scoring boxes it keeps, and their number. Too few raise ModelError.
+    Return how many of the float model's high-scoring boxes it keeps, and their number.
+    If it loses or adds too many, raise ModelError.
     """
     manifest = read_manifest(folder)
     placed = [place_for(manifest, image).pixels for image in images]
@@ -44,14 +45,24 @@ def switch_to_int8(folder: Path, images: Iterable[np.ndarray]) -> tuple[int, int
         with load_detector(folder, "cpu", workers=1, full_precision=full_precision) as detector:
             return detector.detect([detector.prepare(image, keep_maps=False) for image in placed[::CHECKED_EVERY]])
 
-    kept = total = 0
-    for exact, rounded in zip(detect(True), detect(False), strict=True):
-        overlaps = iou_matrix(exact.boxes[exact.scores >= HIGH_SCORE], rounded.boxes[rounded.scores >= KEPT_SCORE])
-        kept += int((overlaps >= KEPT_OVERLAP).any(axis=1).sum())
-        total += len(overlaps)
+    exact, rounded = detect(True), detect(False)
+    (kept, total), (real, given) = _count_shared(exact, rounded), _count_shared(rounded, exact)
     if total >= FEWEST_BOXES_TO_JUDGE and kept < LEAST_KEPT_SHARE * total:
         raise ModelError(f"in INT8 this detector finds only {kept} of its {total} high-scoring boxes: run it in float")
+    if given >= FEWEST_BOXES_TO_JUDGE and real < LEAST_KEPT_SHARE * given:
+        raise ModelError(
+            f"in INT8 this detector makes up {given - real} of {given} high-scoring boxes: run it in float"
+        )
     return kept, total
+
+
+def _count_shared(results: list[FrameResult], others: list[FrameResult]) -> tuple[int, int]:
+    """How many of the results' high-scoring boxes the others have too, and their number."""
+    shared: list[bool] = []
+    for result, other in zip(results, others, strict=True):
+        overlaps = iou_matrix(result.boxes[result.scores >= HIGH_SCORE], other.boxes[other.scores >= KEPT_SCORE])
+        shared += (overlaps >= KEPT_OVERLAP).any(axis=1).tolist()
+    return sum(shared), len(shared)
 
 
 def _raise_opset(graph: Path) -> None:

@@ -75,11 +75,12 @@ def test_an_earlier_export_gets_an_int8_copy_and_stays_as_it_was(folder):
         assert (detector.precision, sorted(detect(detector, [SPOTS])[0].boxes.tolist())) == ("int8", BOXES)
 
 
-def test_a_detector_that_int8_spoils_is_refused(folder):
-    write_spotter(folder / "fragile.onnx", offset=1000)
+@pytest.mark.parametrize(("sign", "fault"), [(-1, "finds only 0 of its 12"), (1, "makes up 84 of 96")])
+def test_a_detector_that_int8_spoils_is_refused(folder, sign, fault):
+    write_spotter(folder / "fragile.onnx", offset=1000, sign=sign)
     with mock.patch.dict("motserve_engines.self_check.TOLERANCES", int8=np.inf):  # As if only this footage showed it.
         result = motserve("export", "fragile.onnx", "--int8", "spots.mkv", "--output", "model")
-    assert result.stderr == "error: in INT8 this detector finds only 0 of its 12 high-scoring boxes: run it in float\n"
+    assert result.stderr == f"error: in INT8 this detector {fault} high-scoring boxes: run it in float\n"
     assert not Path("model").exists()
 
 

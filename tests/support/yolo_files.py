@@ -28,16 +28,19 @@ def write_detector(path, output, element="float", metadata=None):
     return path
 
 
-def write_spotter(path, opset=12, offset=0):
+def write_spotter(path, opset=12, offset=0, sign=1):
     """A 64×64 detector with one convolution, which boxes each white cell of a 4×4 grid.
 
     A large `offset` is added to the pixels and taken off again, so that bytes can't tell white from black.
+    All then looks white, or black if a `sign` of -1 has negated the pixels.
     """
     model = onnx.parser.parse_model(f"""
         <ir_version: 9, opset_import: ["": {opset}]>
         spotter (float[1, 3, 64, 64] images) => (float[1, 5, 16] output0)
-        <float offset = {{{offset}}}, float[1] bias = {{{-10 * offset - 6}}}, int64[3] shape = {{1, 1, 16}}> {{
-            shifted = Add(images, offset)
+        <float offset = {{{offset}}}, float sign = {{{sign}}}, float[1] bias = {{{-10 * sign * offset - 6}}},
+         int64[3] shape = {{1, 1, 16}}> {{
+            signed = Mul(images, sign)
+            shifted = Add(signed, offset)
             pooled = AveragePool<kernel_shape = [16, 16], strides = [16, 16]>(shifted)
             logits = Conv(pooled, weights, bias)
             row = Reshape(logits, shape)
@@ -45,7 +48,7 @@ def write_spotter(path, opset=12, offset=0):
             output0 = Concat<axis = 1>(cells, scores)
         }}""")
     x, y = np.meshgrid(*[np.arange(8, 64, 16)] * 2)
-    arrays = {"cells": [[x.ravel(), y.ravel(), [16] * 16, [16] * 16]], "weights": np.full((1, 3, 1, 1), 10 / 3)}
+    arrays = {"cells": [[x.ravel(), y.ravel(), [16] * 16, [16] * 16]], "weights": np.full((1, 3, 1, 1), sign * 10 / 3)}
     for name, array in arrays.items():
         model.graph.initializer.append(onnx.numpy_helper.from_array(np.array(array, np.float32), name))
     helper.set_model_props(model, {"names": "{0: 'spot'}"})

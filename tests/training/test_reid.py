@@ -74,13 +74,17 @@ def test_a_branch_behind_a_new_adapter_starts_from_its_teacher_and_comes_closer_
     folder = copy_preset(tmp_path / "teacher", tensors="teacher.safetensors")
     write_weights(teacher, folder / "teacher.safetensors")
     table = {"start_from": "scratch", "network": network, "embedding_only": True, "embedding_teacher": folder}
-    trainer = Trainer(small_config(12, **table), data, tmp_path / "run", CPU)
+    config = small_config(12, **table)
+    config = config.model_copy(update={"schedule": config.schedule.model_copy(update={"head_rate": 1e-4})})
+    trainer = Trainer(config, data, tmp_path / "run", CPU)
     trainer.save()
     block = "reid_branch.coarse.conv1.weight"
     start = Checkpoint.read(tmp_path / "run").states["network"][block]
     torch.testing.assert_close(start, teacher.state_dict()[block], atol=1e-3, rtol=0)
-    errors = [losses["bins"] for losses in trainer.run()]
-    assert errors[-1] < 0.7 * errors[0]
+    unseen = trainer._batches[99]
+    before = trainer._measure(unseen)[1]["bins"]
+    list(trainer.run())
+    assert trainer._measure(unseen)[1]["bins"] < 0.95 * before
 
 
 def test_the_shortcut_gives_the_whole_networks_reid_map():
