@@ -52,7 +52,8 @@ def test_the_default_follows_the_containers_limit(monkeypatch, tmp_path, limit, 
 
 @pytest.fixture(scope="module")
 def server():
-    with ServerProcess(BLOBS, memory_budget_bytes=128 * MEBIBYTE) as server:
+    # A new stream waits for room for half of max_frame_bytes, which must fit beside what a deaf one holds.
+    with ServerProcess(BLOBS, memory_budget_bytes=128 * MEBIBYTE, max_frame_bytes=16 * MEBIBYTE) as server:
         yield server
         wait_until(lambda: server.metric("motserve_memory_held_bytes") == 0)
 
