@@ -44,6 +44,12 @@ def test_every_runtime_tells_the_figures_apart_as_fp32_does(runtime, request, mo
     np.testing.assert_allclose(found, similarities(exact), atol=0.1 if runtime == "openvino" else 0.02)
 
 
+def test_the_permissive_weights_tell_the_figures_apart(engine_cache):
+    with load_matcher("fine-match-permissive", "cpu", workers=1, cache_dir=engine_cache) as matcher:
+        found = similarities(matcher)
+    assert found.diagonal().min() > 0.9 > found[~np.eye(len(found), dtype=bool)].max()
+
+
 def test_both_graphs_build_into_engines(engine_cache):
     for graph in matcher_graphs(find_folder("fine-match"), Cache(engine_cache)):
         assert_graph_builds(graph, GPU_BATCH)

@@ -26,7 +26,7 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="MOTSERVE_", env_ignore_empty=True, frozen=True, allow_inf_nan=False)
 
     model: str = Field("psmot-balance", description="A preset, a model folder, an .onnx file, a hub name, or 'none'.")
-    matcher: str = Field("fine-match", description="Fine-Match's weights: the preset, a model folder, or 'none'.")
+    matcher: str = Field("fine-match", description="Fine-Match's weights: a preset, a model folder, or 'none'.")
     runtime: str = Field("auto", description=f"What runs the model: {', '.join(RUNTIME_CHOICES)}.")
     cache_dir: Path | None = Field(None, description="Where built engines are kept. By default the user's cache.")
     detector_workers: int | None = Field(
