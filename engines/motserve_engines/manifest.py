@@ -37,6 +37,8 @@ class Thresholds(_Record):
     """A box at or above this is matched first. With None, the tracker follows each stream's scores."""
     birth_score: Probability | None = None
     """A box at or above this may start a track; None as above. Raising it trades late starts for fewer false tracks."""
+    still_birth_score: Probability = 0
+    """An object that has not moved needs this for its ID. Raising it keeps out signs, and faint objects at rest."""
 
 
 class PsmotThresholds(Thresholds):

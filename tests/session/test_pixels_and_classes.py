@@ -28,8 +28,8 @@ def track(session, images, labels=lambda index: [0, 0], score=0.9):
     return [id_by_row(session.step(frame).tracks) for frame in frames]
 
 
-def open_session(association, **options):
-    manifest = DetectorManifest(name="test", input_size=(64, 64), classes=("car", "truck"))
+def open_session(association, thresholds=(), **options):
+    manifest = DetectorManifest(name="test", input_size=(64, 64), classes=("car", "truck"), thresholds=dict(thresholds))
     return Session(
         SessionOptions(association, **options), SimpleNamespace(manifest=manifest, fingerprint=""), None, 2**20
     )
@@ -41,6 +41,12 @@ def test_people_who_wait_are_tracked_while_a_train_passes(association, contrast)
     for index in range(5, 20):
         images[index] = np.vstack([np.roll(train, 30 * index, axis=1)[:324], images[index][324:]])
     assert track(open_session(association), images)[1:] == [{0: 1, 1: 2}] * 19
+
+
+@pytest.mark.parametrize(("own", "count"), [({}, 0), ({"low_score": 0.2}, 0), ({"birth_score": 0.6}, 2)])
+def test_a_streams_own_birth_score_also_holds_for_still_objects(association, own, count):
+    session = open_session(association, {"high_score": 0.55, "still_birth_score": 0.7}, tracker_settings=own)
+    assert len(track(session, [picture(0)] * 10, score=0.65)[-1]) == count
 
 
 def test_people_after_a_cut_are_new(association):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from motserve import Tracker
+from motserve import Tracker, TrackerSettings
 from tests.support.scenes import FPS, assert_same, box, crowd, id_by_row, ids_in, play
 
 CAR, TRUCK, PERSON, BICYCLE = 2, 7, 0, 1
@@ -23,6 +23,18 @@ def test_a_walker_who_shrinks_vanishes_and_returns_keeps_the_id(tracker, speed, 
     results = play(tracker, frames)
     assert id_by_row(results[-1]) == {0: 1}
     assert ids_in(results) == {1}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_faint_object_gets_an_id_only_if_it_moves(association, seed):
+    tracker = Tracker(association, settings=TrackerSettings(high_score=0.55, birth_score=0.6, still_birth_score=0.7))
+    random, first_seen = np.random.default_rng(seed), {}
+    for number in range(4 * FPS):
+        boxes = np.array([box(100), box(300), box(500 + 2 * number)]) + random.normal(0, 1, (3, 4))
+        for row in id_by_row(tracker.update(boxes, [0.65, 0.7, 0.65], number / FPS)):
+            first_seen.setdefault(row, number / FPS)
+    assert first_seen.keys() == {1, 2}
+    assert first_seen[1] < first_seen[2] < 0.5
 
 
 def test_another_stream_changes_nothing(association):

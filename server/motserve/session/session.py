@@ -220,6 +220,8 @@ class Session:
         # A model's thresholds and classes say nothing about a client's own detector.
         if self._manifest and not state.brings_detections:
             calibration = {name: getattr(self._manifest.thresholds, name) for name in THRESHOLDS}
+            if self.options.tracker_settings.keys().isdisjoint({"high_score", "birth_score"}):
+                calibration["still_birth_score"] = self._manifest.thresholds.still_birth_score
             calibration["class_groups"] = self._manifest.class_group_ids
             calibration["classes"] = self._class_ids
             class_names = self._manifest.classes

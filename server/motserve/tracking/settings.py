@@ -35,6 +35,7 @@ class Rules(Constants):
     low_score: float = column("f8")
     high_score: float = column("f8")
     birth_score: float = column("f8")
+    still_birth_score: float = column("f8")
     max_lost_seconds: float = column("f8")
     max_recall_seconds: float = column("f8")
     appearance_weight: float = column("f8")
@@ -75,6 +76,8 @@ class TrackerSettings:
         classes: The class IDs to report; empty for all. A track counts as its voted class, so pass every detection.
         paper: Run the association's published rule, with none of our additions.
         without: Names from `ADDITIONS` to turn off singly.
+        still_birth_score: The score that an object needs for its ID until it is seen to move. Raising it keeps signs
+            and statues out, and misses faint objects that stand still.
     """
 
     low_score: float = 0.1
@@ -88,9 +91,10 @@ class TrackerSettings:
     paper: bool = False
     without: Collection[str] = ()
     classes: Collection[int] = ()
+    still_birth_score: float = 0.0
 
     def __post_init__(self) -> None:
-        for name in ("low_score", "high_score", "birth_score"):
+        for name in ("low_score", "high_score", "birth_score", "still_birth_score"):
             score = getattr(self, name)
             if score is not None and not 0 <= score <= 1:
                 raise ValueError(f"{name} must be between 0 and 1, got {score}")

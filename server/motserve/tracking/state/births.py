@@ -155,6 +155,6 @@ def start_tracks(
         count += 1
         _start(track, index, detection, model, rules)
         trusted = rules.instant_births and track.on_trial and model.birth_trust >= rules.instant_trust
-        if trusted and is_wanted(track.class_id, wanted):
+        if trusted and lifecycle.is_credible(track, rules) and is_wanted(track.class_id, wanted):
             lifecycle.confirm(track, stream)
     return count

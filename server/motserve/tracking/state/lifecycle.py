@@ -1,5 +1,7 @@
 """A track's life after its birth: confirmed with an ID, lost, found again, and ended."""
 
+import math
+
 import numpy as np
 
 from motserve.tracking.compiler import compiled
@@ -26,6 +28,9 @@ from motserve_kernels.boxes import iou
 MAX_COUNT = 60_000  # frame counters stop here, short of overflowing
 #: A detection that may start a track adds at least this much evidence, so a steady object is confirmed in the end.
 MIN_EVIDENCE = 0.04
+#: A new track moves if its speed is over this many sizes a second, and this many of its own standard deviations.
+MOVING_SPEED = 0.3
+MOVING_DEVIATIONS = 2.0
 #: MOTS, section 3.4: a lost track within this many frames' travel of a border is leaving, and is soon deleted.
 LEAVING_FRAMES = 2.0
 LEAVING_SECONDS = 0.1
@@ -50,6 +55,16 @@ def note_matches(pairs: Rows[Pair], tracks: Rows[Track], detections: Rows[Detect
 
 
 @compiled
+def is_credible(track: Track, rules: Rules) -> bool:
+    """Return whether a new track moves, or scores well enough for a still one. Most false detections stand still."""
+    moves = False
+    for axis in range(2):
+        speed, deviation = abs(track.velocity[axis]), math.sqrt(track.velocity_variance[axis])
+        moves |= speed > max(MOVING_SPEED * track.position[2 + axis], MOVING_DEVIATIONS * deviation)
+    return moves or track.score >= np.float32(rules.still_birth_score)
+
+
+@compiled
 def take_detection(track: Track, detection: Detection, rules: Rules) -> None:
     """Book a match, after the filter has been corrected by it."""
     if rules.rest_memory:
@@ -63,7 +78,8 @@ def take_detection(track: Track, detection: Detection, rules: Rules) -> None:
     score = track.last_calibrated_score = detection.calibrated_score
     track.calibrated_score += rules.running_rate * (score - track.calibrated_score)
     if track.id == 0:
-        track.evidence += max(score, MIN_EVIDENCE) if may_start_track(detection, rules) else score
+        evidence = max(score, MIN_EVIDENCE) if may_start_track(detection, rules) else score
+        track.evidence += evidence if is_credible(track, rules) else min(evidence, 0.0)
     vote_class(track, detection)
 
 
@@ -125,7 +141,7 @@ def update_tracks(
         take_detection(track, detection, rules)
         # A detector is taken at its word until one of its tracks has proved false.
         needed = rules.confirming_evidence if model.false_starts else 0.0
-        earned = (proven and track.evidence >= needed) or not rules.careful_births
+        earned = (proven and track.evidence >= needed and is_credible(track, rules)) or not rules.careful_births
         if track.id == 0 and earned and is_wanted(track.class_id, wanted):
             confirm(track, stream)
 
