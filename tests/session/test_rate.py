@@ -67,6 +67,17 @@ def test_fast_or_erratic_motion_is_detected_more_often(client):
     assert {track.id for result in slow + fast + erratic for track in result.tracks} == {1}
 
 
+def test_objects_that_keep_changing_shape_are_detected_on_nearly_every_frame(client):
+    def dancer(place, step):
+        middle = 55 + 100 * place + 6 * np.sin(step / 9 + place)
+        reach, height = 25 + 12 * np.sin(step / 4 + place), 90 + 25 * np.sin(step / 6 + 2 * place)
+        return [middle - reach, 190 - height, middle + reach, 190]
+
+    results = play(client, [[dancer(place, step) for place in range(3)] for step in range(300)])
+    assert detected_share(results[-50:]) > 0.8
+    assert {track.id for result in results for track in result.tracks} == {1, 2, 3}
+
+
 def test_an_empty_scene_is_seldom_detected_and_a_newcomer_is_reported_promptly(client):
     results = play(client, [[]] * 60 + [[walker(20 + step)] for step in range(10)])
     assert sum(result.detected for result in results[:60]) == 1 + 60 // (IDLE_SECONDS * FPS)

@@ -32,6 +32,8 @@ DRIFT_SIZES = 0.35
 GOOD_OVERLAP = 0.75
 MIN_LIMIT_SCALE = 0.1
 LIMIT_SCALE_GAIN = 2.0
+#: Every frame is detected while objects deform more than this. Dancers do, and the flow cannot follow them.
+MAX_DEFORMATION = 7.0
 #: A detector with a small input gives coarser boxes, which lose less to a wait, so it runs less often.
 SMALL_INPUT_PIXELS = 512 * 288
 SMALL_INPUT_WAIT_FACTOR = 1.36
@@ -65,9 +67,10 @@ def restart(rate: RateState, survey: Survey) -> RateState:
     if len(overlaps):
         limit_scale *= 1 + LIMIT_SCALE_GAIN * (median(overlaps.tolist()) - GOOD_OVERLAP)
         limit_scale = min(max(limit_scale, MIN_LIMIT_SCALE), 1.0)
+    deforms = survey.deformations[survey.shown].max(initial=0) > MAX_DEFORMATION
     is_awaited = bool(survey.awaited.any())
     # The first object in a scene is confirmed by the very next frame.
-    used_share = float(is_awaited and not survey.shown.any())
+    used_share = float(deforms or (is_awaited and not survey.shown.any()))
     return RateState(waited_seconds=0.0, used_share=used_share, is_urgent=is_awaited, limit_scale=limit_scale)
 
 

@@ -23,6 +23,11 @@ class Schedule(NamedTuple):
         """Whether an overloaded server may put off a detection that is due."""
         return self.rate is not None and self.rate.waited_seconds < automatic.OVERLOADED_SECONDS
 
+    @property
+    def has_just_detected(self) -> bool:
+        """Whether the automatic rate had the last frame detected."""
+        return self.rate is not None and self.rate.waited_seconds == 0
+
     def resumed(self, frames_to_skip: int, rate: RateState | None) -> "Schedule":
         """Where a checkpoint left off. Its stream may have had another interval."""
         if self.interval:

@@ -124,8 +124,8 @@ class Session:
             views = Views(self._gallery.matcher, frame.image, found.boxes, frame.source_size)
         self._survey = None
         try:
-            # Over a long step the flow is unsure, and adds nothing to a detection.
-            if motion.flow and not (found and motion.seconds >= SHORTEST_SECONDS):
+            # The flow adds only noise to a detection if the step is long, or if the frame before had one too.
+            if motion.flow and not (found and (motion.seconds >= SHORTEST_SECONDS or self._schedule.has_just_detected)):
                 self._tracker.follow(motion.flow.velocities, motion.flow.deviations)
             tracks = self._associate(frame, motion, views)
             schedule = plan.schedule.after(bool(found), self._surveyed()) if plan else self._schedule.interrupted()

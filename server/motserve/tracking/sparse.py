@@ -18,7 +18,7 @@ from motserve.tracking.settings import Rules
 from motserve.tracking.state import rest
 from motserve.tracking.state.classes import is_wanted
 from motserve.tracking.state.columns import Rows
-from motserve.tracking.state.records import MAX_STATE, MIN_SIDE, NEARLY_ALL, Stream, Track, corners
+from motserve.tracking.state.records import MAX_STATE, MIN_SIDE, NEARLY_ALL, ClassModel, Stream, Track, corners
 from motserve_kernels.boxes import Box
 
 #: The time constant in which a reported box takes up a correction. Longer is smoother, and lags more.
@@ -41,6 +41,8 @@ class Survey(NamedTuple):
     """Whether it is of a wanted class, and needs a second detection to be reported."""
     overlaps: NDArray[np.float64]
     """The IoU of its last detection with its prediction. NaN unless it was detected three times running."""
+    deformations: NDArray[np.float64]
+    """How erratically its class's boxes change size: the geometric mean of the factors on that process noise."""
 
 
 @compiled
@@ -58,10 +60,11 @@ def count_surveyed(tracks: Rows[Track]) -> int:
 
 
 @compiled
-def survey(tracks: Rows[Track], wanted: np.ndarray) -> Survey:
+def survey(tracks: Rows[Track], models: Rows[ClassModel], wanted: np.ndarray) -> Survey:
     """Describe the tracks that are reported or were just detected."""
     count = count_surveyed(tracks)
-    boxes, velocities, overlaps = np.empty((count, 4)), np.empty((count, 2)), np.empty(count)
+    boxes, velocities = np.empty((count, 4)), np.empty((count, 2))
+    overlaps, deformations = np.empty(count), np.empty(count)
     shown, missed, awaited = np.empty(count, np.bool_), np.empty(count, np.bool_), np.empty(count, np.bool_)
     row = 0
     for track in tracks:
@@ -72,8 +75,10 @@ def survey(tracks: Rows[Track], wanted: np.ndarray) -> Survey:
         shown[row], missed[row] = track.shown > 0, track.misses > 0
         awaited[row] = track.id == 0 and track.hits == 1 and is_wanted(track.class_id, wanted)
         overlaps[row] = track.overlaps[-1] if track.run >= 3 and track.misses == 0 else math.nan
+        noise = models[track.model].process_noise
+        deformations[row] = math.sqrt(noise[2] * noise[3])
         row += 1
-    return Survey(boxes, velocities, shown, missed, awaited, overlaps)
+    return Survey(boxes, velocities, shown, missed, awaited, overlaps, deformations)
 
 
 @compiled

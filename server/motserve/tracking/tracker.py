@@ -164,7 +164,7 @@ class Tracker:
 
     def survey(self) -> sparse.Survey:
         """Describe the tracks that are reported or were just detected, as of the last frame."""
-        return sparse.survey(self._table.live, self._wanted)
+        return sparse.survey(self._table.live, self._models, self._wanted)
 
     def follow(self, velocities: ArrayLike, deviations: ArrayLike) -> None:
         """Before a frame's `update` or `propagate`, take in how the objects have moved since the frame before.
