@@ -11,6 +11,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from motserve_client import Frame, Result
@@ -36,9 +37,8 @@ def track_with_kills(server: ServerProcess, frames: Iterable[Frame], kills: int,
             if result.sequence in moments:
                 time.sleep(chance.uniform(0, result.times.total_seconds))
                 server.stop()
-                if isinstance(
-                    frames, Source
-                ):  # Video runs so far ahead that answers on their way would span two kills.
+                # Video runs so far ahead that answers on their way would span two kills.
+                if isinstance(frames, Source):
                     stream._hang_up()
                 server.start()
         if stream.reconnections != kills or len({result.epoch for result in results}) != 1:
@@ -53,16 +53,15 @@ def frame_count(kills: int) -> int:
 def lossless_outputs(server: ServerProcess, kills: int, as_video: bool = False) -> tuple[bytes, bytes]:
     """An undisturbed run's rows, unrounded boxes and IDs, and the same with kills. With no model, on detections."""
     has_model = server.settings["model"] != "none"
-    outputs = []
-    for count in (0, kills):
-        frames = panning_demo(frame_count(kills), with_image=has_model, with_detections=not has_model)
-        with tempfile.TemporaryDirectory() as folder:
-            if as_video:  # Groups of 12 with B-frames, so that most kills fall in the middle of one.
-                images = [frame.image.copy() for frame in frames]
-                frames = open_source(write_video(Path(folder, "pan.mp4"), images, encoding="h264 open"))
-            results = track_with_kills(server, frames, count)
-        outputs.append(b"".join(mot_rows(result).encode() + result.boxes.tobytes() for result in results))
-    return outputs[0], outputs[1]
+    read = partial(panning_demo, frame_count(kills), with_image=has_model, with_detections=not has_model)
+    with tempfile.TemporaryDirectory() as folder:
+        if as_video:
+            # Groups of 12 with B-frames, so that most kills fall in the middle of one. x264 may not repeat its bytes.
+            images = [frame.image.copy() for frame in read()]
+            read = partial(open_source, write_video(Path(folder, "pan.mp4"), images, encoding="h264 open"))
+        runs = [track_with_kills(server, read(), count) for count in (0, kills)]
+    calm, killed = (b"".join(mot_rows(result).encode() + result.boxes.tobytes() for result in run) for run in runs)
+    return calm, killed
 
 
 def live_identities(server: ServerProcess, kills: int) -> tuple[dict[int, set[int]], int]:
