@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from motserve_engines import EngineError, load_detector
+from motserve_engines.psmot.checks import compare_dense
+from motserve_engines.psmot.contract import MAPS
 from motserve_engines.synthetic import DemoScene
 from motserve_kernels.boxes import iou_matrix
 from tests.support.models import FAST, assert_same_detections, copy_preset, detect
@@ -104,3 +106,14 @@ def test_a_closed_detector_says_so(load, images):
 
 def test_the_presets_share_a_fingerprint(detector, exact_cpu):
     assert detector.fingerprint == exact_cpu.fingerprint
+
+
+def test_the_self_check_tells_a_cells_anchors_on_other_levels_from_wrong_edges():
+    def outputs(cells, edges):
+        anchors = {"anchor_cells": np.array([cells]), "anchor_edges": np.array([edges])[..., None].repeat(4, axis=2)}
+        return anchors | {"anchor_logits": np.zeros((1, 5))} | dict.fromkeys(MAPS, np.arange(4.0))
+
+    expected = outputs([8, 8, 1, 2, 3], [3, 1, 2, 2, 2])
+    swapped, replaced = outputs([8, 8, 1, 2, 3], [1, 3, 2, 2, 2]), outputs([8, 8, 1, 2, 3], [3, 1, 2, 2, -1])
+    assert [compare_dense(actual, expected)["anchor_edges"] for actual in (swapped, replaced)] == [0, 0]
+    assert compare_dense(outputs([8, 8, 1, 2, 3], [4, 0, 3, 3, 3]), expected)["anchor_edges"] == 1

@@ -10,6 +10,7 @@ from motserve_engines.manifest import MAX_GRID, MAX_PROPOSALS, PsmotThresholds
 Share = Annotated[float, Field(ge=0, le=1)]
 # The trunk halves its input five times.
 Side = Annotated[int, Field(gt=0, multiple_of=32)]
+THRESHOLDS = PsmotThresholds(nms=0.55, low_score=0.45, high_score=0.55, birth_score=0.58)
 
 
 class Section(BaseModel):
@@ -67,7 +68,8 @@ class CropConfig(Section):
 
     size: Side = 320
     oblongs: tuple[tuple[Side, Side], ...] = ()
-    """Other widths and heights, each for one batch in five, to hold objects that are larger than the square.
+    """Other widths and heights, to hold objects that are larger than the square. Each serves one batch in five, and
+    five or more share all the batches equally.
 
     A batch keeps its number of pixels, so larger crops come fewer to a batch.
     """
@@ -142,20 +144,20 @@ class Preset(Section):
     cpu_precision: Literal["int8", "float"] = "float"
     visibility_rule: Literal["threshold", "band", "none"] = "threshold"
     association: Literal["adaptive", "motdt"] = "adaptive"
-    thresholds: PsmotThresholds = PsmotThresholds(nms=0.55, low_score=0.45, high_score=0.6, birth_score=0.65)
+    thresholds: PsmotThresholds = THRESHOLDS
 
 
 PRESETS = (
-    # Its lower thresholds start tracks on seated people. They would give psmot-fast tracks on signs and tripods.
+    Preset(name="psmot-balance", grid=5, proposals=500, input_size=(640, 384), cpu_precision="int8"),
     Preset(
-        name="psmot-balance",
-        grid=5,
-        proposals=500,
-        input_size=(640, 384),
+        name="psmot-fast",
+        grid=3,
+        proposals=300,
+        input_size=(320, 192),
         cpu_precision="int8",
-        thresholds=PsmotThresholds(nms=0.55, low_score=0.45, high_score=0.55, birth_score=0.6),
+        # At this size, signs and tripods score as high as faint people do.
+        thresholds=THRESHOLDS.model_copy(update={"still_birth_score": 0.67}),
     ),
-    Preset(name="psmot-fast", grid=3, proposals=300, input_size=(320, 192), cpu_precision="int8"),
     Preset(name="psmot-pro", grid=7, proposals=1000, input_size=(1088, 608), cpu_precision="int8"),
 )
 

@@ -23,10 +23,13 @@ def compare_dense(actual: Arrays, expected: Arrays) -> dict[str, float]:
     chances = [0.5 + 0.5 * np.tanh(outputs["anchor_logits"] / 2) for outputs in (actual, expected)]
     errors["anchor_logits"] = float(np.sqrt(np.mean((chances[0] - chances[1])[0, :BEST_ANCHORS] ** 2)))
     best_cells = expected["anchor_cells"][0, :BEST_ANCHORS]  # The edges of the background were never trained.
-    _, ours, theirs = np.intersect1d(actual["anchor_cells"], best_cells, return_indices=True)
+    same_cell = best_cells[:, None] == actual["anchor_cells"][0]
     # The edges are logarithms, so their difference is already relative.
-    differences = actual["anchor_edges"][0, ours] - expected["anchor_edges"][0, theirs]
-    errors["anchor_edges"] = float(np.sqrt(np.mean(differences**2))) if len(ours) else np.inf
+    squares = np.mean((expected["anchor_edges"][0, :BEST_ANCHORS, None] - actual["anchor_edges"][0]) ** 2, axis=2)
+    # A cell has an anchor on each level of a pyramid, so the closest one is the counterpart. Rounding may have
+    # dropped that one from the list and left another level's, which the median overlooks.
+    closest = np.where(same_cell, squares, np.inf).min(axis=1)[same_cell.any(axis=1)]
+    errors["anchor_edges"] = float(np.sqrt(np.median(closest))) if len(closest) else np.inf
     return errors
 
 
