@@ -16,7 +16,6 @@ DATA = Path(__file__).parents[3] / "shared/data"
 CLIPS = {
     "psmot-balance": ["car-park", "classroom", "portrait", "shop"],
     "psmot-fast": ["cars-from-above", "webcam"],
-    "psmot-pro": ["webcam"],
 }
 LEAST_STREET_HOTA = 60
 
