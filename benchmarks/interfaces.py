@@ -31,6 +31,7 @@ SIZES = {"VGA": (640, 480), "1080p": (1920, 1080), "4K": (3840, 2160)}
 OBJECTS, STREAMS = (1, 20, 100, 500), (1, 8, 64)
 PICTURES, DETECTION_FRAMES = 48, 512
 INTERFACES = ("Bare gRPC", "`track_all`", "asyncio `track_all`", "`track`", "`motserve track`")
+RUNNER = asyncio.Runner()  # gRPC logs errors about every event loop that has been closed.
 
 
 def rate(frames: Sequence[Frame], consume: Callable[[Sequence[Frame]], object]) -> float:
@@ -51,7 +52,7 @@ def through_asyncio(server: ServerProcess, frames: Sequence[Frame], streams: int
         async with server.client(AsyncClient) as client:
             await asyncio.gather(*(send(client, frames[: len(frames) // streams]) for _ in range(streams)))
 
-    asyncio.run(send_all())
+    RUNNER.run(send_all())
 
 
 def through_clients(server: ServerProcess, frames: Sequence[Frame]) -> list[float]:
