@@ -61,7 +61,7 @@ def _count_shared(results: list[FrameResult], others: list[FrameResult]) -> tupl
     shared: list[bool] = []
     for result, other in zip(results, others, strict=True):
         overlaps = iou_matrix(result.boxes[result.scores >= HIGH_SCORE], other.boxes[other.scores >= KEPT_SCORE])
-        shared += (overlaps >= KEPT_OVERLAP).any(axis=1).tolist()
+        shared += [bool(row.any()) for row in overlaps >= KEPT_OVERLAP]
     return sum(shared), len(shared)
 
 

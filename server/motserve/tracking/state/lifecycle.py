@@ -61,7 +61,7 @@ def is_credible(track: Track, rules: Rules) -> bool:
     for axis in range(2):
         speed, deviation = abs(track.velocity[axis]), math.sqrt(track.velocity_variance[axis])
         moves |= speed > max(MOVING_SPEED * track.position[2 + axis], MOVING_DEVIATIONS * deviation)
-    return moves or track.score >= np.float32(rules.still_birth_score)
+    return moves or bool(track.score >= np.float32(rules.still_birth_score))
 
 
 @compiled
