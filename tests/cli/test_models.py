@@ -75,12 +75,13 @@ def test_an_earlier_export_gets_an_int8_copy_and_stays_as_it_was(folder):
         assert (detector.precision, sorted(detect(detector, [SPOTS])[0].boxes.tolist())) == ("int8", BOXES)
 
 
-@pytest.mark.parametrize(("sign", "fault"), [(-1, "finds only 0 of its 12"), (1, "makes up 84 of 96")])
-def test_a_detector_that_int8_spoils_is_refused(folder, sign, fault):
-    write_spotter(folder / "fragile.onnx", offset=1000, sign=sign)
+def test_a_detector_that_int8_spoils_is_refused(folder):
+    """Which sign loses the boxes, and which makes them up, depends on the CPU's integer arithmetic."""
+    files = [write_spotter(folder / f"fragile{sign}.onnx", offset=1000, sign=sign) for sign in (-1, 1)]
     with mock.patch.dict("motserve_engines.self_check.TOLERANCES", int8=np.inf):  # As if only this footage showed it.
-        result = motserve("export", "fragile.onnx", "--int8", "spots.mkv", "--output", "model")
-    assert result.stderr == f"error: in INT8 this detector {fault} high-scoring boxes: run it in float\n"
+        errors = {motserve("export", file, "--int8", "spots.mkv", "--output", "model").stderr for file in files}
+    faults = "finds only 0 of its 12", "makes up 84 of 96"
+    assert errors == {f"error: in INT8 this detector {fault} high-scoring boxes: run it in float\n" for fault in faults}
     assert not Path("model").exists()
 
 

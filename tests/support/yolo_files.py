@@ -32,7 +32,7 @@ def write_spotter(path, opset=12, offset=0, sign=1):
     """A 64×64 detector with one convolution, which boxes each white cell of a 4×4 grid.
 
     A large `offset` is added to the pixels and taken off again, so that bytes can't tell white from black.
-    All then looks white, or black if a `sign` of -1 has negated the pixels.
+    All then looks white or all black, and a `sign` of -1, which negates the pixels, gives the other.
     """
     model = onnx.parser.parse_model(f"""
         <ir_version: 9, opset_import: ["": {opset}]>
