@@ -25,7 +25,7 @@ from statistics import median
 from time import perf_counter
 from typing import NamedTuple
 
-from motserve.app.embedded import embedded_server
+from motserve.cli.embedded import embedded_server
 from motserve_client import Client
 from motserve_client.sources import open_source
 from motserve_client.writers import open_writer

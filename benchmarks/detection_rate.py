@@ -17,7 +17,7 @@ import numpy as np
 import typer
 
 from benchmarks.association.sets import Clip, Step, evaluate, read_set
-from motserve.app.embedded import embedded_server
+from motserve.cli.embedded import embedded_server
 from motserve.flow.thumbnails import thumbnail
 from motserve.session.records import DecodedFrame, SessionOptions
 from motserve.session.session import Session

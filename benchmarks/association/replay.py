@@ -12,11 +12,11 @@ from motserve.tracking.matching.assignment import link_unrivalled, solve
 from motserve.tracking.motion.clock import Clock
 from motserve.tracking.settings import Rules, pack_rules
 from motserve.tracking.state.columns import Rows
-from motserve.tracking.state.records import TRACK, ClassModel, Stream
+from motserve.tracking.state.records import TRACK, ClassModel, StreamRecord
 
 MAX_TRACKS = 500
 MAX_CLASSES = 4
-_NEW_STATE = ClassModel.rows(MAX_CLASSES), Clock.rows(1), Stream.rows(1)
+_NEW_STATE = ClassModel.rows(MAX_CLASSES), Clock.rows(1), StreamRecord.rows(1)
 
 
 class Recording(NamedTuple):
@@ -40,7 +40,9 @@ class Recording(NamedTuple):
 
 
 @njit
-def _replay(recording: Recording, models: Rows[ClassModel], clock: Clock, stream: Stream, rules: Rules) -> np.ndarray:
+def _replay(
+    recording: Recording, models: Rows[ClassModel], clock: Clock, stream: StreamRecord, rules: Rules
+) -> np.ndarray:
     table, kept, count = np.zeros(MAX_TRACKS, TRACK), np.zeros((MAX_TRACKS, 0), np.float32), np.int64(0)
     groups, wanted, embeddings = np.empty((0, 2), np.int64), np.empty(0, np.int64), np.empty((0, 0), np.float32)
     still, shares, no = np.empty((0, 3)), np.empty(0), np.bool_(0)

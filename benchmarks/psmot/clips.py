@@ -11,7 +11,7 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
-from motserve.app.embedded import embedded_server
+from motserve.cli.embedded import embedded_server
 from motserve_client.sources import open_source
 
 KINDS = {"person": {"person"}, "vehicle": {"car", "bus", "truck"}}

@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 from lap import lapjv
 
-from motserve.app.embedded import embedded_server
+from motserve.cli.embedded import embedded_server
 from motserve_client import Client, Frame
 from motserve_client.sources import open_source
 from motserve_engines.placement import PADDING

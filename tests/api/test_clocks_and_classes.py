@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from motserve_client import Detections, Frame, session
+from motserve_client import Detections, Frame, stream_state
 from tests.support.footage import FPS, walkers
 
 
@@ -32,7 +32,7 @@ def test_five_cars_keep_their_ids_on_a_live_stream_with_no_times_that_comes_in_b
         return Frame(detections=Detections(np.hstack([corners, corners + np.array([160, 80])]), [0.9] * 5))
 
     arrivals = (index // 8 * 8 / FPS + index % 8 * 1e-4 for index in itertools.count())
-    monkeypatch.setattr(session, "time", SimpleNamespace(time=arrivals.__next__, monotonic=time.monotonic))
+    monkeypatch.setattr(stream_state, "time", SimpleNamespace(time=arrivals.__next__, monotonic=time.monotonic))
     with blob_server.client() as client, client.stream(live=True) as stream:
         results = [one for first in range(0, 64, 8) for one in stream.track_all(map(cars, range(first, first + 8)))]
     assert all_ids(results) == set(results[-1].ids) == {1, 2, 3, 4, 5}

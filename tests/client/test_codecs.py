@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from av.video.reformatter import ColorRange, Colorspace
 
-from motserve_client.frames import shrunk
-from motserve_client.video.codecs import shrunk_picture, to_bgr
+from motserve_client.video.codecs import shrunk, shrunk_picture, to_bgr
 
 
 @pytest.mark.parametrize("size", [(320, 192), (326, 202)])

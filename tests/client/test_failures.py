@@ -8,7 +8,7 @@ from unittest import mock
 import pytest
 
 from motserve_client import AsyncClient, Client, ClientError, UnreachableError
-from motserve_client.call import Call
+from motserve_client.call import BlockingCall
 from tests.support.footage import SLOW, blob_image, walkers
 from tests.support.servers import PATIENCE_SECONDS, ServerProcess
 
@@ -49,7 +49,7 @@ def test_a_short_reconnect_timeout_limits_only_an_outage():
 
 def test_a_stream_that_cannot_resume_stays_lost_after_ctrl_c(blob_server):
     with blob_server.client() as client, client.stream(resumable=False) as stream:
-        with mock.patch.object(Call, "read", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
+        with mock.patch.object(BlockingCall, "read", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
             stream.track(blob_image(0))
         for _ in range(2):
             with pytest.raises(UnreachableError, match="not resumable"):

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from motserve_client import AsyncClient
-from motserve_client.call import Call
+from motserve_client.call import BlockingCall
 from motserve_client.sources import open_source
 from motserve_client.v1 import tracker_pb2 as pb
 from motserve_client.video.pictures import Video
@@ -44,7 +44,7 @@ def test_packets_give_the_tracks_of_pixels_and_nothing_is_decoded_here(blob_serv
     with (
         blob_server.client() as client,
         mock.patch.object(Video, "decode", side_effect=AssertionError),
-        mock.patch.object(Call, "send", autospec=True, side_effect=Call.send) as send,
+        mock.patch.object(BlockingCall, "send", autospec=True, side_effect=BlockingCall.send) as send,
     ):
         results = list(client.stream(window=1).track_all(source))
     assert outcomes(results) == as_pixels(blob_server, source)
@@ -194,7 +194,7 @@ def test_a_server_that_names_no_codec_gets_decoded_frames(blob_server, videos):
     with blob_server.client() as client, client.stream(detect_every=1) as stream:
         stream._opened.ClearField("video_codecs")
         stream._take_opened(stream._opened)
-        with mock.patch.object(Call, "send", autospec=True, side_effect=Call.send) as send:
+        with mock.patch.object(BlockingCall, "send", autospec=True, side_effect=BlockingCall.send) as send:
             assert outcomes(stream.track_all(source)) == as_pixels(blob_server, iter(source), detect_every=1)
     sent = [pb.TrackRequest.FromString(call.args[1]).frame for call in send.call_args_list]
     assert {frame.raw_image.format for frame in sent if frame.sequence} == {pb.PIXEL_FORMAT_BGR}

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.psmot.clips import track_clip
-from motserve.app.embedded import embedded_server
+from motserve.cli.embedded import embedded_server
 from tests.support.commands import motserve
 
 DATA = Path(__file__).parents[3] / "shared/data"

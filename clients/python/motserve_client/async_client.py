@@ -17,7 +17,7 @@ from motserve_client.options import StreamOptions
 from motserve_client.pacing import NUDGE_SECONDS, Pending
 from motserve_client.results import Result
 from motserve_client.retry import RetryPolicy
-from motserve_client.session import as_frame, undecoded
+from motserve_client.stream_state import as_frame, undecoded
 
 
 class AsyncStream(BaseStream[AsyncCall]):

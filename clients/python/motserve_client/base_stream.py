@@ -6,19 +6,19 @@ from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
 from motserve_client.async_call import AsyncCall
-from motserve_client.call import Call
+from motserve_client.call import BlockingCall
 from motserve_client.connection import Connection
 from motserve_client.options import StreamOptions
 from motserve_client.pacing import Pending
 from motserve_client.results import Result
 from motserve_client.retry import CallEndedError, RetryPolicy
-from motserve_client.session import Session
+from motserve_client.stream_state import StreamState
 
-AnyCall = TypeVar("AnyCall", Call, AsyncCall)
+AnyCall = TypeVar("AnyCall", BlockingCall, AsyncCall)
 
 
-class BaseStream(Session, Generic[AnyCall]):
-    """A session and its current call. `Stream` and `AsyncStream` add the waiting."""
+class BaseStream(StreamState, Generic[AnyCall]):
+    """A stream's state and its current call. `Stream` and `AsyncStream` add the waiting."""
 
     def __init__(self, connection: Connection, name: str, options: StreamOptions, dial: Callable[..., AnyCall]) -> None:
         super().__init__(connection, name, options)

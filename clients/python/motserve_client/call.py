@@ -12,7 +12,7 @@ from motserve_client.retry import CallEndedError
 WATCH_SECONDS = 0.5  # How late a deadline may be noticed. Shorter wakes a thread for each stream more often.
 
 
-class Call:
+class BlockingCall:
     """Sending never blocks, and reading blocks up to a deadline."""
 
     def __init__(self, connection: Connection, first_requests: list[bytes]) -> None:

@@ -7,7 +7,7 @@ from queue import SimpleQueue
 from typing import Self, Unpack
 
 from motserve_client.base_stream import BaseStream
-from motserve_client.call import Call
+from motserve_client.call import BlockingCall
 from motserve_client.connection import Connection
 from motserve_client.errors import RefusedError
 from motserve_client.frames import Detections, Frame, Image
@@ -15,16 +15,16 @@ from motserve_client.options import StreamOptions
 from motserve_client.pacing import NUDGE_SECONDS, Pending
 from motserve_client.results import Result
 from motserve_client.retry import RetryPolicy
-from motserve_client.session import as_frame, undecoded
+from motserve_client.stream_state import as_frame, undecoded
 
 FEEDER_EXIT_SECONDS = 1.0
 
 
-class Stream(BaseStream[Call]):
+class Stream(BaseStream[BlockingCall]):
     """One camera's frames. Use it from one thread at a time; `close` may come from any."""
 
     def __init__(self, connection: Connection, name: str, options: StreamOptions) -> None:
-        super().__init__(connection, name, options, Call)
+        super().__init__(connection, name, options, BlockingCall)
         self._sent: SimpleQueue[Pending | BaseException | None] = SimpleQueue()
         self._next_event(self._retry_policy())
 

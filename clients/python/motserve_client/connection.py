@@ -1,6 +1,5 @@
 """Where the server is and how to reach it: what both clients are made from."""
 
-import ipaddress
 import re
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
@@ -9,10 +8,9 @@ from typing import Any, Literal
 import grpc
 
 from motserve_client.errors import ClientError
+from motserve_client.v1.contract import SERVICE, TOKEN_PATTERN, is_loopback
 
-SERVICE = "motserve.v1.TrackerService"
 TRACK_METHOD = f"/{SERVICE}/Track"
-TOKEN_PATTERN = r"[!-~]+"
 NETWORK_JPEG_QUALITY = 90
 MAX_ANSWER_BYTES = 256 * 2**20
 KEEPALIVE_MILLISECONDS = 10_000
@@ -21,14 +19,6 @@ PING_TIMEOUT_MILLISECONDS = 30_000
 DEFAULT_TIMEOUT_SECONDS = 60.0
 # A name, or an IPv4 or IPv6 address, with no port. gRPC's own forms, such as unix:PATH and dns:///NAME, don't match.
 BARE_HOST = re.compile(r"[^:]*:?|\[.*\]:?|[0-9a-f]*:[0-9a-f]*:[0-9a-f:]*", re.IGNORECASE)
-
-
-def is_loopback(host: str) -> bool:
-    """Whether a host name or address surely means this machine."""
-    try:
-        return ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
 
 
 @dataclass(eq=False)

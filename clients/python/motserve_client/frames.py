@@ -9,15 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from motserve_client.v1 import tracker_pb2 as pb
+from motserve_client.video.codecs import Size, shrunk
+from motserve_client.video.pictures import Picture
 
-if TYPE_CHECKING:
-    from motserve_client.video.pictures import Picture
-
-Size = tuple[int, int]
 Image = np.ndarray | bytes
-
-VIDEO_CODECS = {"h264": pb.VIDEO_CODEC_H264, "hevc": pb.VIDEO_CODEC_H265}  # By FFmpeg's names.
-MAX_PIXEL_ASPECT = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,11 +46,11 @@ class Frame:
     """When a camera gave the frame, by `time.monotonic`. With it, a stream bounds the frame's age."""
     missed: int = 0
     """How many of the camera's frames were passed over just before this one."""
-    picture: "Picture | None" = field(default=None, init=False, repr=False, compare=False)
+    picture: Picture | None = field(default=None, init=False, repr=False, compare=False)
     """The video packet behind `image`, which is then decoded when it is first read, and is b"" if it can't be."""
 
     @classmethod
-    def of_picture(cls, picture: "Picture", **others: Any) -> "Frame":
+    def of_picture(cls, picture: Picture, **others: Any) -> "Frame":
         """A frame whose image is not decoded yet."""
         frame = cls(**others)
         object.__setattr__(frame, "picture", picture)
@@ -89,12 +84,6 @@ PAUSE = Frame()
 def frame_fields(**given: Any) -> bytes:
     """A request with just these fields of a frame. Joined to another request, it adds them to that one."""
     return pb.TrackRequest(frame=pb.Frame(**given)).SerializeToString()
-
-
-def shrink_factor(size: Size, needed: Size) -> int:
-    """The largest power of two that `size` can be divided by and still cover `needed`."""
-    spare = min(size[0] // needed[0], size[1] // needed[1])
-    return 1 << max(0, spare.bit_length() - 1)
 
 
 def to_request(
@@ -137,14 +126,6 @@ def _checked(image: np.ndarray) -> np.ndarray:
             f"an image must be a uint8 array of shape HxWx3, HxWx4 or HxW, not {image.dtype} {image.shape}"
         )
     return cv2.cvtColor(image, cv2.COLOR_BGRA2BGR) if image.shape[2:] == (4,) else image
-
-
-def shrunk(image: np.ndarray, needed: Size) -> np.ndarray:
-    """The image, halved while it still covers `needed`."""
-    # Halving averages every pixel on OpenCV's fast path; one area resize at a fractional ratio is far slower.
-    while shrink_factor((image.shape[1], image.shape[0]), needed) > 1:
-        image = cv2.resize(image, (image.shape[1] // 2, image.shape[0] // 2), interpolation=cv2.INTER_LINEAR)
-    return image
 
 
 def _write_pixels(message: pb.Frame, image: np.ndarray, jpeg_quality: int | None) -> None:

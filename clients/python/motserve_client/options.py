@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from typing import Literal, TypedDict
 
 from motserve_client.v1 import tracker_pb2 as pb
-
-ASSOCIATIONS = {"adaptive": pb.ASSOCIATION_ADAPTIVE, "motdt": pb.ASSOCIATION_MOTDT}
-MAX_NAME_CHARACTERS = 256
+from motserve_client.v1.contract import ASSOCIATIONS
 
 
 class StreamOptions(TypedDict, total=False):

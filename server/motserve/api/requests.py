@@ -9,9 +9,8 @@ from motserve.pipeline.frames import IncomingFrame, RawImage, VideoPacket
 from motserve.pipeline.resources import Limits
 from motserve.session.errors import FrameError, OpenError, TooLargeError
 from motserve.session.records import SessionOptions, Size
-from motserve_client.frames import VIDEO_CODECS
-from motserve_client.options import ASSOCIATIONS, MAX_NAME_CHARACTERS
 from motserve_client.v1 import tracker_pb2 as pb
+from motserve_client.v1.contract import ASSOCIATIONS, MAX_NAME_CHARACTERS, VIDEO_CODECS
 from motserve_engines import FrameResult
 
 ASSOCIATION_NAMES = {pb.ASSOCIATION_UNSPECIFIED: None} | {number: name for name, number in ASSOCIATIONS.items()}

@@ -9,9 +9,8 @@ from motserve.pipeline.frames import TrackedFrame
 from motserve.pipeline.resources import Resources
 from motserve.session.errors import FrameError, TooLargeError
 from motserve.session.session import Session
-from motserve_client.frames import VIDEO_CODECS
-from motserve_client.options import ASSOCIATIONS
 from motserve_client.v1 import tracker_pb2 as pb
+from motserve_client.v1.contract import ASSOCIATIONS, VIDEO_CODECS
 from motserve_engines import Detector
 
 

@@ -12,8 +12,8 @@ from motserve.api.monitor import Monitor
 from motserve.pipeline.budget import BudgetError
 from motserve.pipeline.resources import Resources
 from motserve.session.errors import OpenError
-from motserve_client.connection import SERVICE
 from motserve_client.v1 import tracker_pb2 as pb
+from motserve_client.v1.contract import SERVICE
 
 log = logging.getLogger(__name__)
 

@@ -30,8 +30,8 @@ from motserve.app.settings import MEBIBYTE, NO_MODEL, Settings
 from motserve.app.tls import tls_credentials
 from motserve.pipeline.resources import Limits, Resources
 from motserve.session.warm_up import warm_up
-from motserve_client.connection import SERVICE
 from motserve_client.v1 import tracker_pb2 as pb
+from motserve_client.v1.contract import SERVICE
 from motserve_engines import EngineError
 from motserve_engines.cores import usable_cores
 

@@ -11,7 +11,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from motserve.app.errors import ServerError
 from motserve.app.memory import MIN_BUDGET_BYTES
 from motserve.ready import DEFAULT_METRICS_PORT
-from motserve_client.connection import TOKEN_PATTERN, is_loopback
+from motserve_client.v1.contract import TOKEN_PATTERN, is_loopback
 from motserve_engines import RUNTIME_CHOICES
 
 NO_MODEL = "none"

@@ -19,8 +19,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from motserve.cli.errors import describe, printable
 from motserve.cli.outputs import Output
 from motserve_client import Client, ClientError, Result, StreamOptions
-from motserve_client.options import MAX_NAME_CHARACTERS
 from motserve_client.sources import Source
+from motserve_client.v1.contract import MAX_NAME_CHARACTERS
 from motserve_client.writers import STANDARD_OUTPUT, open_writer
 
 LATENCY_SAMPLES = 10_000

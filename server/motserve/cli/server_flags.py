@@ -42,8 +42,8 @@ class ServerFlags:
         with ExitStack() as stack:
             if self.server is None:
                 # Slow to import, and not needed with --server.
-                from motserve.app.embedded import embedded_server
                 from motserve.app.settings import NO_MODEL
+                from motserve.cli.embedded import embedded_server
                 from motserve.cli.models import servable_model
 
                 default = (os.environ.get("MOTSERVE_MODEL") or None) if needs_model else NO_MODEL

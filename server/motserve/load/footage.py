@@ -12,8 +12,8 @@ import numpy as np
 
 from motserve_client import Detections, Frame, SourceError
 from motserve_client.connection import NETWORK_JPEG_QUALITY
-from motserve_client.frames import Size
 from motserve_client.sources import Source
+from motserve_client.video.codecs import Size
 from motserve_client.video.pictures import Video
 from motserve_engines.synthetic import DemoScene
 

@@ -11,8 +11,16 @@ from motserve.pipeline.images import decode_image, decoded_bytes, read_planes, r
 from motserve.session.errors import FrameError
 from motserve.session.records import DecodedFrame, Size
 from motserve.session.session import Session
-from motserve_client.frames import MAX_PIXEL_ASPECT, shrink_factor
-from motserve_client.video.codecs import MOTION_SIZE, shrunk_picture, to_bgr, to_grey, turned, upright
+from motserve_client.video.codecs import (
+    MAX_PIXEL_ASPECT,
+    MOTION_SIZE,
+    shrink_factor,
+    shrunk_picture,
+    to_bgr,
+    to_grey,
+    turned,
+    upright,
+)
 from motserve_engines import Detector, Prepared
 
 MAX_SOURCE_SIDE = 1_000_000

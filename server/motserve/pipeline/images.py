@@ -7,8 +7,7 @@ import numpy as np
 
 from motserve.pipeline.frames import RawImage, VideoPicture
 from motserve.session.errors import FrameError, TooLargeError
-from motserve_client.frames import Size, shrink_factor
-from motserve_client.video.codecs import read_i420
+from motserve_client.video.codecs import Size, read_i420, shrink_factor
 
 JPEG_SIGNATURE = b"\xff\xd8\xff"
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR"

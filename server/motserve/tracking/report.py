@@ -20,7 +20,7 @@ from motserve.tracking.state.records import (
     NONE,
     Detection,
     Embeddings,
-    Stream,
+    StreamRecord,
     Track,
     corners,
 )
@@ -70,7 +70,7 @@ class Tracks:
 
 
 @compiled
-def _may_coast(track: Track, stream: Stream) -> bool:
+def _may_coast(track: Track, stream: StreamRecord) -> bool:
     """Return whether a lost track was seen lately and clearly, and should still be in the picture."""
     if track.unseen_seconds > COASTING_SECONDS or track.calibrated_score < 0:
         return False
@@ -103,7 +103,12 @@ def _covered_share(track: Track, tracks: Rows[Track], detections: Rows[Detection
 
 @compiled
 def choose_tracks(
-    tracks: Rows[Track], detections: Rows[Detection], stream: Stream, rules: Rules, wanted: np.ndarray, is_sparse: bool
+    tracks: Rows[Track],
+    detections: Rows[Detection],
+    stream: StreamRecord,
+    rules: Rules,
+    wanted: np.ndarray,
+    is_sparse: bool,
 ) -> None:
     """Mark as shown the tracks that are confirmed, of a wanted class, and either seen or probably where predicted."""
     doubtful = False

@@ -18,7 +18,7 @@ from motserve.tracking.settings import Rules
 from motserve.tracking.state import rest
 from motserve.tracking.state.classes import is_wanted
 from motserve.tracking.state.columns import Rows
-from motserve.tracking.state.records import MAX_STATE, MIN_SIDE, NEARLY_ALL, ClassModel, Stream, Track, corners
+from motserve.tracking.state.records import MAX_STATE, MIN_SIDE, NEARLY_ALL, ClassModel, StreamRecord, Track, corners
 from motserve_kernels.boxes import Box
 
 #: The time constant in which a reported box takes up a correction. Longer is smoother, and lags more.
@@ -82,7 +82,7 @@ def survey(tracks: Rows[Track], models: Rows[ClassModel], wanted: np.ndarray) ->
 
 
 @compiled
-def seconds_until(clock: Clock, stream: Stream, rules: Rules, time: float) -> float:
+def seconds_until(clock: Clock, stream: StreamRecord, rules: Rules, time: float) -> float:
     """Tick a copy of the stream's clock, and return the step. It is infinite at a gap that may end every track."""
     step = tick(clock, time, rules.frame_rate, rest.usual_lifetime(stream, rules))
     return math.inf if clock.doubted else step.seconds
@@ -104,7 +104,7 @@ def follow(tracks: Rows[Track], velocities: np.ndarray, deviations: np.ndarray) 
 
 
 @compiled
-def hide_departed(tracks: Rows[Track], stream: Stream) -> None:
+def hide_departed(tracks: Rows[Track], stream: StreamRecord) -> None:
     """Stop reporting the boxes that have all but left the picture. The next update decides whether they end."""
     for track in tracks:
         for axis in range(2):
@@ -115,7 +115,7 @@ def hide_departed(tracks: Rows[Track], stream: Stream) -> None:
 
 
 @compiled
-def is_sparse(clock: Clock, stream: Stream) -> bool:
+def is_sparse(clock: Clock, stream: StreamRecord) -> bool:
     """Return whether frames were propagated between the last update and this one."""
     return stream.update_seconds > 1.5 * usual_seconds(clock)
 

@@ -20,7 +20,7 @@ from motserve.tracking.motion.warp import warp
 from motserve.tracking.settings import Rules
 from motserve.tracking.state import births, classes, lifecycle, rest
 from motserve.tracking.state.columns import Rows
-from motserve.tracking.state.records import NONE, ClassModel, Detection, Embeddings, Pair, Stream, Track
+from motserve.tracking.state.records import NONE, ClassModel, Detection, Embeddings, Pair, StreamRecord, Track
 
 MAX_STEP_SECONDS = 1e6
 
@@ -30,7 +30,7 @@ def advance(
     tracks: Rows[Track],
     models: Rows[ClassModel],
     clock: Clock,
-    stream: Stream,
+    stream: StreamRecord,
     rules: Rules,
     time: float,
     scene_cut: bool,
@@ -58,7 +58,7 @@ def open_frame(
     tracks: Rows[Track],
     models: Rows[ClassModel],
     clock: Clock,
-    stream: Stream,
+    stream: StreamRecord,
     rules: Rules,
     groups: np.ndarray,
     time: float,
@@ -102,7 +102,7 @@ def close_frame(
     count: int,
     models: Rows[ClassModel],
     clock: Clock,
-    stream: Stream,
+    stream: StreamRecord,
     rules: Rules,
     wanted: np.ndarray,
     recalls: bool,

@@ -18,7 +18,7 @@ from motserve.tracking.motion.warp import check_camera_motion, check_frame_size,
 from motserve.tracking.report import Columns, Tracks, describe
 from motserve.tracking.settings import TrackerSettings, pack_rules
 from motserve.tracking.state.classes import MAX_CLASS_MODELS, check_names, pack_groups, regroup, renumber_classes
-from motserve.tracking.state.records import AXES, DETECTION, ClassModel, Stream
+from motserve.tracking.state.records import AXES, DETECTION, ClassModel, StreamRecord
 from motserve.tracking.state.table import TrackTable
 
 ASSOCIATIONS = {"adaptive": adaptive.associate, "motdt": motdt.associate}
@@ -58,7 +58,7 @@ class Tracker:
         self._groups = pack_groups(self.settings)
         self._wanted = np.array(list(self.settings.classes), np.int64)
         self._table = TrackTable()
-        self._stream, self._clock = Stream.rows(1)[0], Clock.rows(1)[0]
+        self._stream, self._clock = StreamRecord.rows(1)[0], Clock.rows(1)[0]
         self._models = ClassModel.rows(MAX_CLASS_MODELS)
         self._frame_size: tuple[float, ...] = ()
         if frame_size is not None:
@@ -197,7 +197,7 @@ class Tracker:
             table = TrackTable(table.tracks)
             table.tracks["has_embedding"] = False
             for name in ("same_distance", "other_distance"):
-                stream[name] = Stream.columns()[name].default
+                stream[name] = StreamRecord.columns()[name].default
         if self.class_names:
             renumber_classes(table.live, models, class_names, self.class_names)
         regroup(table.live, self._groups)

@@ -12,9 +12,10 @@ import av
 from av.stream import Disposition
 
 from motserve_client.errors import SourceError
-from motserve_client.frames import MAX_PIXEL_ASPECT, VIDEO_CODECS, Frame
+from motserve_client.frames import Frame
 from motserve_client.sources.source import DEFAULT_FPS, Source
-from motserve_client.video.codecs import MAX_REORDER_FRAMES, to_bgr, upright
+from motserve_client.v1.contract import VIDEO_CODECS
+from motserve_client.video.codecs import MAX_PIXEL_ASPECT, MAX_REORDER_FRAMES, to_bgr, upright
 from motserve_client.video.pictures import Video
 
 log = logging.getLogger(__name__)

@@ -1,4 +1,4 @@
-"""Decoding with FFmpeg. The client and the server share it."""
+"""Decoding and shrinking pictures. The client and the server share it, so it imports nothing else of the client."""
 
 import threading
 from typing import cast
@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 from av.video.reformatter import ColorRange, VideoReformatter
 
-from motserve_client.frames import Size, shrink_factor, shrunk
-from motserve_client.v1 import tracker_pb2 as pb
+Size = tuple[int, int]
 
+MAX_PIXEL_ASPECT = 16
 MAX_REORDER_FRAMES = 16  # H.264 and H.265 hold back no more pictures than this.
 I420_FORMATS = ("yuv420p", "yuvj420p")
 # By their numbers in H.273, the matrices that FFmpeg converts. Any other is taken as unstated, which means BT.601.
@@ -44,6 +44,20 @@ def as_packet(data: bytes, number: int) -> av.Packet:
     return packet
 
 
+def shrink_factor(size: Size, needed: Size) -> int:
+    """The largest power of two that `size` can be divided by and still cover `needed`."""
+    spare = min(size[0] // needed[0], size[1] // needed[1])
+    return 1 << max(0, spare.bit_length() - 1)
+
+
+def shrunk(image: np.ndarray, needed: Size) -> np.ndarray:
+    """The image, halved while it still covers `needed`."""
+    # Halving averages every pixel on OpenCV's fast path; one area resize at a fractional ratio is far slower.
+    while shrink_factor((image.shape[1], image.shape[0]), needed) > 1:
+        image = cv2.resize(image, (image.shape[1] // 2, image.shape[0] // 2), interpolation=cv2.INTER_LINEAR)
+    return image
+
+
 def shrunk_picture(picture: av.VideoFrame, needed: Size) -> av.VideoFrame:
     """An H.264 or H.265 picture, halved while it still covers `needed`.
 
@@ -52,7 +66,7 @@ def shrunk_picture(picture: av.VideoFrame, needed: Size) -> av.VideoFrame:
     while shrink_factor((picture.width, picture.height), needed) > 1:
         half = av.VideoFrame(picture.width // 2, picture.height // 2, picture.format.name)
         half.colorspace, half.color_range = picture.colorspace, picture.color_range
-        for plane, smaller in zip(_planes(picture), _planes(half), strict=True):
+        for plane, smaller in zip(planes_of(picture), planes_of(half), strict=True):
             cv2.resize(plane, smaller.shape[::-1], smaller, interpolation=cv2.INTER_LINEAR)
         picture = half
     return picture
@@ -68,24 +82,16 @@ def to_bgr(picture: av.VideoFrame) -> np.ndarray:
 
 def to_grey(picture: av.VideoFrame, needed: Size) -> np.ndarray:
     """The brightness of `shrunk_picture`, in its own range, with no work on the colours."""
-    plane, spare_bits = shrunk(_planes(picture)[0], needed), picture.format.components[0].bits - 8
+    plane, spare_bits = shrunk(planes_of(picture)[0], needed), picture.format.components[0].bits - 8
     return np.asarray(cv2.convertScaleAbs(plane, alpha=0.5**spare_bits)) if spare_bits > 0 else plane
 
 
-def write_i420(message: pb.RawImage, picture: av.VideoFrame, rotation: int) -> None:
-    """Fill in a message with a picture in one of I420_FORMATS."""
-    message.size.width_pixels, message.size.height_pixels = picture.width, picture.height
-    message.format, message.colour_matrix, message.rotation_degrees = pb.PIXEL_FORMAT_I420, picture.colorspace, rotation
-    message.full_range = picture.color_range == ColorRange.JPEG
-    message.pixels = b"".join(np.ascontiguousarray(plane).data for plane in _planes(picture))
-
-
 def read_i420(pixels: bytes, size: Size, colour_matrix: int, is_full_range: bool) -> av.VideoFrame:
-    """The picture of `write_i420`. There must be just enough pixels."""
+    """A picture from its three planes. There must be just enough pixels."""
     picture, values = av.VideoFrame(*size, "yuv420p"), np.frombuffer(pixels, np.uint8)
     picture.colorspace = _convertible(colour_matrix)
     picture.color_range = ColorRange.JPEG if is_full_range else ColorRange.MPEG
-    for plane in _planes(picture):
+    for plane in planes_of(picture):
         plane[:], values = values[: plane.size].reshape(plane.shape), values[plane.size :]
     return picture
 
@@ -104,7 +110,7 @@ def _convertible(colour_matrix: int) -> int:
     return colour_matrix if colour_matrix in COLOUR_MATRICES else UNSTATED_MATRIX
 
 
-def _planes(picture: av.VideoFrame) -> list[np.ndarray]:
+def planes_of(picture: av.VideoFrame) -> list[np.ndarray]:
     """Views of a picture that has a plane for each component, as all of H.264's and H.265's formats do."""
     kind = np.dtype(np.uint8 if picture.format.components[0].bits <= 8 else np.uint16)
     return [

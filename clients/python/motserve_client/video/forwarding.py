@@ -1,13 +1,11 @@
 """Turning frames in display order into the requests that carry their packets, in decoding order."""
 
 from collections import deque
-from typing import TYPE_CHECKING
 
-from motserve_client.frames import VIDEO_CODECS, frame_fields
+from motserve_client.frames import frame_fields
 from motserve_client.v1 import tracker_pb2 as pb
-
-if TYPE_CHECKING:
-    from motserve_client.video.pictures import Packet, Picture, Video
+from motserve_client.v1.contract import VIDEO_CODECS
+from motserve_client.video.pictures import Packet, Picture, Video
 
 END_VIDEO = pb.TrackRequest(end_video={}).SerializeToString()
 PRIME_DECODER = frame_fields(video={"use": pb.PACKET_USE_PRIME_DECODER})
@@ -26,7 +24,7 @@ class Forwarder:
         self._queue: deque[Packet] = deque()
         self._fields: dict[int, bytes] = {}
 
-    def add(self, picture: "Picture", fields: bytes) -> list[bytes]:
+    def add(self, picture: Picture, fields: bytes) -> list[bytes]:
         """The requests that can go now. `fields` are the frame's others, as a serialised request."""
         packet, requests = picture.packet, []
         is_unsent = packet.index >= self._next_index - len(self._queue)

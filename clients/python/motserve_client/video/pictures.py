@@ -14,19 +14,20 @@ from typing import NamedTuple
 
 import av
 import numpy as np
+from av.video.reformatter import ColorRange
 
-from motserve_client.frames import Size
 from motserve_client.v1 import tracker_pb2 as pb
 from motserve_client.video.codecs import (
     I420_FORMATS,
     MOTION_SIZE,
+    Size,
     as_packet,
     open_decoder,
+    planes_of,
     shrunk_picture,
     to_bgr,
     turned,
     upright,
-    write_i420,
 )
 
 # A video with no further key frame is cut into groups of this size, which bounds the memory that a picture holds.
@@ -103,7 +104,7 @@ class Picture:
         if needed:
             needed = max(needed[0], MOTION_SIZE[0]), max(needed[1], MOTION_SIZE[1])
             decoded = shrunk_picture(decoded, turned(needed, rotation))
-        write_i420(message.raw_image, decoded, rotation)
+        _write_i420(message.raw_image, decoded, rotation)
         return True
 
 
@@ -183,6 +184,14 @@ class Video:
                     self._last_order = max(self._last_order, decoded.pts or 0)
                     if (decoded.pts or 0) >= order:
                         self._decoded[decoded.pts or 0] = decoded
+
+
+def _write_i420(message: pb.RawImage, picture: av.VideoFrame, rotation: int) -> None:
+    """Fill in a message with a picture in one of I420_FORMATS."""
+    message.size.width_pixels, message.size.height_pixels = picture.width, picture.height
+    message.format, message.colour_matrix, message.rotation_degrees = pb.PIXEL_FORMAT_I420, picture.colorspace, rotation
+    message.full_range = picture.color_range == ColorRange.JPEG
+    message.pixels = b"".join(np.ascontiguousarray(plane).data for plane in planes_of(picture))
 
 
 def _in_display_order(pictures: Iterable[Picture], read_ahead: int) -> Iterator[Picture]:

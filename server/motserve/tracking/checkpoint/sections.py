@@ -13,7 +13,7 @@ from motserve.tracking.detections import MAX_EMBEDDING_SIZE
 from motserve.tracking.motion.clock import Clock
 from motserve.tracking.state.classes import MAX_CLASS_MODELS, models_in_use
 from motserve.tracking.state.columns import Row, Rows
-from motserve.tracking.state.records import ClassModel, Embeddings, Stream, Track
+from motserve.tracking.state.records import ClassModel, Embeddings, StreamRecord, Track
 from motserve.tracking.state.table import MAX_TRACKS, TrackTable
 
 STREAM = Section("tracker", 1)
@@ -27,7 +27,7 @@ CLASS_NAMES = Section("class_names", 1)  # a JSON list of [class ID, name], for 
 class State(NamedTuple):
     """All that a checkpoint holds of a tracker."""
 
-    stream: Stream
+    stream: StreamRecord
     clock: Clock
     models: Rows[ClassModel]
     table: TrackTable
@@ -35,7 +35,7 @@ class State(NamedTuple):
 
 
 def write_state(
-    stream: Stream, clock: Clock, models: Rows[ClassModel], table: TrackTable, class_names: Sequence[str]
+    stream: StreamRecord, clock: Clock, models: Rows[ClassModel], table: TrackTable, class_names: Sequence[str]
 ) -> bytes:
     """Return the tracker's sections."""
     models, tracks = models_in_use(models), table.live
@@ -66,7 +66,7 @@ def _write_names(names: tuple[tuple[int, str], ...]) -> bytes:
 
 def read_state(envelope: Envelope) -> State:
     """Return what `write_state` was given, or raise CheckpointError."""
-    stream, clock = _read_one(envelope, STREAM, Stream), _read_one(envelope, CLOCK, Clock)
+    stream, clock = _read_one(envelope, STREAM, StreamRecord), _read_one(envelope, CLOCK, Clock)
     stored, models = (
         read_records(envelope.one(CLASS_MODELS), ClassModel, MAX_CLASS_MODELS),
         ClassModel.rows(MAX_CLASS_MODELS),
@@ -88,7 +88,7 @@ def _read_one(envelope: Envelope, section: Section, record: type[Row]) -> Row:
     return rows[0]
 
 
-def _check_ids(tracks: Rows[Track], stream: Stream) -> None:
+def _check_ids(tracks: Rows[Track], stream: StreamRecord) -> None:
     ids = tracks["id"][tracks["id"] > 0]
     if len(np.unique(ids)) < len(ids) or (ids > stream["last_id"]).any():
         raise CheckpointError("the checkpoint's track IDs repeat, or were never given out")

@@ -16,7 +16,7 @@ from motserve.tracking.state.records import (
     Detection,
     Embeddings,
     Pair,
-    Stream,
+    StreamRecord,
     Track,
     clamp,
     corners,
@@ -90,7 +90,7 @@ def weigh_embeddings(
     detections: Rows[Detection],
     track_embeddings: Embeddings,
     embeddings: Embeddings,
-    stream: Stream,
+    stream: StreamRecord,
     rules: Rules,
 ) -> None:
     """Add the embeddings' similarity to the match score of each pair with a confirmed track."""
@@ -129,7 +129,7 @@ def weigh_similarities(
 
 @compiled
 def settle_recalls(
-    pairs: Rows[Pair], tracks: Rows[Track], detections: Rows[Detection], stream: Stream, rules: Rules
+    pairs: Rows[Pair], tracks: Rows[Track], detections: Rows[Detection], stream: StreamRecord, rules: Rules
 ) -> None:
     """Close the pairs of long-lost tracks unless appearance vouches for them; then they go before a new track."""
     for pair in pairs:
@@ -147,7 +147,7 @@ def learn_distances(
     detections: Rows[Detection],
     track_embeddings: Embeddings,
     embeddings: Embeddings,
-    stream: Stream,
+    stream: StreamRecord,
 ) -> None:
     """Follow the usual distances: from each clear detection to its own track, and to the one matched before it."""
     previous = NONE

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from motserve.tracking.settings import Rules
 from motserve.tracking.state.columns import Rows
-from motserve.tracking.state.records import Detection, Embeddings, Pair, Stream, Track
+from motserve.tracking.state.records import Detection, Embeddings, Pair, StreamRecord, Track
 
 #: (boxes M×4, class IDs M) -> M scores of those boxes on the current frame.
 ScoreBoxes = Callable[[NDArray[np.float64], NDArray[np.int64]], ArrayLike]
@@ -24,7 +24,7 @@ class Context(NamedTuple):
     pairs: Rows[Pair]
     track_embeddings: Embeddings
     embeddings: Embeddings
-    stream: Stream
+    stream: StreamRecord
     rules: Rules
     recalls: bool  # appearance is at hand, so lost tracks are kept longer and sought further
     score_boxes: ScoreBoxes | None

@@ -10,7 +10,16 @@ from motserve.tracking.compiler import compiled
 from motserve.tracking.motion.edges import edge, held_side, last_seen
 from motserve.tracking.motion.kalman import measurement_variance, size_along
 from motserve.tracking.settings import Rules
-from motserve.tracking.state.records import ClassModel, Detection, Pair, Stream, Track, corners, is_inside, shares_span
+from motserve.tracking.state.records import (
+    ClassModel,
+    Detection,
+    Pair,
+    StreamRecord,
+    Track,
+    corners,
+    is_inside,
+    shares_span,
+)
 from motserve_kernels.boxes import intersection
 
 PAPER_MIN_OVERLAP = 0.3
@@ -54,7 +63,7 @@ def is_alike(first: float, second: float) -> bool:
 
 
 @compiled
-def turn_reach(track: Track, stream: Stream, rules: Rules) -> float:
+def turn_reach(track: Track, stream: StreamRecord, rules: Rules) -> float:
     """Return how far from where it was last seen a track may be, if its velocity is unknown or has just changed."""
     if not rules.manoeuvres or track.unseen_seconds > max(TURN_SECONDS, 1.5 * stream.update_seconds):
         return 0.0
@@ -66,7 +75,7 @@ def turn_reach(track: Track, stream: Stream, rules: Rules) -> float:
 
 
 @compiled
-def fall_back(pair: Pair, track: Track, detection: Detection, stream: Stream, rules: Rules) -> None:
+def fall_back(pair: Pair, track: Track, detection: Detection, stream: StreamRecord, rules: Rules) -> None:
     """Give a small positive score to a pair that the filter rejects, if a change in the object would explain it."""
     box, predicted, seen = corners(detection), corners(track), last_seen(track)
     if detection.calibrated_score < 0:

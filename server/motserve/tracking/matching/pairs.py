@@ -10,7 +10,7 @@ from motserve.tracking.matching.grid import MAX_NEIGHBOURS, build_grid, gather
 from motserve.tracking.matching.match_score import PAPER_MIN_OVERLAP, fall_back, recall_score, turn_reach, weigh
 from motserve.tracking.settings import Rules
 from motserve.tracking.state.columns import Rows
-from motserve.tracking.state.records import PAIR, SAME_OBJECT_OVERLAP, ClassModel, Detection, Pair, Stream, Track
+from motserve.tracking.state.records import PAIR, SAME_OBJECT_OVERLAP, ClassModel, Detection, Pair, StreamRecord, Track
 from motserve.tracking.state.rest import lifetime
 from motserve_kernels.boxes import Box
 
@@ -69,7 +69,7 @@ def _reach(track: Track, axis: int, recallable: bool) -> float:
 
 
 @compiled
-def _turn_region(track: Track, stream: Stream, rules: Rules) -> Box:
+def _turn_region(track: Track, stream: StreamRecord, rules: Rules) -> Box:
     """Return where the centre of a track's detection may lie if the filter is wrong: about where it was last seen."""
     x, y = (track.last_edges[0] + track.last_edges[2]) / 2, (track.last_edges[1] + track.last_edges[3]) / 2
     reach = turn_reach(track, stream, rules)
@@ -85,7 +85,7 @@ def find_pairs(
     tracks: Rows[Track],
     detections: Rows[Detection],
     models: Rows[ClassModel],
-    stream: Stream,
+    stream: StreamRecord,
     rules: Rules,
     recalls: bool,
 ) -> Rows[Pair]:

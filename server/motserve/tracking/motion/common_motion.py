@@ -8,7 +8,7 @@ from motserve.tracking.motion.correction import MANOEUVRE_SECONDS, SETTLED_HITS
 from motserve.tracking.motion.kalman import measurement_variance
 from motserve.tracking.settings import Rules
 from motserve.tracking.state.columns import Rows
-from motserve.tracking.state.records import NONE, ClassModel, Detection, Pair, Stream, Track, corners
+from motserve.tracking.state.records import NONE, ClassModel, Detection, Pair, StreamRecord, Track, corners
 from motserve_kernels.boxes import Box, iou
 
 #: A shift is looked for when the tracks' best overlaps average less than this.
@@ -120,7 +120,7 @@ def follow_common_shift(pairs: Rows[Pair], tracks: Rows[Track], detections: Rows
 
 @compiled
 def follow_shared_innovation(
-    tracks: Rows[Track], detections: Rows[Detection], models: Rows[ClassModel], stream: Stream, rules: Rules
+    tracks: Rows[Track], detections: Rows[Detection], models: Rows[ClassModel], stream: StreamRecord, rules: Rules
 ) -> None:
     """Move every track, lost ones too, by the weighted mean of the matched tracks' innovations."""
     for axis in range(2):

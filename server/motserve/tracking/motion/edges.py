@@ -13,7 +13,7 @@ import math
 from motserve.tracking.compiler import compiled
 from motserve.tracking.motion.kalman import size_along
 from motserve.tracking.settings import Rules
-from motserve.tracking.state.records import MIN_SIDE, ClassModel, Detection, Stream, Track, corners
+from motserve.tracking.state.records import MIN_SIDE, ClassModel, Detection, StreamRecord, Track, corners
 from motserve_kernels.boxes import Box
 
 #: An edge that has moved by less than this many sizes is in the same place.
@@ -34,7 +34,7 @@ def _slot(axis: int, side: int) -> int:
 
 
 @compiled
-def mark_borders(detection: Detection, stream: Stream) -> None:
+def mark_borders(detection: Detection, stream: StreamRecord) -> None:
     """Note which edges lie on the frame's border. A box that spans the frame has no free edge, and is taken whole."""
     box = corners(detection)
     for axis in range(2):

@@ -20,7 +20,7 @@ from motserve.tracking.state.records import (
     ClassModel,
     Detection,
     Embeddings,
-    Stream,
+    StreamRecord,
     Track,
     corners,
     is_fragment,
@@ -134,7 +134,7 @@ def start_tracks(
     count: int,
     detections: Rows[Detection],
     models: Rows[ClassModel],
-    stream: Stream,
+    stream: StreamRecord,
     rules: Rules,
     wanted: np.ndarray,
 ) -> int:

@@ -19,7 +19,7 @@ from motserve.tracking.state.records import (
     Detection,
     Embeddings,
     Pair,
-    Stream,
+    StreamRecord,
     Track,
     corners,
 )
@@ -84,14 +84,14 @@ def take_detection(track: Track, detection: Detection, rules: Rules) -> None:
 
 
 @compiled
-def confirm(track: Track, stream: Stream) -> None:
+def confirm(track: Track, stream: StreamRecord) -> None:
     """Give a track the next ID."""
     stream.last_id += 1
     track.id = stream.last_id
 
 
 @compiled
-def _is_leaving(track: Track, stream: Stream) -> bool:
+def _is_leaving(track: Track, stream: StreamRecord) -> bool:
     """Movement-aware deletion: is the box about to cross a border that it moves toward?"""
     if stream.frame_size[0] == 0:
         return False
@@ -106,7 +106,7 @@ def _is_leaving(track: Track, stream: Stream) -> bool:
 
 
 @compiled
-def _take_miss(track: Track, model: ClassModel, stream: Stream, rules: Rules) -> None:
+def _take_miss(track: Track, model: ClassModel, stream: StreamRecord, rules: Rules) -> None:
     track.misses = min(track.misses + 1, MAX_COUNT)
     if track.id == 0:
         model.false_starts += track.misses == 1
@@ -122,7 +122,7 @@ def update_tracks(
     tracks: Rows[Track],
     detections: Rows[Detection],
     models: Rows[ClassModel],
-    stream: Stream,
+    stream: StreamRecord,
     rules: Rules,
     wanted: np.ndarray,
 ) -> None:
@@ -147,7 +147,7 @@ def update_tracks(
 
 
 @compiled
-def _has_ended(track: Track, stream: Stream, rules: Rules, recalls: bool) -> bool:
+def _has_ended(track: Track, stream: StreamRecord, rules: Rules, recalls: bool) -> bool:
     for axis in range(AXES):
         uncertainty = track.position_variance[axis] + track.velocity_variance[axis]
         if not (abs(track.position[axis]) + abs(track.velocity[axis]) < MAX_STATE and uncertainty < MAX_STATE**2):
@@ -161,7 +161,7 @@ def _has_ended(track: Track, stream: Stream, rules: Rules, recalls: bool) -> boo
 
 @compiled
 def end_tracks(
-    tracks: Rows[Track], track_embeddings: Embeddings, stream: Stream, rules: Rules, recalls: bool
+    tracks: Rows[Track], track_embeddings: Embeddings, stream: StreamRecord, rules: Rules, recalls: bool
 ) -> tuple[int, np.ndarray]:
     """Close the table up over the tracks that have ended. Return the new count and the IDs that ended."""
     ended_ids = np.empty(len(tracks), np.int64)

@@ -1,7 +1,8 @@
 """The records that the compiled steps share.
 
-A tracker's whole state is one `Stream`, its `Clock`, a `ClassModel` for each class, its `Track`s and their embeddings.
-A field added to any of these is in the checkpoint from then on, and takes its default when an older one is restored.
+A tracker's whole state is one `StreamRecord`, its `Clock`, a `ClassModel` for each class, its `Track`s and their
+embeddings. A field added to any of these is in the checkpoint from then on, and takes its default when an older one is
+restored.
 
 An "axis" is one of centre x, centre y, width and height. A "size" is a length in units of the object's own size, so
 that one number serves near and far objects.
@@ -77,7 +78,7 @@ class Track(Record):
     shown: bool = column("u1")  # in the last update's result
 
 
-class Stream(Record):
+class StreamRecord(Record):
     """What the tracker has learned of its stream."""
 
     last_id: int = column("i8", least=0, most=MAX_COUNTER)

@@ -2,7 +2,7 @@
 
 from motserve.tracking.compiler import compiled
 from motserve.tracking.settings import Rules
-from motserve.tracking.state.records import AXES, Detection, Stream, Track, clamp, corners
+from motserve.tracking.state.records import AXES, Detection, StreamRecord, Track, clamp, corners
 from motserve_kernels.boxes import area, intersection, iou
 
 #: Each such time at rest adds one lifetime, up to this many.
@@ -43,13 +43,13 @@ def park(track: Track) -> None:
 
 
 @compiled
-def usual_lifetime(stream: Stream, rules: Rules) -> float:
+def usual_lifetime(stream: StreamRecord, rules: Rules) -> float:
     """Return the seconds for which motion alone can find a lost track again."""
     return max(rules.max_lost_seconds, MIN_LIFETIME_UPDATES * stream.update_seconds)
 
 
 @compiled
-def lifetime(track: Track, stream: Stream, rules: Rules, recalls: bool) -> float:
+def lifetime(track: Track, stream: StreamRecord, rules: Rules, recalls: bool) -> float:
     """Return the same for one track: longer if it was at rest, or if `recalls` says that appearance may find it."""
     seconds = usual_lifetime(stream, rules) * clamp(track.rest_seconds / REST_SECONDS, 1.0, MAX_LIFETIMES)
     return max(seconds, rules.max_recall_seconds) if recalls else seconds

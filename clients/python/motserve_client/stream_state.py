@@ -1,6 +1,6 @@
 """The logic of a stream, with no input or output, so that the blocking and the asyncio client share it.
 
-A session outlives its calls. It holds what a new call needs to carry on: the last checkpoint, the last tracked
+A stream outlives its calls. Its state is what a new call needs to carry on: the last checkpoint, the last tracked
 frame with an image, and the frames not yet answered.
 """
 
@@ -11,12 +11,13 @@ from typing import TypeVar
 
 from motserve_client.connection import Connection
 from motserve_client.errors import ClientError
-from motserve_client.frames import PAUSE, VIDEO_CODECS, Detections, Frame, Image, frame_fields, to_request
+from motserve_client.frames import PAUSE, Detections, Frame, Image, frame_fields, to_request
 from motserve_client.options import StreamOptions, open_message
 from motserve_client.pacing import Pacer, Pending
 from motserve_client.results import Result
 from motserve_client.retry import CallEndedError, RetryPolicy, not_resumable
 from motserve_client.v1 import tracker_pb2 as pb
+from motserve_client.v1.contract import VIDEO_CODECS
 from motserve_client.video.forwarding import PRIME_CAMERA, Forwarder
 
 log = logging.getLogger(__name__)
@@ -42,7 +43,7 @@ def as_frame(item: Frame | Image | None, time: float | None = None, detections: 
     return item
 
 
-class Session:
+class StreamState:
     """The state of a stream. `BaseStream` adds the call."""
 
     def __init__(self, connection: Connection, name: str, options: StreamOptions) -> None:

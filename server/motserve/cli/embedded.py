@@ -1,0 +1,39 @@
+"""A private server for one command, in a process of its own so that it shares no interpreter lock with its client."""
+
+import json
+import os
+import secrets
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from motserve.app.errors import ServerError
+from motserve_client import Client
+
+
+@contextmanager
+def embedded_server(**settings: Any) -> Iterator[Client]:
+    """A client of a new server on loopback, with a token that only this client has. Raises ServerError.
+
+    `settings` are the server's; as there, MOTSERVE_* variables fill in the rest.
+    """
+    token = secrets.token_urlsafe()
+    private = {"host": "127.0.0.1", "port": 0, "metrics_port": 0, "token": token, "drain_seconds": 0}
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("MOTSERVE_TLS_")}
+    with subprocess.Popen(
+        [sys.executable, "-P", "-m", "motserve.app.embedded"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+        env={"MOTSERVE_LOG_LEVEL": "warning"} | environment,
+        start_new_session=True,  # Ctrl-C is for the parent, which still has answers to collect.
+    ) as child:
+        assert child.stdin and child.stdout
+        print(json.dumps(settings | private, default=str), file=child.stdin, flush=True)
+        report = json.loads(child.stdout.readline() or '{"error": "the embedded server ended while starting"}')
+        if "error" in report:
+            raise ServerError(report["error"])
+        with Client(f"127.0.0.1:{report['port']}", token=token) as client:
+            yield client
