@@ -179,6 +179,10 @@ class Tracker:
             raise InputError(f"velocities and deviations must have the shape {shape}, as the survey's boxes do")
         sparse.follow(self._table.live, *given)
 
+    def bytes_needed(self, detections: int = 0, embedding_size: int = 0) -> int:
+        """Return the memory that the tracks take now, or after an update with so many detections."""
+        return self._table.bytes_needed(detections, embedding_size)
+
     def checkpoint(self) -> bytes:
         """Return the whole state, about 0.6 kB a track with 64-value embeddings. The settings are not part of it."""
         return write_state(self._stream, self._clock, self._models, self._table, self.class_names)

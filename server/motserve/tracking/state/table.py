@@ -21,14 +21,23 @@ class TrackTable:
         """A view of the live tracks."""
         return self.tracks[: self.count]
 
+    def bytes_needed(self, births: int, embedding_size: int) -> int:
+        """Return the size that the buffers have after `reserve`."""
+        capacity, columns = self._shape_for(births, embedding_size)
+        return capacity * (TRACK.itemsize + columns * self.embeddings.itemsize)
+
     def reserve(self, births: int, embedding_size: int) -> None:
         """Make room for new tracks, and for embeddings if these are the first."""
-        needed = min(self.count + births, MAX_TRACKS)
-        if needed <= len(self.tracks) and embedding_size <= self.embeddings.shape[1]:
+        if (shape := self._shape_for(births, embedding_size)) == self.embeddings.shape:
             return
-        capacity = min(2 * needed, MAX_TRACKS)
-        tracks: Rows[Track] = np.zeros(capacity, TRACK)
-        embeddings = np.zeros((capacity, max(embedding_size, self.embeddings.shape[1])), np.float32)
+        tracks: Rows[Track] = np.zeros(shape[0], TRACK)
+        embeddings = np.zeros(shape, np.float32)
         tracks[: self.count] = self.live
         embeddings[: self.count, : self.embeddings.shape[1]] = self.embeddings[: self.count]
         self.tracks, self.embeddings = tracks, embeddings
+
+    def _shape_for(self, births: int, embedding_size: int) -> tuple[int, int]:
+        needed, (capacity, columns) = min(self.count + births, MAX_TRACKS), self.embeddings.shape
+        if needed <= capacity and embedding_size <= columns:
+            return capacity, columns
+        return min(2 * needed, MAX_TRACKS), max(embedding_size, columns)
