@@ -26,7 +26,12 @@ class Stream(BaseStream[BlockingCall]):
     def __init__(self, connection: Connection, name: str, options: StreamOptions) -> None:
         super().__init__(connection, name, options, BlockingCall)
         self._sent: SimpleQueue[Pending | BaseException | None] = SimpleQueue()
-        self._next_event(self._retry_policy())
+        connection.open_streams.add(self)  # So that closing the client ends the wait below.
+        try:
+            self._next_event(self._retry_policy())
+        except BaseException:
+            self.close()
+            raise
 
     def track(
         self, frame: Frame | Image | None = None, time: float | None = None, detections: Detections | None = None
@@ -138,9 +143,7 @@ class Client(Connection):
 
     def stream(self, name: str = "", **options: Unpack[StreamOptions]) -> Stream:
         """Open a stream for one camera."""
-        stream = Stream(self, name, options)
-        self.open_streams.add(stream)
-        return stream
+        return Stream(self, name, options)
 
     def close(self) -> None:
         """Close every stream."""

@@ -39,6 +39,7 @@ class Pending:
 
     sequence: int
     frame: Frame
+    time: float
     request: bytes
     """If the frame is forwarded, all but its packet."""
     size: int

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from motserve_client.frames import Frame
+from motserve_client.timeline import DEFAULT_FPS
 from motserve_client.v1 import tracker_pb2 as pb
 
 
@@ -44,6 +45,8 @@ class Result:
         self._answer = answer
         self._opened = opened
         self._sent = frame
+        self.time = (answer.sequence - 1) / DEFAULT_FPS if frame.time is None else frame.time
+        """The frame's time as it was tracked. It differs from `frame.time` only where that was missing or went back."""
         self.latency_seconds = latency_seconds
         """From handing the frame to the stream until its answer was read."""
         self.age_seconds = latency_seconds
@@ -85,6 +88,11 @@ class Result:
     def error(self) -> str | None:
         """Why the frame was refused, if it was. The stream goes on."""
         return self._answer.error.message if self._answer.HasField("error") else None
+
+    @property
+    def is_damaged(self) -> bool:
+        """Whether the frame was refused for what it holds, and not for a limit or a fault of the server."""
+        return self._answer.error.code == pb.FRAME_ERROR_CODE_INVALID
 
     @property
     def detected(self) -> bool:

@@ -5,6 +5,7 @@ frame with an image, and the frames not yet answered.
 """
 
 import logging
+import math
 import time
 from collections import deque
 from typing import TypeVar
@@ -16,6 +17,7 @@ from motserve_client.options import StreamOptions, open_message
 from motserve_client.pacing import Pacer, Pending
 from motserve_client.results import Result
 from motserve_client.retry import CallEndedError, RetryPolicy, not_resumable
+from motserve_client.timeline import DEFAULT_FPS, CallerTimeline, CameraTimeline
 from motserve_client.v1 import tracker_pb2 as pb
 from motserve_client.v1.contract import VIDEO_CODECS
 from motserve_client.video.forwarding import PRIME_CAMERA, Forwarder
@@ -54,6 +56,8 @@ class StreamState:
         self._appearances: dict[int, bytes] = {}
         self._pacer = Pacer(options.get("live"), options.get("window"))
         self._forwarder = Forwarder()
+        self._given_times = CallerTimeline(1 / (options.get("frame_rate") or DEFAULT_FPS))
+        self._live_times = CameraTimeline()
         self._last_sent = self._last_given = 0
         self._is_paused = False
         self._waiting_since = 0.0
@@ -87,6 +91,14 @@ class StreamState:
         """The state after the last tracked frame. Pass it to a later stream to carry on with these IDs."""
         return b"".join([*self._appearances.values(), self._checkpoint])
 
+    @property
+    def unanswered_seconds(self) -> float:
+        """How long the oldest unanswered frame has waited, or 0. Any thread may ask."""
+        try:
+            return time.monotonic() - self._unanswered[0].started
+        except IndexError:
+            return 0.0
+
     def _check_open(self) -> None:
         if self._closed:
             raise ClientError("the stream is closed")
@@ -118,8 +130,10 @@ class StreamState:
         )
         fields, is_camera = message.frame, self._pacer.is_camera(frame)
         fields.sequence = self._last_sent = sequence = self._last_sent + 1 + frame.missed
-        if frame.time is None and (is_camera or self._open.mode == pb.MODE_LIVE):
-            fields.capture_time_seconds = time.time()
+        is_live = is_camera or self._open.mode == pb.MODE_LIVE
+        seconds = self._time_of(frame, is_live)
+        if is_live or frame.time is not None:  # Otherwise the server counts on as we do, but from its checkpoint.
+            fields.capture_time_seconds = seconds
         if is_camera:
             self._skipped_frames += frame.missed
             self._describe_camera(fields)
@@ -130,7 +144,17 @@ class StreamState:
             # gRPC would end the whole call. An empty frame goes instead, whose error keeps the answers in order.
             refusal = f"the frame has {total:,} bytes, over the server's max_frame_bytes of {limit:,}"
             request, is_forwarded = frame_fields(sequence=sequence), False
-        return Pending(sequence, frame, request, total, started, refusal, is_forwarded)
+        return Pending(sequence, frame, seconds, request, total, started, refusal, is_forwarded)
+
+    def _time_of(self, frame: Frame, is_live: bool) -> float:
+        if frame.time is None and is_live:
+            now = time.monotonic()
+            captured_at = now if frame.captured_at is None else frame.captured_at
+            return self._live_times.advance(None, time.time() - (now - captured_at), captured_at)
+        # A camera's source has made its times, and the server refuses one that is not finite.
+        if frame.time is not None and (frame.captured_at is not None or not math.isfinite(frame.time)):
+            return frame.time
+        return self._given_times.advance(frame.time)
 
     def _set_previous(self, frame: Frame) -> None:
         """Let the next call show the server this frame, as the one before the checkpoint."""
@@ -217,7 +241,8 @@ class StreamState:
             self._take_tracks(answer, pending)
         elif answer.HasField("error"):
             answer.sequence = pending.sequence  # The server cannot number a frame that it would not parse.
-            answer.error.message = pending.refusal or answer.error.message
+            if pending.refusal:
+                answer.error.code, answer.error.message = pb.FRAME_ERROR_CODE_TOO_LARGE, pending.refusal
             log.warning("frame %d of %r was refused: %s", pending.sequence, self.name, answer.error.message)
         if answer.sequence != pending.sequence:
             raise ClientError(
@@ -226,6 +251,7 @@ class StreamState:
         self._pacer.note_answer(pending, now - self._waiting_since)
         self._unanswered.popleft()
         result = Result(answer, frame, self._opened, now - pending.started)
+        result.time = pending.time
         if frame.captured_at is not None:
             result.age_seconds = now - frame.captured_at
         return result

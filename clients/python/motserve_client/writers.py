@@ -19,8 +19,8 @@ from motserve_client.drawing import draw_tracks
 from motserve_client.errors import ClientError
 from motserve_client.frames import Frame
 from motserve_client.results import Result, Track
-from motserve_client.sources.source import DEFAULT_FPS
 from motserve_client.spreadsheets import csv_rows
+from motserve_client.timeline import DEFAULT_FPS, CallerTimeline
 
 # Written in pieces of a second, so that the file plays however the program ends. An MP4 gets its index at the end.
 FRAGMENTS = {"movflags": "hybrid_fragmented", "frag_duration": "1000000"}
@@ -67,7 +67,7 @@ def mot_rows(result: Result) -> str:
 def csv_track_rows(result: Result) -> str:
     """A row for each track, with the columns of CSV_HEADER."""
     rows = []
-    time = None if result.frame.time is None else round(result.frame.time, 6)
+    time = None if result.frame.time is None else round(result.time, 6)
     for track in result.tracks:
         left, top, right, bottom = track.box
         box = (round(value, 2) for value in (left, top, right - left, bottom - top))
@@ -78,7 +78,8 @@ def csv_track_rows(result: Result) -> str:
 
 def json_line(result: Result) -> str:
     """One line for the frame, whatever became of it."""
-    record: dict[str, Any] = {"frame": result.sequence, "time": result.frame.time, "epoch": result.epoch}
+    time = None if result.frame.time is None else result.time
+    record: dict[str, Any] = {"frame": result.sequence, "time": time, "epoch": result.epoch}
     record["detected"] = result.detected
     record |= {"tracks": [_track_record(track) for track in result.tracks], "ended_ids": result.ended_ids}
     if result.frame.captured_at is not None:
@@ -166,6 +167,7 @@ class VideoWriter(Writer):
         kind, options = VIDEO_FORMATS[path.suffix.lower()]
         self._container = av.open(self._file, "w", kind, options | {"flush_packets": "1"})
         self._video: av.VideoStream | None = None
+        self._timeline = CallerTimeline(1 / DEFAULT_FPS)  # A camera's times can go back with the machine's clock.
         self._origin = 0.0
         self._last_tick = -1
         self._grids: dict[int, np.ndarray | None] = {}
@@ -178,7 +180,7 @@ class VideoWriter(Writer):
         # Only the detector gives grids, and they would flash if they were not kept until it runs again.
         tracks = (replace(track, visibility=self._grids.get(track.id)) for track in result.tracks)
         image = draw_tracks(pixels_of(result.frame), tracks)
-        time = (result.sequence - 1) / DEFAULT_FPS if result.frame.time is None else result.frame.time
+        time = self._timeline.advance(result.time)
         if self._video is None:
             height, width = image.shape[:2]
             self._video, self._origin = self._add_video(round(width * result.frame.pixel_aspect), height), time

@@ -17,8 +17,9 @@ from motserve_client.errors import PasswordError, SourceError
 from motserve_client.frames import PAUSE, Frame
 from motserve_client.sources.buffer import FrameBuffer
 from motserve_client.sources.source import Source
-from motserve_client.sources.urls import HOW_TO_ESCAPE, escaped, may_be_misread, without_secrets
+from motserve_client.sources.urls import HOW_TO_ESCAPE, escaped, has_host, may_be_misread, without_secrets
 from motserve_client.sources.videos import LENIENT_METADATA, describe, pixel_aspect
+from motserve_client.timeline import CameraTimeline
 
 log = logging.getLogger(__name__)
 
@@ -39,18 +40,26 @@ SCHEMES = {
     "https": ("mpjpeg", {}),
 }
 
-# What makes a frame once its times are known, and its time on the camera's own clock if it has one.
+# What makes a frame once its times are known, and its stamp by the camera's own clock if it has one.
 Capture = tuple[Callable[..., Frame], float | None]
 # Gives one connection's frames.
 Connect = Callable[[], Iterator[Capture]]
 
 
+def check_url(url: str) -> None:
+    """Raise SourceError for a mistyped URL."""
+    if not url.startswith(tuple(f"{scheme}://" for scheme in SCHEMES)):
+        raise SourceError(
+            f"{without_secrets(url)} is no file, and a camera's URL starts with rtsp://, rtsps://,"
+            " or for MJPEG http:// or https://"
+        )
+    if not has_host(url):
+        raise SourceError(f"{without_secrets(url)} names no host: write rtsp://USER:PASSWORD@HOST:PORT/PATH")
+
+
 def open_network_camera(url: str) -> Source:
     """An RTSP camera, or one that serves MJPEG over HTTP."""
-    name = without_secrets(url)
-    if url.partition("://")[0] not in SCHEMES:
-        raise SourceError(f"{name}: a camera's URL starts with rtsp://, rtsps://, or for MJPEG http:// or https://")
-    return _live_source(name, partial(_network_frames, url))
+    return _live_source(without_secrets(url), partial(_network_frames, url))
 
 
 def open_attached_camera(index: int) -> Source:
@@ -69,17 +78,14 @@ def _live_source(name: str, connect: Connect) -> Source:
 
 def _keep_reading(name: str, connect: Connect, give: Callable[[Frame], None], stopped: Event) -> None:
     """A camera that never gives a frame is an error. One that has given any is waited for without end."""
-    started, last_time, has_worked, refusals = time.monotonic(), 0.0, False, 0
-    # Unix time, so that a stream resumed by another process sees how long it was away. It is read once, because
-    # the wall clock can be set back.
-    origin = time.time() - started
+    started, timeline, has_worked, refusals = time.monotonic(), CameraTimeline(), False, 0
     while not stopped.is_set():
-        reader, pause = _Reader(connect, give, stopped, origin, last_time), RETRY_SECONDS
+        reader, pause = _Reader(connect, give, stopped, timeline), RETRY_SECONDS
         ending = reader.read()
         if not isinstance(ending, ConnectionError | PermissionError):
             raise ending
         if reader.frame_count:
-            last_time, has_worked, refusals = reader.last_time, True, 0
+            has_worked, refusals = True, 0
         if isinstance(ending, PermissionError):
             refusals, pause = refusals + 1, PASSWORD_RETRY_SECONDS
             if not has_worked or refusals == MAX_PASSWORD_TRIES:
@@ -99,8 +105,7 @@ class _Reader:
     connect: Connect
     give: Callable[[Frame], None]
     stopped: Event
-    origin: float
-    last_time: float
+    timeline: CameraTimeline
     frame_count: int = 0
     ending: Exception | None = None
 
@@ -118,18 +123,15 @@ class _Reader:
         return self.ending
 
     def _give_frames(self) -> None:
-        offset = None
+        self.timeline.restart()
         try:
-            for make_frame, seconds in self.connect():
+            for make_frame, stamp in self.connect():
                 if self.ending or self.stopped.is_set():
                     break
                 captured_at = time.monotonic()
-                now = max(self.origin + captured_at, self.last_time)
-                if seconds is not None and offset is None:
-                    offset = now - seconds  # The camera's clock starts again with each connection.
-                self.last_time = now if seconds is None or offset is None else seconds + offset
+                seconds = self.timeline.advance(stamp, time.time(), captured_at)
                 self.frame_count += 1
-                self.give(make_frame(time=self.last_time, captured_at=captured_at))
+                self.give(make_frame(time=seconds, captured_at=captured_at))
             self.ending = ConnectionError("the stream ended")
         except Exception as error:
             self.ending = error

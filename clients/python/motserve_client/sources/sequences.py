@@ -13,8 +13,9 @@ from motserve_client.errors import SourceError
 from motserve_client.frames import Detections, Frame
 from motserve_client.motchallenge import DETECTIONS, TRUTH, SequenceInfo
 from motserve_client.sources.images import list_images, open_images
-from motserve_client.sources.source import DEFAULT_FPS, Source
+from motserve_client.sources.source import Source
 from motserve_client.sources.videos import open_video
+from motserve_client.timeline import DEFAULT_FPS
 
 log = logging.getLogger(__name__)
 
@@ -22,23 +23,19 @@ log = logging.getLogger(__name__)
 def open_sequence(folder: Path, fps: float | None, needs_images: bool) -> Source:
     """A sequence's frames at the rate that its seqinfo.ini states. With no images there, the frames are empty."""
     info = SequenceInfo(folder)
-    rate = fps or info.number("frameRate") or DEFAULT_FPS
+    rate = fps or info.number("frameRate")
     if info.images.is_dir():
-        source = open_images("", _with_gaps(list_images(info.images), _stated_length(info)), rate)
+        source = open_images("", _with_gaps(list_images(info.images), _stated_length(info)), rate or DEFAULT_FPS)
     elif info.video.is_file():
-        source = open_video(info.video)
+        source = open_video(info.video, rate)
     elif needs_images:
         raise SourceError(
             f"{folder} has neither {info.images.name}/ nor {info.video.name}, so it needs a detection file"
         )
     else:
-        source = _empty_frames(info)
-
-    def read(stopped: Event) -> Iterator[Frame]:
-        return (frame.changed(time=index / rate) for index, frame in enumerate(source.read(stopped)))
-
+        source = _empty_frames(info, rate or DEFAULT_FPS)
     labels = (info.path, folder / TRUTH, folder / DETECTIONS)
-    return Source(folder.resolve().name, read, source.frame_count, inputs=(*labels, *source.inputs))
+    return replace(source, name=folder.resolve().name, inputs=(*labels, *source.inputs))
 
 
 def with_detections(source: Source, path: Path) -> Source:
@@ -81,9 +78,9 @@ def _with_gaps(paths: list[Path], length: float | None) -> Sequence[Path | None]
     return [by_number.get(number) for number in range(start, last + 1)]
 
 
-def _empty_frames(info: SequenceInfo) -> Source:
+def _empty_frames(info: SequenceInfo, fps: float) -> Source:
     length, width, height = (info.number(key) for key in ("seqLength", "imWidth", "imHeight"))
     if length is None:
         raise SourceError(f"{info.path} has no seqLength, and there are no images to count")
-    frame, count = Frame(source_size=(int(width), int(height)) if width and height else None), int(length)
-    return Source("", lambda _stopped: (frame for _ in range(count)), count)
+    size, count = (int(width), int(height)) if width and height else None, int(length)
+    return Source("", lambda _stopped: (Frame(time=index / fps, source_size=size) for index in range(count)), count)

@@ -12,7 +12,6 @@ from motserve_client.pacing import MAX_CALLER_LAG_SECONDS
 
 log = logging.getLogger(__name__)
 
-DEFAULT_FPS = 30.0
 LONG_WAIT_SECONDS = 2.0
 
 

@@ -1,21 +1,63 @@
-"""Cameras' URLs, whose passwords come as people type them."""
+"""Cameras' URLs, whose passwords come as people type them, and which people also mistype."""
 
 import re
 from urllib.parse import quote
 
-SECRET_NAME = r"(?:pass|pwd|token|key|secret|auth)\w*="
-HOST_AND_PORT = r"(?:[\w.-]+|\[[0-9a-fA-F:.]+\])(?::[0-9]+)?"
+SECRET_WORD = r"(?i:pass|pwd|token|key|secret|auth)"
+HOST_AND_PORT = r"(?:[\w.-]+|\[[\w:.%]+\])(?::[0-9]+)?"
 HOW_TO_ESCAPE = "in a user or password, write % as %25, @ as %40, / as %2F, ? as %3F and # as %23"
+HIDDEN = "***"
+
+SCHEME = re.compile(r"[\s\"'<]*((?:rt[sm]p|rstp|http|mqtt)s?(?:[:;]/*|//)|[a-z][a-z0-9+]{1,9}://)", re.IGNORECASE)
+# With no scheme that we know: a user and password, a query, a named secret, or an address at the start.
+URL_SIGNS = re.compile(
+    rf"://|(?<!^[A-Za-z]):.*@|\?.*=|{SECRET_WORD}\w*=|(?:^/*|@)(?:\d+\.){{3}}\d+(?:[:/]|$)|^/*[A-Za-z][\w.-]+:\d+/",
+    re.DOTALL,
+)
+# A part of a path that is made of short words and numbers, as "h264Preview_01_main" is. Any other may be a token.
+WORD = r"(?:[A-Z]?[a-z]{1,11}[0-9]{0,4}|[0-9]{1,4}|[A-Z]{1,4})"
+PLAIN_PART = re.compile(rf"(?:h26[45])?{WORD}(?:[-_.]{WORD}){{0,2}}|")
 
 
-def without_secrets(url: str) -> str:
-    """The URL with no user, password or query, however they are spelled."""
-    scheme, _, rest = url.partition("://")
-    # Passwords come unescaped, with @, / or ? in them, and some recorders take them in the path.
-    rest = re.sub(rf"(?i)({SECRET_NAME}).*", r"\1***", rest.rpartition("@")[2])
-    if re.search(rf"(?i){SECRET_NAME}.*@", url):  # The @ was inside such a value.
-        rest = "***"
-    return f"{scheme}://{rest.partition('?')[0]}"
+def looks_like_url(text: str) -> bool:
+    """Whether the text is a URL, or was meant as one. A file may have such a name all the same."""
+    return bool(SCHEME.match(text) or URL_SIGNS.search(text))
+
+
+def without_secrets(text: str) -> str:
+    """A URL with no user, password, query or token, however it is mistyped. Any other text is returned as it is."""
+    if not looks_like_url(text):
+        return text
+    start, host, path = _split(text)
+    parts, shown = path.split("/"), []
+    for before, part in zip(["", *parts], parts, strict=False):
+        is_plain = PLAIN_PART.fullmatch(part) and not re.search(SECRET_WORD, f"{before}/{part}")
+        shown.append(part if is_plain else HIDDEN)
+    return start + host + "/".join(shown)
+
+
+def origin(url: str) -> str:
+    """Only the scheme, host and port, for a URL whose whole path may be a secret."""
+    start, host, _ = _split(url)
+    return start + host
+
+
+def has_host(url: str) -> bool:
+    """Whether a host, with or without a port, stands where `escaped` takes it to."""
+    return bool(re.fullmatch(rf"[a-z]+://(?:[^/?#]*@)?{HOST_AND_PORT}(?:[/?#].*)?", escaped(url), re.DOTALL))
+
+
+def _split(text: str) -> tuple[str, str, str]:
+    """The scheme as it was typed, the host and the path. Where the host can't be told from a secret, it is hidden."""
+    scheme = SCHEME.match(text)
+    start, rest = (scheme[1], text[scheme.end() :]) if scheme else ("", text)
+    # Passwords come unescaped, with @, / or ? in them, and some recorders take them in the path or the query.
+    before, _, after = rest.rpartition("@")
+    is_in_path = re.search(rf"{SECRET_WORD}\w*=", before) or re.match(rf"(?:.*@)?{HOST_AND_PORT}[/?#]", before)
+    match = re.fullmatch(rf"({HOST_AND_PORT})(/[^?#]*)?(?:[?#].*)?", after, re.DOTALL)
+    if is_in_path or not match:
+        return start, HIDDEN, ""
+    return start, match[1], re.sub(rf"[^/]*{SECRET_WORD}\w*=.*", HIDDEN, match[2] or "", flags=re.DOTALL)
 
 
 def escaped(url: str) -> str:

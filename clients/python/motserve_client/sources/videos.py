@@ -13,7 +13,8 @@ from av.stream import Disposition
 
 from motserve_client.errors import SourceError
 from motserve_client.frames import Frame
-from motserve_client.sources.source import DEFAULT_FPS, Source
+from motserve_client.sources.source import Source
+from motserve_client.timeline import DEFAULT_FPS, RecordingTimeline
 from motserve_client.v1.contract import VIDEO_CODECS
 from motserve_client.video.codecs import MAX_PIXEL_ASPECT, MAX_REORDER_FRAMES, to_bgr, upright
 from motserve_client.video.pictures import Video
@@ -54,11 +55,11 @@ class _Reading:
     damaged_at: int = -DAMAGE_REACH_PACKETS
 
 
-def open_video(path: Path) -> Source:
-    """A video's frames as a player shows them, at their own timestamps."""
+def open_video(path: Path, fps: float | None = None) -> Source:
+    """A video's frames as a player shows them, at their own timestamps or evenly at `fps`."""
     with _open(path) as container:
         frame_count, survey = _film(container).frames or None, _survey(container)
-    return Source(path.stem, lambda _stopped: _read(path, survey), frame_count, inputs=(path,))
+    return Source(path.stem, lambda _stopped: _read(path, survey, fps), frame_count, inputs=(path,))
 
 
 def describe(stream: av.VideoStream, rotation: int = 0, threads: int = 1) -> Video:
@@ -113,25 +114,29 @@ def _survey(container: av.container.InputContainer) -> _Survey:
     return _Survey(first.rotation if first else 0, bool(first and first.interlaced_frame), has_display_times)
 
 
-def _read(path: Path, survey: _Survey) -> Iterator[Frame]:
-    count, time, origin, reading = 0, 0.0, None, _Reading()
+def _read(path: Path, survey: _Survey, fps: float | None) -> Iterator[Frame]:
+    count, time, reading = 0, 0.0, _Reading()
     with _open(path) as container:
         stream = _film(container)
         interval, aspect = 1 / float(stream.guessed_rate or DEFAULT_FPS), pixel_aspect(stream, survey.rotation)
         stated_count = stream.frames
-        for frame in _frames(stream, _demux(container, stream, path, reading), survey, reading):
-            if frame.time is not None and origin is None:
-                origin = frame.time
-            before, time = time, count * interval if frame.time is None or origin is None else frame.time - origin
+        timeline, frames = (
+            RecordingTimeline(interval),
+            _frames(stream, _demux(container, stream, path, reading), survey, reading),
+        )
+        for frame, following in itertools.pairwise(itertools.chain(frames, [Frame()])):
+            before, time = time, timeline.advance(frame.time, following.time)
             lost = round((time - before) / interval) - 1
             if 0 < lost < MAX_LOST_FRAMES and reading.packets - reading.damaged_at < DAMAGE_REACH_PACKETS:
                 log.warning(
                     "%s: frames %d to %d are lost; later ones keep their numbers", path, count + 1, count + lost
                 )
-                yield from (Frame(b"", before + step * interval) for step in range(1, lost + 1))
+                yield from (
+                    Frame(b"", (count + step) / fps if fps else before + (step + 1) * interval) for step in range(lost)
+                )
                 count += lost
+            yield frame.changed(time=count / fps if fps else time, pixel_aspect=aspect)
             count += 1
-            yield frame.changed(time=time, pixel_aspect=aspect)
     if not count:
         raise SourceError(f"{path} has no frame that can be decoded")
     if count + reading.hidden < stated_count:
