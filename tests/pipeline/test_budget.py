@@ -9,7 +9,7 @@ import pytest
 
 from motserve.app import memory
 from motserve.pipeline import budget
-from motserve.pipeline.budget import Account, MemoryBudget
+from motserve.pipeline.budget import Account, BudgetError, MemoryBudget
 from motserve_client import Detections, Frame
 from motserve_client.v1 import tracker_pb2 as pb
 from tests.support.footage import SLOW, blob_frames, blob_image, h264_claiming, walkers
@@ -22,23 +22,54 @@ MEBIBYTE = 2**20
 def test_a_large_frame_waits_for_room_and_neither_a_small_one_nor_a_silent_stream_is_in_the_way(monkeypatch):
     async def scenario():
         shared = MemoryBudget(8000, max_streams=10)
-        holder, large, small, late = (Account(shared) for _ in range(4))
-        holder.add(6000)
-        waiting = asyncio.create_task(large.reserve(3000))
+        holder, large, small, silent, late = (Account(shared) for _ in range(5))
+        holder.frames.add(6000)
+        waiting = asyncio.create_task(large.frames.take(3000))
         await asyncio.sleep(0)
-        assert (shared.is_tight, shared.passing) == (True, 6000)
-        await small.reserve(100)
-        holder.add(-2000)
+        assert (shared.is_tight, shared.held) == (True, 6000)
+        await small.frames.take(100)
+        holder.frames.add(-2100)
         await waiting
-        assert (shared.is_tight, shared.passing) == (False, 7000)
-        await late.reserve(3000)  # The large stream never sends, so its room goes back.
-        late.end_reservation()
-        holder.close()
-        holder.add(-4000)
-        assert shared.passing == 0
+        assert (shared.is_tight, shared.held) == (False, 7000)
+        await silent.reserve("frame", 1000)
+        await late.reserve("frame", 1000)  # The silent stream never sends, so its room goes back.
+        assert shared.held == 8000
+        for account in (holder, large, small, late):
+            account.close()
+        holder.frames.add(-3900)
+        assert shared.held == 0
 
     monkeypatch.setattr(budget, "RESERVATION_SECONDS", 0.05)
     asyncio.run(scenario())
+
+
+def test_the_stream_that_holds_least_goes_first():
+    async def scenario():
+        shared = MemoryBudget(8000, max_streams=1000)
+        greedy, modest, leaving = (Account(shared) for _ in range(3))
+        greedy.frames.add(6000)
+        turns = [asyncio.create_task(account.frames.take(2000)) for account in (greedy, leaving, modest)]
+        await asyncio.sleep(0)
+        turns[1].cancel()
+        greedy.frames.add(-2000)
+        await turns[2]
+        assert (turns[0].done(), shared.held) == (False, 6000)
+        modest.close()
+        await turns[0]
+
+    asyncio.run(scenario())
+
+
+def test_lasting_memory_is_refused_before_it_is_taken_and_may_always_shrink():
+    shared = MemoryBudget(100 * MEBIBYTE, max_streams=10)
+    first, second = Account(shared), Account(shared)
+    first.claim("decoder", 70 * MEBIBYTE)
+    for size, message in ((10, "is taken: try again"), (80, "needs 83,886,080 bytes, too many")):
+        with pytest.raises(BudgetError, match=message):
+            second.claim("session", size * MEBIBYTE)
+    first.claim("decoder", MEBIBYTE)
+    second.claim("session", 10 * MEBIBYTE)
+    assert shared.held == 11 * MEBIBYTE
 
 
 @pytest.mark.parametrize(
@@ -52,8 +83,7 @@ def test_the_default_follows_the_containers_limit(monkeypatch, tmp_path, limit, 
 
 @pytest.fixture(scope="module")
 def server():
-    # A new stream waits for room for half of max_frame_bytes, which must fit beside what a deaf one holds.
-    with ServerProcess(BLOBS, memory_budget_bytes=128 * MEBIBYTE, max_frame_bytes=16 * MEBIBYTE) as server:
+    with ServerProcess(BLOBS, memory_budget_bytes=128 * MEBIBYTE) as server:
         yield server
         wait_until(lambda: server.metric("motserve_memory_held_bytes") == 0)
 

@@ -17,6 +17,8 @@ KEEPALIVE_MILLISECONDS = 10_000
 # A ping waits behind the frame that is being sent, which takes a while on a thin link.
 PING_TIMEOUT_MILLISECONDS = 30_000
 DEFAULT_TIMEOUT_SECONDS = 60.0
+START_TIMEOUT_SECONDS = 900.0  # A first start may export a model and build its engines.
+PEM_CERTIFICATE = b"CERTIFICATE-----"
 # A name, or an IPv4 or IPv6 address, with no port. gRPC's own forms, such as unix:PATH and dns:///NAME, don't match.
 BARE_HOST = re.compile(r"[^:]*:?|\[.*\]:?|[0-9a-f]*:[0-9a-f]*:[0-9a-f:]*", re.IGNORECASE)
 
@@ -39,6 +41,8 @@ class Connection:
     """Seconds to keep calling a server that was lost. At 0 it is called once."""
     answer_timeout: float | None = None
     """Seconds to wait for an answer, through any reconnections. By default `reconnect_timeout`, or 60 if that is 0."""
+    start_timeout: float = START_TIMEOUT_SECONDS
+    """Seconds to wait for a server that says it is starting. Only a given `answer_timeout` runs on meanwhile."""
     shrink: bool = True
     """Halve arrays while they still cover the model's input. Boxes come back in the source's pixels."""
     jpeg_quality: int | Literal["auto"] | None = "auto"
@@ -49,11 +53,18 @@ class Connection:
     def __post_init__(self) -> None:
         if re.match(r"(https?|grpcs?)://", self.address):
             raise ClientError("give the server's address as HOST:PORT, not as a URL")
+        if "@" in self.address.partition("/")[0] and not self.address.startswith("unix"):
+            raise ClientError("give the server's address as HOST:PORT, with no user or password: it takes a token")
+        self._check_numbers()
         self.open_streams: set[Any] = set()
+        self.starting_reason: str | None = None
+        """The server's words, for as long as it says that it is starting."""
         self._is_local = is_loopback(self.address.rpartition(":")[0])
         self._credentials = None
         if self.tls or self.ca_certificate:
             trusted = Path(self.ca_certificate).read_bytes() if self.ca_certificate else None
+            if trusted is not None and PEM_CERTIFICATE not in trusted:
+                raise ClientError("the file of ca_certificate holds no PEM certificate")
             self._credentials = grpc.ssl_channel_credentials(trusted)
         elif BARE_HOST.fullmatch(self.address):  # gRPC would dial 443, which is right only for TLS.
             raise ClientError(f"the address {self.address!r} has no port: give HOST:PORT, such as localhost:50051")
@@ -91,3 +102,13 @@ class Connection:
         if self._credentials:
             return api.secure_channel(self.address, self._credentials, options)
         return api.insecure_channel(self.address, options)
+
+    def _check_numbers(self) -> None:
+        for name in ("connect_timeout", "answer_timeout"):
+            if (seconds := getattr(self, name)) is not None and not seconds > 0:
+                raise ClientError(f"{name} must be above 0, not {seconds}")
+        for name in ("reconnect_timeout", "start_timeout"):
+            if not (seconds := getattr(self, name)) >= 0:
+                raise ClientError(f"{name} must be 0 or more, not {seconds}")
+        if self.jpeg_quality not in ("auto", None, *range(1, 101)):
+            raise ClientError(f'jpeg_quality must be from 1 to 100, "auto" or None, not {self.jpeg_quality!r}')

@@ -1,7 +1,7 @@
 """The options of a stream, and the message that opens it."""
 
 from collections.abc import Sequence
-from typing import Literal, TypedDict
+from typing import Literal, TypedDict, cast
 
 from motserve_client.v1 import tracker_pb2 as pb
 from motserve_client.v1.contract import ASSOCIATIONS
@@ -42,9 +42,13 @@ class StreamOptions(TypedDict, total=False):
 
 
 def open_message(name: str, options: StreamOptions) -> pb.Open:
-    """The message that opens a stream with these options."""
+    """The message that opens a stream with these options. None stands for an option's default."""
     if unknown := options.keys() - StreamOptions.__optional_keys__:
         raise TypeError(f"unknown stream option {min(unknown)!r}; known are {', '.join(StreamOptions.__annotations__)}")
+    options = cast(StreamOptions, {option: value for option, value in options.items() if value is not None})
+    for option, value in options.items():
+        if StreamOptions.__annotations__[option] in (bool, bool | None) and value not in (True, False):
+            raise TypeError(f"{option} must be True or False, not {value!r}")
     association, classes = options.get("association"), options.get("classes", ())
     if association is not None and association not in ASSOCIATIONS:
         raise ValueError(f"association must be one of {', '.join(ASSOCIATIONS)}, not {association!r}")

@@ -8,6 +8,7 @@ import grpc
 
 from motserve_client.connection import DEFAULT_TIMEOUT_SECONDS, Connection
 from motserve_client.errors import RefusedError, UnreachableError
+from motserve_client.v1.contract import STARTING
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +30,7 @@ class CallEndedError(Exception):
     def __init__(self, cause: str = "the server ended the call", status: grpc.StatusCode | None = None) -> None:
         super().__init__(cause)
         self.status = status
+        self.is_starting = status == grpc.StatusCode.UNAVAILABLE and cause.startswith(STARTING)
 
     @classmethod
     def from_rpc(cls, error: grpc.RpcError) -> "CallEndedError":
@@ -51,6 +53,9 @@ class RetryPolicy:
         if is_open:
             self._outage_seconds = connection.reconnect_timeout
             self._answer_seconds = connection.answer_timeout or self._outage_seconds or DEFAULT_TIMEOUT_SECONDS
+        # A caller who asked for one call, or for an answer in so many seconds, is held to that.
+        self._waits_for_start = not is_open or (connection.reconnect_timeout > 0 and connection.answer_timeout is None)
+        self._starting_since: float | None = None
         self._pause = 0.0
         self._cause = "it sent nothing"
         self._lost_at: float | None = None
@@ -63,15 +68,21 @@ class RetryPolicy:
     def pause_after(self, ending: CallEndedError) -> float:
         """How long to wait before the next call. Raises if there should be none."""
         address, now = self._connection.address, time.monotonic()
+        said_before = self._connection.starting_reason
+        self._connection.starting_reason = str(ending) if ending.is_starting else None
         if ending.status in FINAL_STATUSES:
             raise RefusedError(f"{address} refused the stream: {ending}") from None
         if now < self.deadline:  # Past the deadline the call was cut by us, which says nothing about the server.
             self._cause = str(ending)
         if not self._may_retry:
             raise not_resumable(address, self._cause) from None
-        if now + self._pause >= self._answer_by:
+        if ending.is_starting and self._waits_for_start:
+            self._wait_for_start(now)
+            if self._cause != said_before:
+                log.warning("waiting for %s: %s", address, ending)
+        elif now + self._pause >= self._answer_by:
             raise self._no_answer(self._answer_seconds) from None
-        if self._lost_at is None:
+        elif self._lost_at is None:
             # One call is always made, with time to connect: a server that asks a stream to move is not lost.
             self._lost_at = now
             self.deadline = min(self._answer_by, now + max(self._outage_seconds, self._connection.connect_timeout))
@@ -82,6 +93,16 @@ class RetryPolicy:
         pause = self._pause * random.uniform(0.5, 1)
         self._pause = min(max(2 * self._pause, FIRST_PAUSE_SECONDS), LONGEST_PAUSE_SECONDS)
         return pause
+
+    def _wait_for_start(self, now: float) -> None:
+        """The other limits begin again. A server that is compiling may be slow to answer the next call."""
+        if self._starting_since is None:
+            self._starting_since = now
+        if now - self._starting_since >= self._connection.start_timeout:
+            raise self._no_answer(self._connection.start_timeout) from None
+        self._answer_seconds = max(self._answer_seconds, DEFAULT_TIMEOUT_SECONDS)
+        self._answer_by = now + self._answer_seconds
+        self.end_outage()
 
     def _no_answer(self, seconds: float) -> UnreachableError:
         return UnreachableError(f"no answer from {self._connection.address} in {seconds:g} s: {self._cause}")

@@ -23,7 +23,7 @@ class Place:
     """A frame's place in the order of answers."""
 
     size: int = 0
-    """The bytes that it holds of the memory budget."""
+    """The bytes that the frame holds of the memory budget, until it is answered."""
     response: bytes | None = None
     has_run: bool = False
 
@@ -38,12 +38,14 @@ class Backlog:
         self._live_depth = min(max(detector_workers, LIVE_DEPTH[0]), LIVE_DEPTH[-1])
         self._is_live, self._depth = False, LOSSLESS_DEPTH
         self._full_since: float | None = None
+        self.is_stalled = False
+        """Whether the client is leaving an answer unread."""
 
     @property
     def may_read(self) -> bool:
         """Not reading is what holds a client back."""
         limit = LIVE_BACKLOG if self._is_live else LOSSLESS_DEPTH
-        return len(self.places) < limit and len(self._waiting) < MAX_WAITING_FRAMES
+        return len(self.places) < limit and len(self._waiting) < MAX_WAITING_FRAMES and not self.is_stalled
 
     def add(self, frame: IncomingFrame, place: Place, at_automatic_rate: bool) -> None:
         self.places.append(place)
@@ -65,10 +67,11 @@ class Backlog:
     def take_started(self, now: float) -> list[tuple[IncomingFrame, Place]]:
         """The frames that the pipeline has room for.
 
-        None starts while a result waits to be written. So a client that does not read gets no more of them, and the
-        frames that come meanwhile go through each stage together, which costs far less than one by one.
+        None starts while a result is being written. The frames that come meanwhile then go through each stage together,
+        which costs far less than one by one. But they don't wait for a client that has stalled, since other streams may
+        need their memory.
         """
-        room = 0 if self._unsent else max(0, self._depth - self._running)
+        room = 0 if self._unsent and not self.is_stalled else max(0, self._depth - self._running)
         started, self._waiting = self._waiting[:room], self._waiting[room:]
         self._running += len(started)
         self._full_since = None if len(started) < room else self._full_since or now

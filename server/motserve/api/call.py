@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from time import perf_counter
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ import grpc
 
 from motserve.api import requests, responses
 from motserve.api.backlog import Backlog, Place
+from motserve.api.intake import Intake
 from motserve.api.monitor import Monitor
 from motserve.pipeline.budget import Account, BudgetError
 from motserve.pipeline.frames import IncomingFrame
@@ -21,25 +23,23 @@ from motserve_engines import DeviceError
 
 log = logging.getLogger(__name__)
 
-# What a stream's first frame is expected to take, as a share of the most that it may.
-FIRST_FRAME_SHARE = 0.5
 # Reading a message copies it twice, and the allocator keeps that memory for the next one.
 WIRE_COPIES = 2
-# A full budget ends a stream whose decoder takes another picture, and not one that gains a few tracks.
-MIN_REFUSED_GROWTH_BYTES = 2**16
+# A client that takes this long over one answer has stalled.
+STALL_SECONDS = 0.25
 
 
 class _Arrival(NamedTuple):
     frame: IncomingFrame | None
     decoding: Decoding | None
     wire_bytes: int
-    held_before: int
-    """The stream's lasting bytes before the message."""
     is_last: bool = False
 
 
 class Call:
     """Every frame that is read gets exactly one answer, in order, unless the call ends first."""
+
+    _pipeline: Pipeline
 
     def __init__(
         self,
@@ -48,29 +48,74 @@ class Call:
         monitor: Monitor,
         on_device_lost: Callable[[Exception], None],
     ) -> None:
-        self._context = context
+        self.context = context
+        self.account = Account(resources.budget)
         self._resources = resources
         self._monitor = monitor
         self._on_device_lost = on_device_lost
         self._backlog = Backlog(resources.detector.workers if resources.detector else 1)
-        self._account = Account(resources.budget)
-        self._expected_bytes = int(FIRST_FRAME_SHARE * resources.limits.max_frame_bytes)
+        self._intake = Intake(context, self.account, resources.limits.max_frame_bytes)
+        self._answer_bytes = 0
         self._tasks: dict[Place, asyncio.Task[None]] = {}
         self._is_reading = True
         self._abandoned = False
         self._progress_at = perf_counter()
         self._wake_writer = asyncio.Event()
         self._wake_reader = asyncio.Event()
+        self._interruption: asyncio.Timeout | None = None
+        self._ending: Exception | None = None
         self.move_reason: pb.MoveReason | None = None
+        self.is_resumable = True
         self.frame_count = 0
         self.queue_seconds = 0.0
         """The sum of the frames' waits, which tells the server when it is overloaded."""
 
+    @property
+    def idle_seconds(self) -> float:
+        """How long it has been waiting for its client to send or to read."""
+        return 0.0 if self._tasks or self.account.is_waiting else perf_counter() - self._progress_at
+
+    @asynccontextmanager
+    async def serving(self) -> AsyncIterator[None]:
+        """Spans the call's work, which `end` may interrupt, and then frees all that it holds."""
+        try:
+            async with asyncio.timeout(None) as self._interruption:
+                yield
+        except TimeoutError as error:
+            raise self._ending or error from None
+        finally:
+            self._interruption = self._ending = None
+            for task in self._tasks.values():
+                task.cancel()
+            # gRPC's objects refer to each other and to this call, so it lets go of everything bulky itself.
+            self._tasks.clear()
+            self._backlog.clear()
+            self.account.close()
+            vars(self).pop("_pipeline", None)
+
+    def end(self, error: Exception) -> None:
+        """Make `serving` raise this error now, whatever the call is waiting for."""
+        if self._interruption and not self._ending:
+            self._ending = error
+            self._interruption.reschedule(0)
+
+    async def read_open(self) -> pb.Open:
+        """It may hold a whole frame, and so gets as long as any frame does on a slow link."""
+        try:
+            async with asyncio.timeout(seconds := self._resources.limits.max_idle_seconds):
+                return requests.parse_open(await self._intake.read() or b"")
+        except TimeoutError:
+            raise TimeoutError(f"no `open` came within {seconds:g} s") from None
+
     async def open(self, request: pb.Open) -> None:
         """Build the pipeline, or raise OpenError. `run` sends `opened`, under the same idle limit as any answer."""
         resources, options = self._resources, requests.read_options(request)
-        previous = requests.read_frame(request.previous_frame, 0, resources.limits)
-        self._pipeline, _ = await resources.decode_pool.run(Pipeline, resources, options, request.checkpoint, previous)
+        self._pipeline, _ = await resources.decode_pool.run(
+            Pipeline, resources, self.account, options, request.checkpoint
+        )
+        if request.HasField("previous_frame"):
+            await self._pipeline.prime(requests.read_frame(request.previous_frame, 0, resources.limits))
+        self.account.end_reservation()
         self.epoch = self._pipeline.session.state.epoch
         self.is_resumable = options.with_checkpoints
         self._extras = request.include_visibility, request.include_embeddings
@@ -91,13 +136,8 @@ class Call:
             if reader.done():
                 reader.result()
         finally:
-            for task in (reader, writer, *self._tasks.values()):
-                task.cancel()
-            # gRPC's objects refer to each other and to this call, so it lets go of everything bulky itself.
-            self._tasks.clear()
-            self._backlog.clear()
-            self._account.close()
-            del self._pipeline
+            reader.cancel()
+            writer.cancel()
 
     def ask_to_move(self, reason: pb.MoveReason, abandon_frames: bool = False) -> None:
         """Take no more frames, answer those already taken unless they are abandoned, and then send `move`."""
@@ -127,33 +167,26 @@ class Call:
 
     async def _receive(self) -> _Arrival:
         """Read one message, and start to decode it if it is a video's packet."""
-        await self._account.reserve(self._expected_bytes)
-        data = await self._context.read()
-        self._account.end_reservation()
+        data = await self._intake.read()
         self._progress_at = perf_counter()
-        if self.move_reason or data is grpc.aio.EOF:
-            return _Arrival(None, None, 0, self._pipeline.lasting_bytes, is_last=True)
-        frame, held_before = self._parse(data), self._pipeline.lasting_bytes
-        return _Arrival(frame, self._pipeline.queue_packet(frame), WIRE_COPIES * len(data), held_before)
+        if self.move_reason or data is None:
+            return _Arrival(None, None, 0, is_last=True)
+        frame = self._parse(data)
+        return _Arrival(frame, self._pipeline.queue_packet(frame), WIRE_COPIES * len(data))
 
     async def _take(self, arrival: _Arrival) -> bool:
         """Add the frames that a message completes to the backlog. Returns whether more may follow."""
         if self.move_reason:
             return False
         frames = await self._pipeline.unpack(arrival.frame, arrival.decoding)
-        self._account.set_lasting(held := self._pipeline.lasting_bytes)
-        if self._resources.budget.is_full and held > arrival.held_before + MIN_REFUSED_GROWTH_BYTES:
-            raise BudgetError(self._resources.budget.total)
-        if self.move_reason:  # `move` may be on its way already.
-            return False
-        self._expected_bytes = arrival.wire_bytes
         for frame in frames:
-            place = Place(self._pipeline.bytes_needed(frame) + arrival.wire_bytes // len(frames))
-            self._account.add(place.size)
-            self._backlog.add(frame, place, self._is_automatic and frame.detections is None)
-            self._expected_bytes = max(self._expected_bytes, place.size)
-        self._advance()
-        return not arrival.is_last
+            size = await self._pipeline.admit(frame, arrival.wire_bytes // len(frames) + self._answer_bytes)
+            if self.move_reason:  # `move` may be on its way already.
+                return False
+            self._backlog.add(frame, Place(size), self._is_automatic and frame.detections is None)
+            self._advance()
+        self.account.end_reservation()
+        return not (arrival.is_last or self.move_reason)
 
     def _parse(self, data: bytes) -> IncomingFrame | None:
         try:
@@ -181,6 +214,7 @@ class Call:
         try:
             tracked = await self._pipeline.track(frame)
             response = responses.tracked(frame.sequence, tracked, *self._extras)
+            self._answer_bytes = len(response)
             self._monitor.count_tracked(tracked)
             self.queue_seconds += tracked.queue_seconds
         except DeviceError as error:
@@ -199,20 +233,38 @@ class Call:
         self._advance()
 
     def _answer(self, place: Place, response: bytes) -> None:
-        self._account.add(len(response) - place.size)
-        place.size, place.response = len(response), response
+        place.response = response
+        self.account.add_answer(len(response))
+        self.account.frames.add(-place.size)
         self._wake_writer.set()
+        if self._backlog.is_stalled:
+            self._end_unless_answers_fit()
 
     async def _write_answers(self) -> None:
-        places = self._backlog.places
+        places, loop = self._backlog.places, asyncio.get_running_loop()
         while not self._abandoned and (places or (self._is_reading and not self.move_reason)):
             if places and places[0].response is not None:
-                await self._context.write(places[0].response)
-                self._account.add(-self._backlog.take_written().size)
-                self._progress_at = perf_counter()
+                stall, size = loop.call_later(STALL_SECONDS, self._stall), len(places[0].response)
+                try:
+                    await self.context.write(places[0].response)
+                finally:
+                    stall.cancel()
+                self._backlog.take_written()
+                self.account.add_answer(-size)
+                self._progress_at, self._backlog.is_stalled = perf_counter(), False
                 self._advance()
             else:
                 self._wake_writer.clear()
                 await self._wake_writer.wait()
         if self.move_reason:
-            await self._context.write(responses.move(self.move_reason))
+            await self.context.write(responses.move(self.move_reason))
+
+    def _stall(self) -> None:
+        """Read no more, and track the frames that have been read, so that only their answers wait for the client."""
+        self._backlog.is_stalled = True
+        self._advance()
+        self._end_unless_answers_fit()
+
+    def _end_unless_answers_fit(self) -> None:
+        if not self.account.may_keep_answers:
+            self.end(BudgetError(self._resources.budget.total))

@@ -1,5 +1,6 @@
 """From protobuf to plain records."""
 
+from collections.abc import Container
 from typing import Literal
 
 import numpy as np
@@ -19,6 +20,7 @@ PACKET_USES: dict[int, Literal["prime decoder", "prime camera"]] = {
     pb.PACKET_USE_PRIME_DECODER: "prime decoder",
     pb.PACKET_USE_PRIME_CAMERA: "prime camera",
 }
+MODE_NUMBERS, PACKET_USE_NUMBERS = set(pb.Mode.values()), set(pb.PacketUse.values())
 PIXEL_LAYOUTS = {
     pb.PIXEL_FORMAT_UNSPECIFIED: "bgr",
     pb.PIXEL_FORMAT_BGR: "bgr",
@@ -38,10 +40,14 @@ def parse_open(data: bytes) -> pb.Open:
         raise OpenError("the first message must be `open`")
     if len(request.open.name) > MAX_NAME_CHARACTERS:
         raise OpenError(f"a stream's name may have at most {MAX_NAME_CHARACTERS} characters")
-    if request.open.mode not in pb.Mode.values():
+    if request.open.mode not in MODE_NUMBERS:
         raise OpenError(f"mode {request.open.mode} is unknown")
     if request.open.association not in ASSOCIATION_NAMES:
         raise OpenError(f"association {request.open.association} is unknown")
+    if request.open.HasField("previous_frame") and not request.open.checkpoint:
+        raise OpenError("previous_frame is the last frame before a checkpoint, and there is no checkpoint")
+    if request.open.previous_frame.HasField("video"):
+        raise OpenError("previous_frame must be an image: send a video's packets as frames, with their `use` set")
     return request.open
 
 
@@ -78,6 +84,7 @@ def read_frame(message: pb.Frame, byte_count: int, limits: Limits, mode: int = p
         if message.HasField("video"):
             frame.use = PACKET_USES.get(message.video.use, "track")
             frame.image = _read_packet(message.video, with_data=not is_too_large)
+            _check_known("packet use", message.video.use, PACKET_USE_NUMBERS)
         if is_too_large:
             raise TooLargeError(f"{byte_count:,} bytes", "max_frame_bytes", limits.max_frame_bytes)
         _read_fields(message, frame, limits.max_detections)
@@ -87,6 +94,9 @@ def read_frame(message: pb.Frame, byte_count: int, limits: Limits, mode: int = p
 
 
 def _read_fields(message: pb.Frame, frame: IncomingFrame, max_detections: int) -> None:
+    _check_known("mode", message.mode, MODE_NUMBERS)
+    if not message.checkpoint_interval_seconds >= 0:
+        raise FrameError(f"checkpoint_interval_seconds is {message.checkpoint_interval_seconds}; it must be 0 or more")
     frame.pixel_aspect = message.pixel_aspect_ratio or 1.0
     frame.checkpoint_interval = message.checkpoint_interval_seconds
     if message.HasField("capture_time_seconds"):
@@ -99,9 +109,10 @@ def _read_fields(message: pb.Frame, frame: IncomingFrame, max_detections: int) -
         frame.image = message.encoded_image
     elif message.HasField("raw_image"):
         raw = message.raw_image
-        if raw.format not in PIXEL_LAYOUTS:
-            raise FrameError(f"pixel format {raw.format} is unknown")
+        _check_known("pixel format", raw.format, PIXEL_LAYOUTS)
         of_planes = raw.colour_matrix, raw.full_range, raw.rotation_degrees
+        if any(of_planes) and raw.format != pb.PIXEL_FORMAT_I420:
+            raise FrameError("colour_matrix, full_range and rotation_degrees are for I420 only")
         frame.image = RawImage(raw.pixels, _read_size(raw.size), PIXEL_LAYOUTS[raw.format], *of_planes)
 
 
@@ -113,6 +124,11 @@ def _read_packet(video: pb.VideoPacket, with_data: bool) -> VideoPacket:
     return VideoPacket(
         CODEC_NAMES[video.codec], data, configuration, order, video.reorder_frames, video.rotation_degrees
     )
+
+
+def _check_known(what: str, number: int, known: Container[int]) -> None:
+    if number not in known:
+        raise FrameError(f"{what} {number} is unknown")
 
 
 def _read_size(size: pb.Size) -> Size:

@@ -25,10 +25,12 @@ class JsonFormatter(logging.Formatter):
 
 
 def configure_logging(level: str) -> None:
-    """Log our own packages from this level up, and libraries from warnings up."""
+    """Log our own packages from this level up, and libraries from warnings up at most."""
     handler = logging.StreamHandler()
     handler.setFormatter(JsonFormatter())
-    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.basicConfig(level=logging.ERROR if level == "error" else logging.WARNING, handlers=[handler], force=True)
     logging.captureWarnings(True)
+    # gRPC logs this as an error when the client of a call that we have ended leaves without reading its status.
+    logging.getLogger("grpc._cython.cygrpc").addFilter(lambda record: "ExecuteBatchError" not in record.getMessage())
     for package in ("motserve", "motserve_engines"):
         logging.getLogger(package).setLevel(level.upper())

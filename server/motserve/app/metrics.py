@@ -9,7 +9,6 @@ SECONDS_BUCKETS = (0.00025, 0.001, 0.0025, 0.005, 0.01, 0.02, 0.035, 0.05, 0.075
 MAX_AGE_SECONDS = 3600
 BATCH_BUCKETS = (1, 2, 4, 8, 16, 32, 64)
 FRAME_OUTCOMES = ("tracked", "dropped", "skipped", "error")
-STREAM_ENDS = (*ENDINGS, "unauthenticated")
 
 
 class Metrics:
@@ -32,7 +31,7 @@ class Metrics:
         frames = self._counter("frames", "Frames by what became of them.", "outcome")
         self._frames = {outcome: frames.labels(outcome) for outcome in FRAME_OUTCOMES}
         ends = self._counter("stream_ends", "Calls that ended or were refused, by reason.", "reason")
-        self._stream_ends = {reason: ends.labels(reason) for reason in STREAM_ENDS}
+        self._stream_ends = {reason: ends.labels(reason) for reason in ENDINGS}
         self._undetected = self._counter("undetected_frames", "Tracked frames that lay between two detections.")
         self._postponed = self._counter("postponed_frames", "Those that were due a detection, but came under overload.")
         self._detections = self._counter("detections", "Detections given to the association.")

@@ -28,9 +28,9 @@ from motserve.app.networks import load_detector, load_matcher
 from motserve.app.probes import ProbeServer, address_family
 from motserve.app.settings import MEBIBYTE, NO_MODEL, Settings
 from motserve.app.tls import tls_credentials
+from motserve.app.tokens import AcceptedTokens
 from motserve.pipeline.resources import Limits, Resources
 from motserve.session.warm_up import warm_up
-from motserve_client.v1 import tracker_pb2 as pb
 from motserve_client.v1.contract import SERVICE
 from motserve_engines import EngineError
 from motserve_engines.cores import usable_cores
@@ -51,8 +51,10 @@ MAX_DEFAULT_THREADS = 32
 class Server:
     """One replica."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, export_model: Callable[[], str] | None = None) -> None:
+        """`export_model` gives the model in place of the settings'. It is slow, so it runs with the ports open."""
         self._settings = settings
+        self._export_model = export_model
         self._metrics = Metrics()
         self._metrics.max_streams.set(settings.max_streams)
         self._service = TrackerService(self._metrics, self._fail)
@@ -94,7 +96,10 @@ class Server:
 
     async def _listen(self, stack: contextlib.AsyncExitStack) -> dict[str, int]:
         settings, host = self._settings, self._settings.host.strip("[]")
-        checks = [TokenCheck(settings.tokens, self._metrics, settings.private_health)] if settings.tokens else []
+        checks = []
+        if settings.token is not None or settings.token_file:
+            checks.append(TokenCheck(AcceptedTokens(settings).read, self._metrics, settings.private_health))
+            stack.callback(asyncio.create_task(checks[0].end_revoked(self._service.calls)).cancel)
         self._grpc = grpc.aio.server(interceptors=checks, options=_grpc_options(settings))
         self._service.add_to(self._grpc)
         self._health = health.aio.HealthServicer()
@@ -113,11 +118,16 @@ class Server:
 
     def _load(self) -> Resources:
         settings = self._settings
+        if self._export_model:
+            self._service.note_start("it is exporting its model, which can take minutes the first time")
+            settings = settings.model_copy(update={"model": self._export_model()})
+        self._service.note_start("it is loading its networks, and a first start builds them, which can take minutes")
         try:
             detector = None if settings.model == NO_MODEL else load_detector(settings, settings.runtime)
             matcher = None if settings.matcher == NO_MODEL else load_matcher(settings, settings.runtime)
         except EngineError as error:
             raise ServerError(str(error)) from None
+        self._service.note_start("it is loading the tracker, and a first start compiles it for about a minute")
         warm_up()
         limits = Limits(**{field.name: getattr(settings, field.name) for field in fields(Limits)})
         threads = settings.threads or min(max(usable_cores(), MIN_THREADS), MAX_DEFAULT_THREADS)
@@ -125,7 +135,7 @@ class Server:
         resources = Resources(detector, matcher, limits, memory_bytes, threads, self._metrics.count_batch)
         self._metrics.queue_depth.set_function(lambda: resources.batcher.queue_depth)
         self._metrics.memory_budget.set(memory_bytes)
-        self._metrics.memory_held.set_function(lambda: resources.budget.passing + resources.budget.lasting)
+        self._metrics.memory_held.set_function(lambda: resources.budget.held)
         self._metrics.detector_workers.set(detector.workers if detector else 0)
         return resources
 
@@ -163,11 +173,11 @@ class Server:
     async def _drain(self) -> None:
         streams = self._service.calls
         log.info("draining", extra={"streams": len(streams)})
+        self._service.start_draining()
         await self._set_ready(None)
         deadline = self._loop.time() + self._settings.drain_seconds
         while streams and self._loop.time() < deadline:
-            for stream in streams:
-                stream.ask_to_move(pb.MOVE_REASON_DRAINING, abandon_frames=self._fatal_error is not None)
+            self._service.move_streams(abandon_frames=self._fatal_error is not None)
             await asyncio.sleep(DRAIN_POLL_SECONDS)
         await self._grpc.stop(LAST_WRITES_SECONDS)
 

@@ -1,6 +1,9 @@
 """The server's settings. Each is a flag of `motserve serve` and a MOTSERVE_* variable."""
 
+import difflib
+import os
 import re
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -16,6 +19,8 @@ from motserve_engines import RUNTIME_CHOICES
 
 NO_MODEL = "none"
 MEBIBYTE = 2**20
+VARIABLE_PREFIX = "MOTSERVE_"
+MISSPELLING_SIMILARITY = 0.8
 # A request may hold a frame and a checkpoint, and gRPC counts its bytes in 31 bits.
 LARGEST_BYTE_LIMIT = 1000 * MEBIBYTE
 
@@ -23,7 +28,9 @@ LARGEST_BYTE_LIMIT = 1000 * MEBIBYTE
 class Settings(BaseSettings):
     """Arguments win over the environment, which wins over the defaults."""
 
-    model_config = SettingsConfigDict(env_prefix="MOTSERVE_", env_ignore_empty=True, frozen=True, allow_inf_nan=False)
+    model_config = SettingsConfigDict(
+        env_prefix=VARIABLE_PREFIX, env_ignore_empty=True, frozen=True, allow_inf_nan=False
+    )
 
     model: str = Field("psmot-balance", description="A preset, a model folder, an .onnx file, a hub name, or 'none'.")
     matcher: str = Field("fine-match", description="Fine-Match's weights: a preset, a model folder, or 'none'.")
@@ -32,14 +39,14 @@ class Settings(BaseSettings):
     detector_workers: int | None = Field(
         None, ge=1, description="Batches run at once. By default the runtime's choice."
     )
-    max_batch: int | None = Field(None, ge=1, description="Frames in a batch. By default the runtime's choice.")
+    max_batch: int | None = Field(None, ge=1, description="The most frames in a batch. A CPU runs one at a time.")
     threads: int | None = Field(None, ge=1, description="Threads that decode, and as many that associate.")
 
     host: str = Field("127.0.0.1", description="The address to listen on. Beyond loopback it needs a token and TLS.")
     port: int = Field(50051, ge=0, le=65535, description="The gRPC port; 0 takes a free one.")
     metrics_port: int = Field(DEFAULT_METRICS_PORT, ge=0, le=65535, description="The port of /metrics and the probes.")
     token: SecretStr | None = Field(None, description="The bearer token that clients need; several, with commas.")
-    token_file: Path | None = Field(None, description="A file of further tokens, one a line, such as a mounted secret.")
+    token_file: Path | None = Field(None, description="A file of further tokens, one a line. Changes apply at once.")
     tls_certificate: Path | None = Field(None, description="The server's certificate chain, as PEM.")
     tls_key: Path | None = Field(None, description="That certificate's private key, as PEM.")
     private_health: bool = Field(False, description="Ask gRPC health checks for the token too.")
@@ -60,35 +67,76 @@ class Settings(BaseSettings):
     )
     log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="The least level logged.")
 
-    @cached_property
+    @property
     def tokens(self) -> list[str]:
-        """The tokens that are accepted. With none, every client is."""
-        texts = [self.token.get_secret_value()] if self.token is not None else []
-        if self.token_file:
-            try:
-                # An empty file gives an empty token, which is refused: it must not open the server to all.
-                texts += self.token_file.read_text("utf-8-sig", errors="replace").split() or [""]
-            except OSError as error:
-                raise ValueError(f"cannot read the file of --token-file: {error.strerror}") from None
-        return [token.strip() for text in texts for token in text.split(",")]
+        """The tokens as they are now: the file is read each time. Raises ValueError for a bad one."""
+        return self.fixed_tokens + self.file_tokens()
+
+    @property
+    def fixed_tokens(self) -> list[str]:
+        """Those of `token`."""
+        return [] if self.token is None else _split_tokens([self.token.get_secret_value()])
+
+    def file_tokens(self) -> list[str]:
+        """Those that `token_file` holds now. Raises ValueError."""
+        if self.token_file is None:
+            return []
+        return _read_tokens(self.token_file) if self.piped_tokens is None else self.piped_tokens
+
+    @cached_property
+    def piped_tokens(self) -> list[str] | None:
+        """Those of a `token_file` that is a pipe, which can be read only once."""
+        with suppress(OSError):  # `file_tokens` reports it.
+            if self.token_file and not self.token_file.is_file():
+                return _read_tokens(self.token_file)
+        return None
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         if self.runtime not in RUNTIME_CHOICES:
             raise ValueError(f"--runtime must be one of {', '.join(RUNTIME_CHOICES)}, not {self.runtime!r}")
-        if not all(re.fullmatch(TOKEN_PATTERN, token) for token in self.tokens):
-            raise ValueError("each token must be printable ASCII with no spaces, and not empty")
+        has_tokens = bool(self.tokens)
+        if self.private_health and not has_tokens:
+            raise ValueError("--private-health needs --token or --token-file")
         if (self.tls_certificate is None) != (self.tls_key is None):
             raise ValueError("--tls-certificate and --tls-key go together")
-        if not (is_loopback(self.host) or self.insecure or (self.tokens and self.tls_key)):
+        if not (is_loopback(self.host) or self.insecure or (has_tokens and self.tls_key)):
             raise ValueError(
                 f"listening on {self.host!r} needs --token, --tls-certificate and --tls-key, or else --insecure"
             )
         return self
 
 
+def _read_tokens(file: Path) -> list[str]:
+    try:
+        # An empty file gives an empty token, which is refused: it must not open the server to all.
+        return _split_tokens(file.read_text("utf-8-sig", errors="replace").split() or [""])
+    except OSError as error:
+        raise ValueError(f"cannot read the file of --token-file: {error.strerror}") from None
+
+
+def _split_tokens(texts: list[str]) -> list[str]:
+    tokens = [token.strip() for text in texts for token in text.split(",")]
+    if not all(re.fullmatch(TOKEN_PATTERN, token) for token in tokens):
+        raise ValueError("each token must be printable ASCII with no spaces, and not empty")
+    return tokens
+
+
+def _check_variables() -> None:
+    """Refuse a misspelled variable. Those that resemble none may be Kubernetes' service links, or another program's."""
+    for variable in os.environ:
+        name = variable.upper().removeprefix(VARIABLE_PREFIX).lower()
+        if not variable.upper().startswith(VARIABLE_PREFIX) or name in Settings.model_fields:
+            continue
+        if name == "int8":
+            raise ServerError(f"{variable} is not read: give --int8")
+        if close := difflib.get_close_matches(name, Settings.model_fields, n=1, cutoff=MISSPELLING_SIMILARITY):
+            raise ServerError(f"{variable} is not a setting: did you mean {VARIABLE_PREFIX}{close[0].upper()}?")
+
+
 def read_settings(**given: Any) -> Settings:
     """The settings, where None means not given. A bad one raises ServerError, which never quotes a value."""
+    _check_variables()
     try:
         return Settings(**{name: value for name, value in given.items() if value is not None})
     except ValidationError as error:

@@ -6,11 +6,14 @@ import secrets
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from motserve.app.errors import ServerError
 from motserve_client import Client
+
+ACCESS_VARIABLES = ("MOTSERVE_TLS_", "MOTSERVE_TOKEN")
+EXIT_SECONDS = 3.0
 
 
 @contextmanager
@@ -21,15 +24,17 @@ def embedded_server(**settings: Any) -> Iterator[Client]:
     """
     token = secrets.token_urlsafe()
     private = {"host": "127.0.0.1", "port": 0, "metrics_port": 0, "token": token, "drain_seconds": 0}
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("MOTSERVE_TLS_")}
-    with subprocess.Popen(
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(ACCESS_VARIABLES)}
+    child = subprocess.Popen(
         [sys.executable, "-P", "-m", "motserve.app.embedded"],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
         env={"MOTSERVE_LOG_LEVEL": "warning"} | environment,
         start_new_session=True,  # Ctrl-C is for the parent, which still has answers to collect.
-    ) as child:
+    )
+    with child, ExitStack() as stack:
+        stack.callback(_stop, child)
         assert child.stdin and child.stdout
         print(json.dumps(settings | private, default=str), file=child.stdin, flush=True)
         report = json.loads(child.stdout.readline() or '{"error": "the embedded server ended while starting"}')
@@ -37,3 +42,12 @@ def embedded_server(**settings: Any) -> Iterator[Client]:
             raise ServerError(report["error"])
         with Client(f"127.0.0.1:{report['port']}", token=token) as client:
             yield client
+
+
+def _stop(child: subprocess.Popen[str]) -> None:
+    """Closing its input stops the server, unless it is frozen."""
+    assert child.stdin
+    with suppress(OSError, subprocess.TimeoutExpired):
+        child.stdin.close()
+        child.wait(EXIT_SECONDS)
+    child.kill()

@@ -33,7 +33,7 @@ class FrameDecoder:
         self._detector = detector
         self._max_pixels = max_pixels
         self._detects_all = session.options.detection_interval == 1
-        self._low_score = session.options.tracker_settings.get("low_score")
+        self._low_score = session.low_score
         self._keep_maps = session.reads_maps
 
     def may_go_undetected(self, frame: IncomingFrame) -> bool:

@@ -6,6 +6,7 @@ import math
 from time import perf_counter
 
 from motserve.pipeline.batcher import Share
+from motserve.pipeline.budget import Account
 from motserve.pipeline.decoder import FrameDecoder
 from motserve.pipeline.frames import IncomingFrame, TrackedFrame, VideoPacket, VideoPicture
 from motserve.pipeline.resources import Resources
@@ -19,6 +20,7 @@ from motserve_engines import Prepared
 PARALLEL_DECODES = 2  # With one, a large JPEG leaves the detector waiting.
 # A live frame that has waited this long leaves its detection to a later one, so that the stream catches up.
 LATE_SECONDS = 0.1
+RESTORED_COPIES = 2  # A session that is restored holds its tracks, and its checkpoint.
 
 # A frame, its result, and its seconds of decoding, detecting and stepping.
 Staged = tuple[DecodedFrame, StepResult, float, float, float]
@@ -29,12 +31,14 @@ Decoding = asyncio.Future[tuple[list[IncomingFrame], float]]
 class Pipeline:
     """One stream's stages. Making one restores the checkpoint, which is work for a thread, and may raise OpenError."""
 
-    def __init__(
-        self, resources: Resources, options: SessionOptions, checkpoint: bytes, previous_frame: IncomingFrame
-    ) -> None:
+    def __init__(self, resources: Resources, account: Account, options: SessionOptions, checkpoint: bytes) -> None:
         limits = resources.limits
+        account.claim("session", RESTORED_COPIES * min(len(checkpoint), limits.max_checkpoint_bytes))
         self.session = Session(options, resources.detector, resources.matcher, limits.max_checkpoint_bytes, checkpoint)
+        self.session.check_options()
+        self._are_options_checked = bool(checkpoint)
         self._resources = resources
+        self._account = account
         self._decoder = FrameDecoder(self.session, resources.detector, limits.max_frame_pixels)
         self._video = VideoDecoder(limits.max_frame_pixels)
         self._share = Share()
@@ -43,20 +47,26 @@ class Pipeline:
         self._step_order = asyncio.Lock()
         self._packets = SerialQueue(resources.decode_pool)
         self._steps = SerialQueue(resources.step_pool)
-        if checkpoint:
-            try:
-                self._prime_camera(previous_frame)
-            except FrameError as error:
-                raise OpenError(f"previous_frame is refused: {error}") from None
 
-    @property
-    def lasting_bytes(self) -> int:
-        """The memory that the stream holds between frames."""
-        return self._video.held_bytes + self.session.held_bytes
+    async def prime(self, previous_frame: IncomingFrame) -> None:
+        """Show the session the last frame before its checkpoint, or raise OpenError."""
+        await self._account.frames.take(size := self._decoder.bytes_needed(previous_frame))
+        try:
+            await self._steps.run(self._prime_camera, previous_frame)
+        except FrameError as error:
+            raise OpenError(f"previous_frame is refused: {error}") from None
+        self._account.frames.add(-size)
 
-    def bytes_needed(self, frame: IncomingFrame) -> int:
-        """The memory that a frame holds on its way."""
-        return self._decoder.bytes_needed(frame)
+    async def admit(self, frame: IncomingFrame, other_bytes: int) -> int:
+        """Wait until the budget has room for a frame and so many bytes more, and return all that they now hold.
+
+        Raises BudgetError if the session would outgrow the budget, and OpenError if an option can't apply to the frame.
+        """
+        if not (self._are_options_checked or frame.error):
+            self._are_options_checked = self.session.check_first_frames(frame.detections, frame.image is not None)
+        self._account.claim("session", self.session.bytes_needed(frame.detections))
+        await self._account.frames.take(size := self._decoder.bytes_needed(frame) + other_bytes)
+        return size
 
     def queue_packet(self, frame: IncomingFrame | None) -> Decoding | None:
         """Give a video's packet to the decoder. Every packet goes through it, even if its picture is then dropped."""
@@ -71,6 +81,7 @@ class Pipeline:
             frames, frame.video_seconds = await decoding
         elif self._video.is_open and not (frame and frame.error):
             frames = (await self._packets.run(self._video.finish))[0] + frames
+        self._account.claim("decoder", self._video.held_bytes)
         for primer in frames:
             if primer.use == "prime camera":
                 with contextlib.suppress(FrameError):

@@ -19,13 +19,14 @@ from motserve.session.errors import FrameError, OpenError, TooLargeError
 from motserve.session.gallery import Gallery, Views
 from motserve.session.migration import migrate
 from motserve.session.motion import Motion
+from motserve.session.options import check_options, merge_thresholds
 from motserve.session.rate import SHORTEST_SECONDS, wait_factor_for
 from motserve.session.records import DecodedFrame, SessionOptions, StepResult
 from motserve.session.schedule import Schedule
 from motserve.tracking import CheckpointError, InputError, Survey, Tracker, TrackerSettings, Tracks
-from motserve_engines import Detector, Matcher
+from motserve_engines import Detector, FrameResult, Matcher
+from motserve_engines.manifest import BoxDetectorManifest, Thresholds
 
-THRESHOLDS = ("low_score", "high_score", "birth_score")
 # A status travels in a header, whose size is limited.
 MAX_NAME_QUOTED = 60
 MAX_CLASSES_QUOTED = 2000
@@ -60,6 +61,9 @@ class Session:
         self.options = options
         self._matcher = matcher if options.fine_match else None
         self._manifest = detector.manifest if detector else None
+        self._model_thresholds = (
+            merge_thresholds(detector.manifest.thresholds, options.tracker_settings) if detector else {}
+        )
         self._class_ids = self._find_classes(list(options.class_names))
         self._motion = Motion(None if options.fixed_camera else CameraMotion())
         wait_factor = wait_factor_for(detector.manifest.input_size) if detector else 1.0
@@ -87,9 +91,34 @@ class Session:
         return self.state.association == "motdt"
 
     @property
-    def held_bytes(self) -> int:
-        """About how much memory it takes: the tracker's state, its checkpoint, a pyramid and the appearances."""
-        return 2 * len(self._checkpoint) + self._motion.held_bytes + (self._gallery.max_bytes if self._gallery else 0)
+    def low_score(self) -> float | None:
+        """The least score that the detector should report."""
+        return self._model_thresholds.get("low_score")
+
+    def bytes_needed(self, brought: FrameResult | None = None) -> int:
+        """About how much memory it takes once it has stepped a frame that brings these detections."""
+        count = len(brought.scores) if brought else 0
+        embedding_size = brought.embeddings.shape[1] if brought and brought.embeddings is not None else 0
+        tracks = self._tracker.bytes_needed(count, embedding_size)
+        # The tracker's buffers have room for twice the tracks that a checkpoint holds.
+        checkpoint = max(len(self._checkpoint), tracks // 2) if self.options.with_checkpoints else 0
+        return tracks + checkpoint + self._motion.held_bytes + (self._gallery.max_bytes if self._gallery else 0)
+
+    def check_options(self) -> None:
+        """Raise OpenError for an option that could have no effect, as far as that is known before any frame."""
+        is_undecided = self._is_new or self.state.brings_detections
+        has_appearance = is_undecided or self._detector_gives_appearance()
+        check_options(self.options, self.state.association, self.state.brings_detections, has_appearance)
+
+    def check_first_frames(self, brought: FrameResult | None, has_image: bool) -> bool:
+        """The same for a new stream of frames like this one. Returns False if it takes another frame to tell."""
+        if brought is None:
+            is_undecided, has_appearance = False, self._manifest is None or self._detector_gives_appearance()
+        else:
+            is_undecided = not len(brought.scores)
+            has_appearance = is_undecided or brought.embeddings is not None or (has_image and bool(self._gallery))
+        check_options(self.options, self.state.association, brought is not None, has_appearance)
+        return not is_undecided
 
     def use_matcher(self, matcher: Matcher | None) -> None:
         """Compare appearances with this matcher from now on, starting with none, if the association can use them."""
@@ -155,6 +184,9 @@ class Session:
             result.checkpoint, result.appearances = checkpoint, self._gallery.take_changes() if self._gallery else {}
         return result
 
+    def _detector_gives_appearance(self) -> bool:
+        return self._gallery is not None or not isinstance(self._manifest, BoxDetectorManifest)
+
     def _surveyed(self) -> Survey:
         self._survey = self._survey or self._tracker.survey()
         return self._survey
@@ -215,18 +247,17 @@ class Session:
             self.appearance_dropped = True
 
     def _start(self, state: SessionState) -> None:
-        calibration: dict[str, Any] = {}
+        given = self.options.tracker_settings
         class_names: Sequence[str] = ()
         # A model's thresholds and classes say nothing about a client's own detector.
         if self._manifest and not state.brings_detections:
-            calibration = {name: getattr(self._manifest.thresholds, name) for name in THRESHOLDS}
-            if self.options.tracker_settings.keys().isdisjoint({"high_score", "birth_score"}):
-                calibration["still_birth_score"] = self._manifest.thresholds.still_birth_score
-            calibration["class_groups"] = self._manifest.class_group_ids
-            calibration["classes"] = self._class_ids
-            class_names = self._manifest.classes
+            classes = {"class_groups": self._manifest.class_group_ids, "classes": self._class_ids}
+            defaults, class_names = self._model_thresholds | classes, self._manifest.classes
+        else:
+            defaults = merge_thresholds(Thresholds(), given)
         try:
-            settings = TrackerSettings(**{**calibration, **self.options.tracker_settings})
+            TrackerSettings(**given)  # So that an error names the setting that was given, and not one that follows it.
+            settings = TrackerSettings(**{**defaults, **given})
         except ValueError as error:
             raise OpenError(str(error)) from None
         self._tracker = Tracker(state.association, settings=settings, class_names=class_names)

@@ -9,6 +9,8 @@ ASSOCIATIONS = {"adaptive": pb.ASSOCIATION_ADAPTIVE, "motdt": pb.ASSOCIATION_MOT
 VIDEO_CODECS = {"h264": pb.VIDEO_CODEC_H264, "hevc": pb.VIDEO_CODEC_H265}  # By FFmpeg's names.
 MAX_NAME_CHARACTERS = 256
 TOKEN_PATTERN = r"[!-~]+"
+# How the message of an UNAVAILABLE status begins if waiting will help.
+STARTING = "the server is starting"
 
 
 def is_loopback(host: str) -> bool:
