@@ -65,6 +65,13 @@ class RetryPolicy:
         """The server was heard from, so only the limit on the answer holds."""
         self._lost_at, self.deadline = None, self._answer_by
 
+    def postpone(self, seconds: float) -> None:
+        """The client itself was busy for so long, which is not the server's delay."""
+        self.deadline += seconds
+        self._answer_by += seconds
+        if self._lost_at is not None:
+            self._lost_at += seconds
+
     def pause_after(self, ending: CallEndedError) -> float:
         """How long to wait before the next call. Raises if there should be none."""
         address, now = self._connection.address, time.monotonic()
