@@ -1,6 +1,7 @@
 """TLS, tokens, safe defaults, and clients' text."""
 
 import json
+import os
 import shutil
 import subprocess
 
@@ -116,3 +117,39 @@ def test_a_streams_name_stays_text_or_is_refused(blob_server):
     assert entry["stream"] == name
     assert len(blob_server.events("ready")) == 1
     assert "gate" not in blob_server.http("/metrics")[1]
+
+
+def test_s59_a_token_works_for_as_long_as_its_file_holds_it(tmp_path):
+    def is_accepted(token):
+        try:
+            with server.client(token=token) as client:
+                return client.stream().track(detections=walkers(0)).error is None
+        except RefusedError:
+            return False
+
+    file = tmp_path / "tokens"
+    file.write_text("old-secret\nkept-secret\n")
+    with ServerProcess(token_file=file) as server, server.client(token="kept-secret") as client:
+        kept = client.stream()
+        with RawCall(server.address, metadata=[("authorization", "Bearer old-secret")]) as old:
+            old.open()
+            file.write_text("kept-secret\nnew-secret\n")
+            assert [is_accepted(f"{age}-secret") for age in ("old", "kept", "new")] == [False, True, True]
+            assert old.ending()[1] == grpc.StatusCode.UNAUTHENTICATED
+        assert (kept.track(detections=walkers(0)).error, kept.reconnections) == (None, 0)
+        for spoil in (lambda: file.write_text(""), file.unlink):
+            spoil()
+            assert not any(map(is_accepted, (None, "kept-secret")))
+        file.write_text("kept-secret")
+        assert is_accepted("kept-secret")
+        assert len(server.events("no token of the file is accepted")) == 2
+        assert "secret" not in server.log
+
+
+def test_tokens_from_a_pipe_are_read_once():
+    reading, writing = os.pipe()
+    with os.fdopen(writing, "w") as pipe:
+        pipe.write("piped\n")
+    with os.fdopen(reading):
+        settings = read_settings(token_file=f"/dev/fd/{reading}")
+    assert settings.tokens == ["piped"]

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import cv2
 import grpc
@@ -12,6 +12,7 @@ import pytest
 from motserve_client import Detections, Frame, UnreachableError
 from motserve_client.v1 import tracker_pb2 as pb
 from tests.support.footage import blob_image, walkers
+from tests.support.links import Link
 from tests.support.servers import BLOBS, ServerProcess, wait_until, wait_until_steady
 from tests.support.wire import RawCall, frame_request
 
@@ -83,6 +84,20 @@ def test_many_silent_streams_delay_neither_a_running_one_nor_a_new_one(server):
         assert_served(running)
         assert_served(client.stream())
         assert server.metric("motserve_memory_held_bytes") >= 32 * MEBIBYTE  # Some of them still wait their turn.
+
+
+def test_clients_that_stall_midway_through_a_frame_hold_up_no_one(server):
+    request = frame_request(Frame(blob_image(0, (1920, 1080))))
+    with ExitStack() as stack, server.client(shrink=False) as client:
+        running, link = client.stream(), stack.enter_context(closing(Link(server.settings["port"], 20_000)))
+        for _ in range(8):  # At that rate each frame takes five minutes.
+            call = stack.enter_context(RawCall(link.address))
+            call.open()
+            call.send(request)
+        wait_until(lambda: link.uploaded > 8 * 20_000)
+        assert_served(running)
+        assert_served(client.stream())
+        assert link.uploaded < 8 * len(request)
 
 
 def test_small_files_of_huge_pictures_are_decoded_one_at_a_time(server):

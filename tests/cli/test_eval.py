@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.support.commands import motserve
-from tests.support.footage import blob_boxes, blob_image, write_video
+from tests.support.footage import blob_boxes, blob_image, encoded, write_video
 from tests.support.servers import run_motserve
 
 pytest.importorskip("trackeval", reason="TrackEval is in the eval extra")
@@ -126,3 +126,36 @@ def test_only_people_are_scored_unless_tracks_flags_say_otherwise(blob_server, t
     assert mota() > 90
     assert mota("--classes", "wide") < -90
     assert mota("--high-score", 0.99, "--birth-score", 0.99) == 0
+
+
+def test_results_are_never_scored_as_if_other_flags_had_made_them(blob_server, tmp_path, monkeypatch):
+    def run(*flags):
+        return motserve("eval", tmp_path, "--results", tmp_path / "out", "--server", blob_server.address, *flags)
+
+    monkeypatch.setenv("MOTSERVE_CACHE_DIR", str(tmp_path / "cache"))
+    write_sequence(tmp_path / "first")
+    assert [run("--paper").exit_code, run("--paper").exit_code, run().exit_code] == [0, 0, 0]
+    assert "first.txt was tracked with other flags" in run("--association", "motdt").stderr
+    write_sequence(tmp_path / "second")
+    assert "first.txt was tracked with other flags" in run().stderr
+    assert run("--paper").exit_code == 0
+    (tmp_path / "out" / "first.txt").write_text(PERFECT)
+    assert "the flags for tracking would be ignored" in run("--paper").stderr
+
+
+@pytest.mark.parametrize(
+    ("last", "cause"), [(None, "has only 19 frames"), (b"junk", "1 of the 20 frames"), ("no video", "video.mp4")]
+)
+def test_a_sequence_that_was_not_tracked_whole_gets_no_score(blob_server, tmp_path, last, cause):
+    write_sequence(tmp_path)
+    if last == "no video":
+        (tmp_path / "video.mp4").write_text(last)
+    elif last is None:
+        write_video(tmp_path / "video.mp4", [blob_image(0)] * 19)
+    else:
+        (tmp_path / "img1").mkdir()
+        for frame in FRAMES:
+            (tmp_path / "img1" / f"{frame}.jpg").write_bytes(last if frame == 20 else encoded(blob_image(0)))
+    result = motserve("eval", tmp_path, "--results", tmp_path / "out", "--server", blob_server.address)
+    assert (result.exit_code, result.stdout, cause in result.stderr) == (1, "", True)
+    assert not list(tmp_path.glob("out/*"))

@@ -62,3 +62,21 @@ def test_a_wanted_car_is_tracked_while_it_is_called_a_truck(association):
 def test_percentages_for_scores_are_the_frames_error(association):
     with pytest.raises(FrameError, match="from 0 to 1, got 90"):
         track(open_session(association), [None], score=90)
+
+
+@pytest.mark.parametrize(
+    ("own", "score", "count"),
+    [
+        ({}, 0.62, 0),
+        ({"high_score": 0.8}, 0.62, 0),
+        ({"birth_score": 0.6}, 0.62, 0),
+        ({}, 0.75, 2),
+        ({"high_score": 0.8}, 0.75, 0),
+        ({"birth_score": 0.3}, 0.35, 2),
+    ],
+)
+def test_s56_a_streams_threshold_is_neither_turned_round_nor_undone_by_the_models(association, own, score, count):
+    thresholds = {"low_score": 0.45, "high_score": 0.55, "birth_score": 0.58, "still_birth_score": 0.67}
+    session = open_session(association, thresholds, tracker_settings=own)
+    assert len(track(session, [None] * 10, score=score)[-1]) == count
+    assert session.low_score <= score

@@ -53,7 +53,7 @@ class Connection:
     def __post_init__(self) -> None:
         if re.match(r"(https?|grpcs?)://", self.address):
             raise ClientError("give the server's address as HOST:PORT, not as a URL")
-        if "@" in self.address.partition("/")[0] and not self.address.startswith("unix"):
+        if "@" in self.address and not self.address.startswith("unix"):
             raise ClientError("give the server's address as HOST:PORT, with no user or password: it takes a token")
         self._check_numbers()
         self.open_streams: set[Any] = set()

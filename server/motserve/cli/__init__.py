@@ -6,6 +6,8 @@ import sys
 
 import typer
 
+from motserve.cli.redaction import RedactingGroup
+
 # Command NAME is the function NAME in the module cli/NAME.py, which is imported only when that command is
 # asked for, so that none pays for another's imports.
 COMMANDS = {
@@ -23,7 +25,7 @@ COMMANDS = {
 
 def build_app(chosen: str | None) -> typer.Typer:
     """The application, with the chosen command loaded and the others only listed."""
-    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+    app = typer.Typer(cls=RedactingGroup, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
     app.callback(help="Multi-object tracking for live camera streams.")(lambda: None)
     for name, summary in COMMANDS.items():
         if name == chosen:

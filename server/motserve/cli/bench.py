@@ -23,6 +23,8 @@ from motserve.load.trial import Load, Trial, run_trial
 from motserve_client import AsyncClient, ClientError, StreamOptions
 from motserve_client.sources import open_source
 
+DEFAULT_SIZE = "1280x720"
+DEFAULT_MAX_STREAMS = 256
 LARGEST_SIDE = 8192
 MAX_FRAMES_DUE = 50_000_000  # Each one's latency is kept.
 # Past this share of the bound, the generator's own lag may be what failed a trial.
@@ -42,11 +44,15 @@ COLUMNS = {
 def bench(
     *,
     fps: Annotated[float, typer.Option(min=0.1, max=1000, help="Each camera's frames a second.")] = 30,
-    size: Annotated[str, typer.Option(metavar="WIDTHxHEIGHT", help="The size of the frames.")] = "1280x720",
+    size: Annotated[
+        str | None, typer.Option(metavar="WIDTHxHEIGHT", help=f"The size of the frames. Default: {DEFAULT_SIZE}.")
+    ] = None,
     p99_ms: Annotated[float, typer.Option(min=1, max=60_000, help="The bound on the 99th percentile.")] = 100,
     seconds: Annotated[float, typer.Option(min=0.1, max=3600, help="The length of each trial.")] = 10,
     streams: Annotated[int | None, typer.Option(min=1, max=10_000, help="Try only this many cameras.")] = None,
-    max_streams: Annotated[int, typer.Option(min=1, max=10_000, help="Search no further than this.")] = 256,
+    max_streams: Annotated[
+        int | None, typer.Option(min=1, max=10_000, help=f"Search no further. Default: {DEFAULT_MAX_STREAMS}.")
+    ] = None,
     source: Annotated[str | None, typer.Option(help="Footage to send. By default the synthetic scene.")] = None,
     live: Annotated[
         bool, typer.Option("--live", help="Let the server drop frames or put off detections. Both count as late.")
@@ -59,7 +65,10 @@ def bench(
     server: ServerFlags,
 ) -> None:
     """Find how many cameras a server holds at a latency bound. Latency counts from when each frame was due."""
-    frame_size = _parse_size(size)
+    frame_size = _parse_size(DEFAULT_SIZE if size is None else size)
+    if streams and max_streams:
+        raise typer.BadParameter("it limits a search, and --streams makes none", param_hint="--max-streams")
+    max_streams = max_streams or DEFAULT_MAX_STREAMS
     if math.isnan(fps + p99_ms + seconds):
         raise typer.BadParameter("--fps, --p99-ms and --seconds must be numbers")
     if (streams or max_streams) * fps * seconds > MAX_FRAMES_DUE:
@@ -71,10 +80,10 @@ def bench(
         footage = open_source(source) if source else None
         # One event loop for all the trials: gRPC still calls back into a loop after its calls have ended.
         with server.connect() as client, asyncio.Runner() as runner:
-            with client.stream("bench") as first:
+            with client.stream("bench", **stream_options) as first:
                 detector, is_video = first.model, first.forwards_video
-            if footage and not detector:
-                fail("--source needs a server with a model")
+            if (footage or size) and not detector:
+                fail("--source and --size need a server with a model: one with none is sent detections")
             if not detector:
                 clip = detections_clip()
             else:

@@ -41,7 +41,8 @@ def doctor(
 
     with failing_on(ServerError):
         # Nothing listens here, so a server's public address must not call for its secrets.
-        settings = read_settings(model=model, matcher=matcher, runtime=runtime, cache_dir=cache_dir, host="localhost")
+        unserved = {"host": "localhost", "private_health": False}
+        settings = read_settings(model=model, matcher=matcher, runtime=runtime, cache_dir=cache_dir, **unserved)
     settings = settings.model_copy(update={"model": servable_model(settings.model, int8, settings.cache_dir)})
     typer.echo(f"Packages: {', '.join(_installed())}")
     typer.echo(f"GPU:      {_describe_gpu()}")

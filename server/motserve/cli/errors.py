@@ -7,12 +7,14 @@ from typing import NoReturn
 
 import typer
 
+from motserve.cli.redaction import redacted
+
 
 def describe(error: BaseException) -> str:
     """The error as one line, without the errno prefix of an OSError."""
     if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    return " ".join(str(error).split())
+        return redacted(f"{error.filename}: {error.strerror}") if error.filename else error.strerror
+    return " ".join(redacted(str(error)).split())
 
 
 def printable(text: str) -> str:
@@ -23,7 +25,7 @@ def printable(text: str) -> str:
 
 def fail(message: str) -> NoReturn:
     """End the command with this message."""
-    typer.echo(f"error: {message}", err=True)
+    typer.echo(f"error: {redacted(message)}", err=True)
     raise typer.Exit(1)
 
 

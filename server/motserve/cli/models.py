@@ -6,7 +6,8 @@ import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -14,7 +15,7 @@ import typer
 from filelock import FileLock
 
 from motserve.app.settings import NO_MODEL
-from motserve.cli.errors import describe, fail
+from motserve.cli.errors import describe, fail, failing_on
 from motserve_engines.cache import FOLDER_VARIABLE, Cache, digest
 from motserve_engines.folders import preset_names
 from motserve_engines.manifest import MANIFEST_FILE
@@ -26,28 +27,36 @@ LONGEST_LABEL = 60
 
 def servable_model(model: str | None, int8: Path | None, cache_dir: Path | None = None) -> str | None:
     """A preset, a model folder or "none", or else the command fails. None stays None, for the server's default."""
+    export = pending_export(model, int8, cache_dir)
+    return export() if export else model
+
+
+def pending_export(model: str | None, int8: Path | None, cache_dir: Path | None = None) -> Callable[[], str] | None:
+    """What gives the folder of a model that can't be served as it is, which may be slow. A wrong name fails at once."""
     if model is None or model in (NO_MODEL, *preset_names()):
         if int8:
             fail("--int8 is for a detector of your own, given as --model")
-        return model
-    try:
-        return _folder_of(model, int8, Cache(cache_dir))
-    except OSError as error:
-        fail(describe(error))
+        return None
+    with failing_on(OSError):
+        if (origin := _origin_of(model, int8)) is None:
+            return None
+        footage = _stamp(int8.rglob("*") if int8.is_dir() else [int8]) if int8 else ""
+    return partial(_exported, *origin, footage, int8, Cache(cache_dir))
 
 
-def _folder_of(model: str, int8: Path | None, cache: Cache) -> str:
+def _origin_of(model: str, int8: Path | None) -> tuple[str, str] | None:
+    """What to export, and a text that changes when it does. None for a model folder that needs no export."""
     path = Path(os.path.expanduser(model))  # noqa: PTH111, since Path's own raises on an unknown user.
     if hub_name := names.hub_name(model):
-        return _exported(names.HUB_PREFIX + hub_name, hub_name, int8, cache)
+        return names.HUB_PREFIX + hub_name, hub_name
     has_manifest = (path / MANIFEST_FILE).exists()
     if has_manifest and not int8:
-        return model
+        return None
     if has_manifest or names.is_transformers_folder(path):
-        return _exported(str(path.absolute()), _stamp(path.iterdir()), int8, cache)
+        return str(path.absolute()), _stamp(path.iterdir())
     if not names.is_onnx(path):
         fail(names.conversion_advice(path) or _why_not(model, path))
-    return _exported(str(path.absolute()), digest(path.read_bytes()), int8, cache)
+    return str(path.absolute()), digest(path.read_bytes())
 
 
 def _why_not(model: str, path: Path) -> str:
@@ -65,9 +74,8 @@ def _why_not(model: str, path: Path) -> str:
     )
 
 
-def _exported(source: str, identity: str, int8: Path | None, cache: Cache) -> str:
+def _exported(source: str, identity: str, footage: str, int8: Path | None, cache: Cache) -> str:
     """The source's folder in the cache. It is made if it is absent or damaged, by one process at a time."""
-    footage = _stamp(int8.rglob("*") if int8.is_dir() else [int8]) if int8 else ""
     label = re.sub(r"[^A-Za-z0-9.-]+", "-", Path(source).stem)[:LONGEST_LABEL]
     folder = cache.folder / EXPORTS_FOLDER / f"{label}-{digest(identity, footage, version('motserve'))}"
     entry = f"{folder.name}.checksum"
@@ -75,16 +83,16 @@ def _exported(source: str, identity: str, int8: Path | None, cache: Cache) -> st
     def is_whole() -> bool:
         return folder.is_dir() and cache.read(entry) == _checksum(folder)
 
-    if not is_whole():
-        try:
+    try:
+        if not is_whole():
             folder.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(f"{folder}.lock"):
                 if not is_whole():
                     shutil.rmtree(folder, ignore_errors=True)
                     _export(source, folder, int8, cache)
                     cache.store(entry, _checksum(folder))
-        except OSError as error:
-            fail(f"cannot export into the cache ({describe(error)}): set {FOLDER_VARIABLE}, or use `motserve export`")
+    except OSError as error:
+        fail(f"cannot export into the cache ({describe(error)}): set {FOLDER_VARIABLE}, or use `motserve export`")
     return str(folder)
 
 

@@ -59,12 +59,12 @@ class TrackingFlags:
 
     def stream_options(self, has_detections: bool) -> StreamOptions:
         """The options of a stream whose frames bring their detections, or don't."""
-        if has_detections and (self.classes or (self.detect_every or 1) > 1):
+        if has_detections and (self.classes is not None or (self.detect_every or 1) > 1):
             fail("--detections goes with neither --classes nor --detect-every")
         return StreamOptions(
             association=self.association,
             fine_match=self.fine_match,
-            classes=[name.strip() for name in self.classes.split(",")] if self.classes else [],
+            classes=[name.strip() for name in self.classes.split(",")] if self.classes is not None else [],
             low_score=self.low_score,
             high_score=self.high_score,
             birth_score=self.birth_score,

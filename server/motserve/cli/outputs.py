@@ -53,6 +53,13 @@ def plan_outputs(
     return plan
 
 
+def check_shows_visibility(outputs: Sequence[Output]) -> None:
+    """Fail unless one of a source's outputs has a place for the grids of --visibility."""
+    suffixes = {suffix or (".jsonl" if path == STANDARD_OUTPUT else path.suffix.lower()) for path, suffix in outputs}
+    if suffixes.isdisjoint({".jsonl", *VIDEO_SUFFIXES}):
+        fail("--visibility needs --render, or an --output of JSON Lines")
+
+
 def _check_suffix(flag: str, path: Path | None, suffixes: Collection[str]) -> None:
     if path and path.suffix.lower() not in suffixes:
         fail(f"{flag} must end in {' or '.join(suffixes)}, not {path.name!r}")

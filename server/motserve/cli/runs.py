@@ -16,6 +16,7 @@ from rich.console import Console
 from rich.logging import RichHandler
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from motserve.cli.coverage import Coverage
 from motserve.cli.errors import describe, printable
 from motserve.cli.outputs import Output
 from motserve_client import Client, ClientError, Result, StreamOptions
@@ -32,7 +33,10 @@ INTERRUPTED_EXIT = 130
 class Run:
     """One source's way to its files, and what came of it."""
 
-    def __init__(self, source: Source, outputs: Sequence[Output], options: StreamOptions) -> None:
+    def __init__(
+        self, source: Source, outputs: Sequence[Output], options: StreamOptions, allows_damage: bool = True
+    ) -> None:
+        self.coverage = Coverage(allows_damage)
         self.source = source
         self._outputs = outputs
         self.prints_tracks = any(output.path == STANDARD_OUTPUT for output in outputs)
@@ -60,11 +64,11 @@ class Run:
                     self._count(result)
                     self._counts["reconnections"], self._seconds = stream.reconnections, time.monotonic() - started
                     advance()
-            if self._counts["refused"] and not self._server_seconds:
-                raise ClientError(f"every frame of {self.source.name} was refused")
+            if shortfall := self.coverage.shortfall(self.source.name):
+                raise ClientError(shortfall)
         except (ClientError, OSError) as error:
             # A reader such as `head` closes the pipe once it has all that it wants.
-            self._is_unread = self.prints_tracks and isinstance(error, BrokenPipeError)
+            self._is_unread = self.prints_tracks and len(self._outputs) == 1 and isinstance(error, BrokenPipeError)
             if not self._is_unread and not (self.source.stopped.is_set() and isinstance(error, ClientError)):
                 self.failed = True
                 console.print(f"error: {describe(error)}", markup=False, highlight=False, soft_wrap=True)
@@ -76,21 +80,28 @@ class Run:
         if not self._server_seconds or self._is_unread:
             return ""
         median, worst = np.percentile(self._server_seconds, (50, 99)) * 1000
-        frames = self._counts["frames"]
+        frames = self.coverage.tracked
         parts = [f"{frames} frames at {frames / self._seconds:.1f} fps", f"{self._last_id} IDs"]
-        parts += [f"{count} {what}" for what, count in self._counts.items() if count and what != "frames"]
+        parts += [f"{count} {what}" for what, count in self._counts.items() if count]
         parts.append(f"latency in the server {median:.1f} ms median, {worst:.1f} ms p99")
         if sum(self._queue_seconds) > sum(self._server_seconds) / 2:  # As for a file, which is sent ahead.
             parts.append(f"{sum(self._queue_seconds) / sum(self._server_seconds):.0%} of it queueing")
-        files = [f"wrote {path}" for path, _ in self._outputs if path != STANDARD_OUTPUT]
+        files = [
+            f"wrote {'only part of ' if self.failed else ''}{path}"
+            for path, _ in self._outputs
+            if path != STANDARD_OUTPUT
+        ]
         return "\n".join([f"{self.source.name}: {', '.join(parts)}", *files])
 
     def _count(self, result: Result) -> None:
-        self._counts["frames"] += 1
+        self.coverage.add(result)
         self._counts["skipped"] += result.skipped
         if result.dropped or result.error:
             self._counts["dropped" if result.dropped else "refused"] += 1
             return
+        is_judged = self._options.get("include_visibility") and result.detected and result.tracks
+        if is_judged and result.tracks[0].visibility is None:
+            raise ClientError("--visibility needs a PSMOT model: this server's detector does not tell what is in sight")
         self._counts["impossible detections ignored"] += len(result.rejected_detections)
         self._server_seconds.append(result.times.total_seconds)
         self._queue_seconds.append(result.times.queue_seconds)

@@ -8,9 +8,9 @@ import typer
 from pydantic.fields import FieldInfo
 
 from motserve.app.errors import ServerError
-from motserve.app.settings import Settings, read_settings
-from motserve.cli.errors import failing_on
-from motserve.cli.models import servable_model
+from motserve.app.settings import NO_MODEL, Settings, read_settings
+from motserve.cli.errors import fail, failing_on
+from motserve.cli.models import pending_export
 from motserve.cli.options import Int8
 
 
@@ -18,10 +18,13 @@ def serve(int8: Path | None, **flags: Any) -> None:
     """Run the tracking service. Each flag but --int8 is also a variable: --max-streams is MOTSERVE_MAX_STREAMS."""
     with failing_on(ServerError):
         settings = read_settings(**flags)
+        if settings.model == NO_MODEL and (flags["detector_workers"] or flags["max_batch"]):
+            fail("--detector-workers and --max-batch need a model")
+        if settings.model == settings.matcher == NO_MODEL and (flags["runtime"] or flags["cache_dir"]):
+            fail("--runtime and --cache-dir need a model or a matcher")
         from motserve.app.server import Server  # Slow to import, and not needed for --help.
 
-        model = servable_model(settings.model, int8, settings.cache_dir)
-        Server(settings.model_copy(update={"model": model})).run()
+        Server(settings, pending_export(settings.model, int8, settings.cache_dir)).run()
 
 
 def _flag(name: str, field: FieldInfo) -> inspect.Parameter:

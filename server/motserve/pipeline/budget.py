@@ -86,7 +86,7 @@ class Hold:
     async def take(self, size: int) -> None:
         """Wait for room for so many bytes more."""
         pool = self._pool
-        if self.size + size <= self._guaranteed or (not pool.line and pool.fits(size)):
+        if self._is_closed or self.size + size <= self._guaranteed or (not pool.line and pool.fits(size)):
             self.add(size)
             return
         pool.line.append(turn := _Turn(self, size, asyncio.get_running_loop().create_future()))
