@@ -155,3 +155,26 @@ def test_an_array_is_halved_while_it_covers_the_models_input(size, sent):
 def test_the_client_imports_no_other_package_of_ours():
     code = "import sys, motserve_client.writers; print({n.split('.')[0] for n in sys.modules if 'motserve' in n})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "{'motserve_client'}\n"
+
+
+@pytest.mark.parametrize("ending", ["closed", "broken off", "begun again"])
+def test_s63_an_asyncio_stream_leaves_no_task_behind(blob_server, ending):
+    async def one_frame_and_then_silence():
+        yield next(walker_frames(1))
+        await asyncio.get_running_loop().create_future()
+
+    async def track():
+        async with blob_server.client(AsyncClient) as client:
+            stream = client.stream()
+            results = stream.track_all(one_frame_and_then_silence())
+            await anext(results)
+            if ending == "broken off":
+                await results.aclose()
+            elif ending == "begun again":
+                assert [result.sequence async for result in stream.track_all(walker_frames(2))] == [2, 3]
+        return asyncio.all_tasks() - {asyncio.current_task()}
+
+    assert not {task.get_coro().__qualname__ for task in asyncio.run(track())} & {
+        "AsyncStream._feed",
+        "AsyncCall._write",
+    }

@@ -84,6 +84,13 @@ def test_the_video_keeps_the_times_through_odd_sizes_and_any_kind_of_frame(tmp_p
     assert frames[1].image[120, 100].max() > 150
 
 
+@pytest.mark.parametrize("jump", [-3600, 30 * 86_400])
+def test_the_video_carries_on_when_the_machines_clock_is_set(tmp_path, jump):
+    results = [result(1, time=1.8e9 + offset) for offset in (0, 0.1, jump, jump + 0.1)]
+    frames = open_source(written(tmp_path / "a.mp4", *results))
+    assert [frame.time for frame in frames] == pytest.approx([0, 0.1, 0.133, 0.233], abs=0.002)
+
+
 def test_unix_times_give_a_video_that_starts_at_zero_and_rows_that_keep_them(blob_server, tmp_path):
     times = [1_800_000_000 + offset for offset in (0, 0.04, 0.5)]
     with blob_server.client() as client, open_writer(tmp_path / "a.mp4") as video:

@@ -2,15 +2,21 @@
 
 import random
 
+import av
+import grpc
+import numpy as np
 import pytest
 
 from benchmarks.malformed import damage_bytes
 from motserve.pipeline.frames import IncomingFrame, VideoPacket
+from motserve.pipeline.sequence_sets import sets_in_configuration, sets_in_packet
 from motserve.pipeline.video import VideoDecoder
 from motserve.session.errors import TooLargeError
+from motserve_client import ClientError
+from motserve_client.sources import open_source
 from motserve_client.v1 import tracker_pb2 as pb
 from motserve_client.video.codecs import to_bgr
-from tests.support.footage import ENCODINGS, blob_image, h264_claiming, read_packets, write_video
+from tests.support.footage import ENCODINGS, QUIET_X265, blob_image, h264_claiming, read_packets, write_video
 from tests.support.servers import ServerProcess
 from tests.support.wire import RawCall
 
@@ -79,3 +85,56 @@ def test_whatever_the_damage_each_packet_gives_one_frame_in_display_order(tmp_pa
         frames = decoded(VideoDecoder(10**6), ENCODINGS[encoding][0], broken, reorder_frames=2)
         assert [frame.sequence for frame in frames] == list(range(36)), seed
         assert all(frame.error or to_bgr(frame.image.picture).size for frame in frames), seed
+
+
+SCALING_LIST = "cqm4iy=" + ",".join(map(str, range(40, 24, -1)))
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".ts"])
+@pytest.mark.parametrize(
+    ("codec", "parameters", "pixels", "bytes_a_pixel", "references"),
+    [
+        ("h264", "ref=1:bframes=0:cabac=0:8x8dct=0:weightp=0", "yuv420p", 1.5, 1),
+        ("h264", f"ref=16:{SCALING_LIST}", "yuv444p10le", 6, 16),
+        ("h264", "ref=5:interlaced=1", "yuv422p", 2, 5),
+        ("hevc", f"ref=5:{QUIET_X265}", "yuv420p10le", 3, 5),
+        ("hevc", f"ref=6:temporal-layers=2:{QUIET_X265}", "yuv444p", 3, 6),
+    ],
+)
+def test_the_sets_of_real_encoders_are_read(tmp_path, suffix, codec, parameters, pixels, bytes_a_pixel, references):
+    encoding = codec, {"x264-params" if codec == "h264" else "x265-params": parameters}
+    path = write_video(tmp_path / f"a{suffix}", IMAGES[:12], encoding=encoding, traits={"pix_fmt": pixels})
+    with av.open(str(path)) as file:
+        configuration = file.streams.video[0].codec_context.extradata
+    (found,) = sets_in_configuration(codec, configuration)
+    assert found == (0, 96, 64, bytes_a_pixel, references)
+    assert sets_in_packet(codec, configuration, bytes(read_packets(path)[0])) == ([found] if suffix == ".ts" else [])
+    for seed in range(200):
+        damaged = damage_bytes(configuration, random.Random(seed))
+        assert all(each.references <= 16 for each in sets_in_configuration(codec, damaged))
+
+
+@pytest.mark.parametrize("encoding", ["h264", "h264 b-frames", "h265 open"])
+def test_the_claim_comes_before_the_first_picture_and_is_given_back(tmp_path, encoding):
+    claims, packets = [], packets_of(tmp_path, encoding)
+    decoder = VideoDecoder(10**6, lambda size: claims.append((size, decoder._decoder is None)))
+    assert not any(frame.error for frame in decoded(decoder, ENCODINGS[encoding][0], packets, reorder_frames=2))
+    (first, was_before_decoding), *_, (last, _) = claims
+    assert (was_before_decoding, last) == (True, 0)
+    assert first >= 4 * 96 * 64 * 1.5
+
+
+def test_s51_a_video_whose_decoder_would_not_fit_the_budget_is_refused_before_it_takes_the_memory(tmp_path):
+    deep = ("h264", {"preset": "ultrafast", "x264-params": "ref=16:bframes=2"})
+    source = open_source(write_video(tmp_path / "a.mp4", [np.zeros((3000, 3000, 3), np.uint8)] * 4, encoding=deep))
+    with ServerProcess("blobs", memory_budget_bytes=256 * 2**20) as server, RawCall(server.address) as call:
+        peak = server.megabytes("VmHWM")
+        call.open()
+        packet = pb.VideoPacket(codec=pb.VIDEO_CODEC_H264, data=h264_claiming(8000), reorder_frames=16)
+        with pytest.raises(grpc.RpcError, match="memory_budget_bytes"):
+            call.ask(pb.TrackRequest(frame=pb.Frame(video=packet)).SerializeToString())
+        with server.client(reconnect_timeout=1) as client:
+            with pytest.raises(ClientError, match="memory_budget_bytes"):
+                list(client.stream().track_all(source))
+            assert server.megabytes("VmHWM") < peak + 40  # The first video's pictures take 96 MB each.
+            assert client.stream().track(blob_image(0)).error is None

@@ -3,6 +3,9 @@
 import base64
 import itertools
 import json
+import re
+import socketserver
+import struct
 import subprocess
 import threading
 import time
@@ -13,7 +16,7 @@ from urllib.parse import quote
 
 import av
 
-from tests.support.footage import FPS, blob_image
+from tests.support.footage import FPS, blob_image, read_packets
 from tests.support.servers import PATIENCE_SECONDS, free_port
 
 PASSWORD = "hunter2secret"
@@ -134,3 +137,69 @@ def mjpeg_camera(files, hangs=False):
         finally:
             closed.set()
             server.shutdown()
+
+
+class DirectCamera(socketserver.ThreadingTCPServer):
+    """An RTSP server with the faults that mediamtx would mend. Each viewer gets an MPEG-TS file from packet `start` on.
+
+    `clock` turns a packet's place and timestamp, in seconds, into its RTP timestamp. Unless the camera `describes` its
+    video, the SDP has no parameter sets.
+    """
+
+    daemon_threads = True
+
+    def __init__(self, path, start=0, clock=lambda _sent, stamp: stamp, describes=True):
+        with av.open(str(path)) as file:
+            decoder = file.streams.video[0].codec_context
+            self.is_h264, self.sets = decoder.name == "h264", _units(decoder.extradata) if describes else []
+        self.packets, self.clock, self.closed = read_packets(path)[start:], clock, threading.Event()
+        super().__init__(("127.0.0.1", 0), _Viewer)
+        self.url = f"rtsp://127.0.0.1:{self.server_address[1]}/door"
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    def __exit__(self, *_exception):
+        self.closed.set()
+        self.shutdown()
+        self.server_close()
+
+    def description(self):
+        texts = [base64.b64encode(unit).decode() for unit in self.sets]
+        if self.is_h264:
+            sets = f"sprop-parameter-sets={','.join(texts)}"
+        else:
+            sets = ";".join(f"sprop-{name}={text}" for name, text in zip(("vps", "sps", "pps"), texts, strict=False))
+        lines = ["v=0", "o=- 0 0 IN IP4 127.0.0.1", "s=door", "t=0 0", "m=video 0 RTP/AVP 96", "a=control:video"]
+        lines += [f"a=rtpmap:96 H26{4 if self.is_h264 else 5}/90000", *([f"a=fmtp:96 {sets}"] if texts else [])]
+        return "".join(f"{line}\r\n" for line in lines)
+
+
+def _units(data):
+    return [unit.rstrip(b"\0") for unit in data.split(b"\0\0\1")[1:]]
+
+
+class _Viewer(socketserver.StreamRequestHandler):
+    disable_nagle_algorithm = True
+
+    def handle(self):
+        with suppress(OSError):
+            while request := b"".join(iter(self.rfile.readline, b"\r\n") if self.rfile.peek(1) else ()).decode():
+                body = self.server.description() if request.startswith("DESCRIBE") else ""
+                status = "461 Unsupported Transport" if "client_port" in request else "200 OK"
+                headers = [re.search(r"CSeq: \d+", request)[0], "Session: 1", f"Content-Length: {len(body)}"]
+                headers += ["Transport: RTP/AVP/TCP;interleaved=0-1"] if request.startswith("SETUP") else []
+                self.wfile.write("\r\n".join([f"RTSP/1.0 {status}", *headers, "", body]).encode())
+                if request.startswith("PLAY"):
+                    return self._play(self.server)
+        return None
+
+    def _play(self, camera):
+        numbers, started = itertools.count(), time.monotonic()
+        for index, packet in enumerate(camera.packets):
+            if camera.closed.wait(started + index / FPS - time.monotonic()):
+                return
+            stamp = round(camera.clock(index / FPS, float(packet.pts * packet.time_base)) * 90_000) % 2**32
+            units = _units(bytes(packet))
+            for unit in units:  # Each is small enough to go whole.
+                header = struct.pack(">BBHII", 0x80, 96 | 0x80 * (unit is units[-1]), next(numbers) % 2**16, stamp, 1)
+                self.wfile.write(struct.pack(">cBH", b"$", 0, len(header) + len(unit)) + header + unit)
+        camera.closed.wait()

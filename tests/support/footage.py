@@ -104,28 +104,43 @@ def h264_claiming(side):
     )
 
 
+QUIET_X265 = "log-level=none:pools=none"
 # With B-frames. In an open group, the pictures shown just before a key frame need the group before it too.
 ENCODINGS = {
     "h264": ("h264", {"preset": "ultrafast", "g": "10"}),
     "h264 b-frames": ("h264", {"preset": "veryfast", "x264-params": "keyint=12:bframes=3:b-adapt=0:scenecut=0"}),
     "h264 open": ("h264", {"preset": "veryfast", "x264-params": "keyint=12:bframes=3:b-adapt=0:scenecut=0:open-gop=1"}),
-    "h265 open": ("hevc", {"preset": "ultrafast", "x265-params": "keyint=12:bframes=3:log-level=none:pools=none"}),
+    "h265 open": ("hevc", {"preset": "ultrafast", "x265-params": f"keyint=12:bframes=3:{QUIET_X265}"}),
+    # With one key frame only, or with a refresh that sweeps over the picture in its place.
+    "h264 one key": ("h264", {"preset": "veryfast", "x264-params": "keyint=infinite:bframes=0:scenecut=0"}),
+    "h264 refresh": ("h264", {"preset": "veryfast", "x264-params": "keyint=12:intra-refresh=1:bframes=0:scenecut=0"}),
+    "h265 one key": ("hevc", {"preset": "ultrafast", "x265-params": f"keyint=-1:scenecut=0:bframes=3:{QUIET_X265}"}),
+    "h265 refresh": (
+        "hevc",
+        {"preset": "ultrafast", "x265-params": f"keyint=12:intra-refresh=1:bframes=0:{QUIET_X265}"},
+    ),
+    "h265 no rate": ("hevc", {"preset": "ultrafast", "x265-params": f"vui-timing-info=0:{QUIET_X265}"}),
     "mpeg4": ("mpeg4", {"g": "10", "b": "1M"}),
 }
 
 
-def write_video(path, images, milliseconds=None, rotation=0, encoding="h264", traits=(), **container_options):
-    """A file at 25 frames a second or at the given times. `traits` are further fields of the encoder."""
+def write_video(
+    path, images, milliseconds=None, rotation=0, encoding="h264", traits=(), mirrored=(), **container_options
+):
+    """A file at 25 frames a second or at the given times. `traits` are further fields of the encoder.
+
+    `mirrored` says whether a player flips it left to right, and top to bottom.
+    """
     with av.open(str(path), "w", options=container_options) as container:
-        codec, options = ENCODINGS[encoding]
+        codec, options = ENCODINGS[encoding] if isinstance(encoding, str) else encoding
         video = container.add_stream(codec, FPS, options=options)
         encoder = video.codec_context
         encoder.height, encoder.width = images[0].shape[:2]
         encoder.thread_count, encoder.time_base = 1, Fraction(1, 1000 if milliseconds else FPS)
         for name, value in dict(traits).items():
             setattr(encoder, name, value)
-        if rotation:
-            video.set_display_rotation(rotation)
+        if rotation or mirrored:
+            video.set_display_rotation(rotation, *mirrored)
         for index, image in enumerate(images):
             picture = av.VideoFrame.from_ndarray(image, format="bgr24")
             picture = picture.reformat(format=encoder.pix_fmt, dst_color_range=encoder.color_range)

@@ -7,14 +7,14 @@ from contextlib import suppress
 
 
 class Link:
-    """A TCP relay to a port on loopback. It counts bytes, limits the upload's rate, and can be cut."""
+    """A TCP relay to a port on loopback. It counts bytes, limits the upload's rate, and can be cut or stalled."""
 
     def __init__(self, port, bytes_a_second=None):
         self.uploaded = self.downloaded = 0
         self._port, self._bytes_a_second = port, bytes_a_second
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
-        self._sockets, self._cut_until = [], 0.0
+        self._sockets, self._cut_until, self._stalled_until = [], 0.0, 0.0
         threading.Thread(target=self._accept, daemon=True).start()
 
     def cut(self, seconds):
@@ -22,6 +22,9 @@ class Link:
         while self._sockets:
             with suppress(OSError), self._sockets.pop() as end:
                 end.shutdown(socket.SHUT_RDWR)
+
+    def stall(self, seconds):
+        self._stalled_until = time.monotonic() + seconds
 
     def close(self):
         self._sockets.append(self._listener)
@@ -43,6 +46,7 @@ class Link:
     def _relay(self, source, target, is_upload):
         with suppress(OSError):
             while data := source.recv(4096 if self._bytes_a_second else 2**16):
+                time.sleep(max(0, self._stalled_until - time.monotonic()))
                 if is_upload:
                     self.uploaded += len(data)
                     time.sleep(len(data) / self._bytes_a_second if self._bytes_a_second else 0)

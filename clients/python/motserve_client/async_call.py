@@ -10,6 +10,13 @@ from motserve_client.connection import TRACK_METHOD, Connection
 from motserve_client.retry import CallEndedError
 
 
+async def end_task(task: asyncio.Task[None] | None) -> None:
+    """Cancel the task and wait for its end, so that none is left when the loop closes. Its error is dropped."""
+    if task and task is not asyncio.current_task():
+        task.cancel()
+        await asyncio.gather(task, return_exceptions=True)
+
+
 class AsyncCall:
     """Sending never waits, and reading waits up to a deadline."""
 
@@ -48,6 +55,7 @@ class AsyncCall:
         self._writer.cancel()
         self._call.cancel()
         await self._channel.close()
+        await end_task(self._writer)
 
     async def _write(self) -> None:
         with contextlib.suppress(grpc.RpcError, asyncio.InvalidStateError):  # `read` reports how the call ended.

@@ -7,7 +7,7 @@ from typing import Self, Unpack
 
 import numpy as np
 
-from motserve_client.async_call import AsyncCall
+from motserve_client.async_call import AsyncCall, end_task
 from motserve_client.async_frames import arriving
 from motserve_client.base_stream import BaseStream
 from motserve_client.connection import Connection
@@ -26,6 +26,8 @@ class AsyncStream(BaseStream[AsyncCall]):
     def __init__(self, connection: Connection, name: str, options: StreamOptions) -> None:
         super().__init__(connection, name, options, AsyncCall)
         self._sent: asyncio.Queue[Pending | None] = asyncio.Queue()
+        # Held here, since a caller may drop `track_all` midway, and the loop holds its tasks only weakly.
+        self._feeder: asyncio.Task[None] | None = None
 
     async def track(
         self, frame: Frame | Image | None = None, time: float | None = None, detections: Detections | None = None
@@ -37,9 +39,10 @@ class AsyncStream(BaseStream[AsyncCall]):
     async def track_all(self, frames: Iterable[Frame | Image] | AsyncIterable[Frame | Image]) -> AsyncIterator[Result]:
         """As `Stream.track_all`. Another task reads and sends the frames that follow."""
         await self._ensure_opened()
+        await end_task(self._feeder)
         sent = self._sent = asyncio.Queue()
         answered, self._withheld = asyncio.Event(), None
-        feeder = asyncio.create_task(self._feed(arriving(undecoded(frames)), sent, answered))
+        feeder = self._feeder = asyncio.create_task(self._feed(arriving(undecoded(frames)), sent, answered))
         try:
             while (pending := await sent.get()) is not None:
                 result = await self._result_of(pending)
@@ -49,9 +52,10 @@ class AsyncStream(BaseStream[AsyncCall]):
             for given in self._give_last():
                 yield given
             self._check_open()
-            await feeder  # Raises what the frames' iterator raised.
+            if feeder is self._feeder:  # Or a later `track_all` has ended it.
+                await feeder  # Raises what the frames' iterator raised.
         finally:
-            feeder.cancel()
+            await end_task(feeder)
 
     async def prime(self, frame: Frame | Image) -> None:
         """As `Stream.prime`."""
@@ -69,6 +73,7 @@ class AsyncStream(BaseStream[AsyncCall]):
         self._mark_closed()
         self._sent.put_nowait(None)
         await self._hang_up()
+        await end_task(self._feeder)
 
     async def __aenter__(self) -> Self:
         await self._ensure_opened()
@@ -97,8 +102,7 @@ class AsyncStream(BaseStream[AsyncCall]):
                 else:
                     sent.put_nowait(await self._submit(frame, self._can_forward(frame)))
         finally:
-            if sent is self._sent:  # Or a later `track_all` has taken over.
-                self._send(None)
+            self._send(None)
             sent.put_nowait(None)
 
     async def _submit(self, frame: Frame, is_forwarded: bool = False) -> Pending:
@@ -116,6 +120,8 @@ class AsyncStream(BaseStream[AsyncCall]):
 
     async def _next_event(self, retry: RetryPolicy) -> Result | None:
         while True:
+            if not self._call and self._out_of_reach():
+                await asyncio.to_thread(self._decode_for_next_call, retry)
             call = self._ensure_call()
             try:
                 return self._receive(await call.read(retry.deadline))

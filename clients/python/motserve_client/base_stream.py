@@ -40,6 +40,13 @@ class BaseStream(StreamState, Generic[AnyCall]):
             self._call = self._call or self._dial(self._connection, self._first_requests())
             return self._call
 
+    def _decode_for_next_call(self, retry: RetryPolicy) -> None:
+        """Decoding from a far key frame takes a while, which is not held against the server."""
+        started = time.monotonic()
+        for pending in self._out_of_reach():
+            self._encoder.decode(pending)
+        retry.postpone(time.monotonic() - started)
+
     def _take_call(self) -> AnyCall | None:
         """The call, for the caller to close. The next read makes another."""
         with self._lock:

@@ -126,6 +126,9 @@ class Stream(BaseStream[BlockingCall]):
 
     def _next_event(self, retry: RetryPolicy) -> Result | None:
         while True:
+            if not self._call:
+                with self._lock:
+                    self._decode_for_next_call(retry)
             call = self._ensure_call()
             try:
                 return self._receive(call.read(retry.deadline))

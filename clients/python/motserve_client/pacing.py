@@ -6,6 +6,8 @@ from collections import deque
 from dataclasses import dataclass
 
 from motserve_client.frames import Frame
+from motserve_client.v1 import tracker_pb2 as pb
+from motserve_client.video.pictures import Picture
 
 LOSSLESS_WINDOW = 8
 # The server can only prefer the newest frame if the client may run well ahead of it.
@@ -23,6 +25,10 @@ MAX_SPAN_SECONDS = 0.5
 MAX_WAIT_SECONDS = 1.0
 # So are the results that a slow caller has fallen this far behind on.
 MAX_CALLER_LAG_SECONDS = 0.5
+# A video that is late skips to its next key frame if that is due within this long.
+NEAR_KEY_SECONDS = 2.0
+# If not, it tries to catch up, until its packets are this old.
+MAX_LATE_PACKET_SECONDS = 3.0
 
 MAX_OUTAGE_SECONDS = 30.0
 # A server that is silent for this long, after answers in under a third of it, had an outage too.
@@ -40,12 +46,14 @@ class Pending:
     sequence: int
     frame: Frame
     time: float
-    request: bytes
-    """If the frame is forwarded, all but its packet."""
-    size: int
+    fields: pb.Frame
+    """What the stream says of it, such as its number and its time."""
     started: float
-    refusal: str | None
     is_forwarded: bool
+    request: bytes = b""
+    """If the frame is forwarded, all but its packet."""
+    size: int = 0
+    refusal: str | None = None
     bytes_ahead: int = 0
     """Of the frames that were unanswered when it was sent."""
 
@@ -60,7 +68,8 @@ class Pacer:
         self._sent_at = self._kept_time = -math.inf
         self._excused, self._excused_at = 0.0, 0.0
         self._last_wait = math.inf
-        self._needs_key = self._is_nudging = False
+        self._is_broken_off = self._is_nudging = False
+        self._key_time, self._key_interval = -math.inf, math.inf
         self._caller_lag = 0.0
         self._last_capture: float | None = None
 
@@ -84,15 +93,30 @@ class Pacer:
         self._is_nudging = is_forwarded and is_stuck and len(waiting) < REORDER_WINDOW
         return self._is_nudging
 
-    def passes_over(self, frame: Frame, is_forwarded: bool) -> bool:
-        """Whether a frame that has room is too old to send. A video then goes on at a key frame."""
+    def passes_over(self, frame: Frame, is_packet: bool) -> bool:
+        """Whether a frame that has room is too old to send.
+
+        Passing over a packet breaks its video off until the next key frame. So unless that is near, a late packet is
+        sent all the same, and once the video is broken off, fresh frames go as pixels.
+        """
         if not self.is_camera(frame):
             return False
-        is_stale = _age(frame) > MAX_WAIT_SECONDS + self._excuse and not self._is_nudging
-        self._needs_key = is_stale or bool(
-            self._needs_key and is_forwarded and frame.picture and not frame.picture.is_key
-        )
-        return self._needs_key
+        age = 0.0 if self._is_nudging else _age(frame) - self._excuse
+        if not (is_packet and frame.picture):
+            return age > MAX_WAIT_SECONDS
+        if frame.picture.is_key:
+            self._key_interval, self._key_time = (frame.time or 0) - self._key_time, frame.time or 0
+            self._is_broken_off = False
+        if not self._is_broken_off and age <= MAX_WAIT_SECONDS:
+            return False
+        until_key = self._key_time + self._key_interval - (frame.time or 0)
+        is_key_near = -NEAR_KEY_SECONDS < until_key < NEAR_KEY_SECONDS + _age(frame)
+        self._is_broken_off |= is_key_near or age > MAX_LATE_PACKET_SECONDS
+        return self._is_broken_off and (is_key_near or age > MAX_WAIT_SECONDS)
+
+    def has_broken_off(self, picture: Picture) -> bool:
+        """Whether a packet that this picture needs was passed over."""
+        return self._is_broken_off and not picture.is_key
 
     def must_keep(self, frame: Frame) -> bool:
         """Note that a frame is being sent, and say whether it is one that catching up cannot do without."""

@@ -11,15 +11,15 @@ from collections import deque
 from typing import TypeVar
 
 from motserve_client.connection import Connection
+from motserve_client.encoding import Encoder
 from motserve_client.errors import ClientError
-from motserve_client.frames import PAUSE, Detections, Frame, Image, frame_fields, to_request
+from motserve_client.frames import PAUSE, Detections, Frame, Image, frame_fields
 from motserve_client.options import StreamOptions, open_message
 from motserve_client.pacing import Pacer, Pending
 from motserve_client.results import Result
 from motserve_client.retry import CallEndedError, RetryPolicy, not_resumable
 from motserve_client.timeline import DEFAULT_FPS, CallerTimeline, CameraTimeline
 from motserve_client.v1 import tracker_pb2 as pb
-from motserve_client.v1.contract import VIDEO_CODECS
 from motserve_client.video.forwarding import PRIME_CAMERA, Forwarder
 
 log = logging.getLogger(__name__)
@@ -84,7 +84,7 @@ class StreamState:
     @property
     def forwards_video(self) -> bool:
         """Whether H.264 and H.265 travel as they are. A server of 0.1.0 gets them decoded."""
-        return self._connection.forward_video and bool(self._codecs)
+        return self._encoder.forwards_video
 
     @property
     def checkpoint(self) -> bytes:
@@ -104,8 +104,8 @@ class StreamState:
             raise ClientError("the stream is closed")
 
     def _can_forward(self, frame: Frame) -> bool:
-        video = frame.picture.video if frame.picture and self._connection.forward_video else None
-        return video is not None and video.codec in self._codecs and not video.is_interlaced
+        picture = frame.picture if self._encoder.takes_packet(frame) else None
+        return picture is not None and self._forwarder.reaches(picture) and not self._pacer.has_broken_off(picture)
 
     def _has_room(self, frame: Frame) -> bool:
         return frame is PAUSE or self._pacer.has_room(frame, self._can_forward(frame), self._unanswered)
@@ -114,22 +114,15 @@ class StreamState:
         """Whether a frame that has room is not to be sent: a pause, or one too old, which keeps its number."""
         if frame is PAUSE:
             return True
-        if is_stale := self._pacer.passes_over(frame, self._can_forward(frame)):
+        if is_stale := self._pacer.passes_over(frame, self._encoder.takes_packet(frame)):
             self._last_sent += 1 + frame.missed
             self._skipped_frames += 1 + frame.missed
         return is_stale
 
     def _encode(self, frame: Frame, is_forwarded: bool = False) -> Pending:
         started = time.monotonic()
-        # The input size says what the detector needs, and no detector runs on a frame that brings detections.
-        needed = self._input_size if self._connection.shrink and frame.detections is None else None
-        quality = self._connection.array_quality
-        takes_planes = self._codecs and not quality
-        message = to_request(
-            frame, needed, quality, "packet" if is_forwarded else "planes" if takes_planes else "array"
-        )
-        fields, is_camera = message.frame, self._pacer.is_camera(frame)
-        fields.sequence = self._last_sent = sequence = self._last_sent + 1 + frame.missed
+        fields, is_camera = pb.Frame(), self._pacer.is_camera(frame)
+        fields.sequence = sequence = self._last_sent + 1 + frame.missed
         is_live = is_camera or self._open.mode == pb.MODE_LIVE
         seconds = self._time_of(frame, is_live)
         if is_live or frame.time is not None:  # Otherwise the server counts on as we do, but from its checkpoint.
@@ -137,14 +130,10 @@ class StreamState:
         if is_camera:
             self._skipped_frames += frame.missed
             self._describe_camera(fields)
-        request = message.SerializeToString()
-        total = len(request) + (len(frame.picture.packet.data) if is_forwarded and frame.picture else 0)
-        refusal, limit = None, self._max_frame_bytes
-        if total > limit:
-            # gRPC would end the whole call. An empty frame goes instead, whose error keeps the answers in order.
-            refusal = f"the frame has {total:,} bytes, over the server's max_frame_bytes of {limit:,}"
-            request, is_forwarded = frame_fields(sequence=sequence), False
-        return Pending(sequence, frame, seconds, request, total, started, refusal, is_forwarded)
+        pending = Pending(sequence, frame, seconds, fields, started, is_forwarded)
+        self._encoder.pack(pending)
+        self._last_sent = sequence
+        return pending
 
     def _time_of(self, frame: Frame, is_live: bool) -> float:
         if frame.time is None and is_live:
@@ -184,10 +173,22 @@ class StreamState:
         return self._forwarder.end()
 
     def _requests_for(self, pending: Pending) -> list[bytes]:
-        request = pending.request + NOT_TO_BE_DROPPED if self._pacer.must_keep(pending.frame) else pending.request
-        if pending.is_forwarded and pending.frame.picture:
-            return self._forwarder.add(pending.frame.picture, request)
-        return [*self._forwarder.end(), request]
+        ending = NOT_TO_BE_DROPPED if self._pacer.must_keep(pending.frame) else b""
+        requests = self._forward(pending, ending)
+        return [*self._forwarder.end(), pending.request + ending] if requests is None else requests
+
+    def _forward(self, pending: Pending, ending: bytes) -> list[bytes] | None:
+        """The requests that carry the frame's packet, or None if it goes as pixels, which it then has."""
+        if not (pending.is_forwarded and pending.frame.picture):
+            return None
+        if (requests := self._forwarder.add(pending.frame.picture, pending.request + ending)) is None:
+            self._encoder.decode(pending)
+        return requests
+
+    def _out_of_reach(self) -> list[Pending]:
+        """The frames that a new call must send as pixels, since their key frame is no longer held."""
+        forwarded = (each for each in (self._previous, *self._unanswered) if each and each.is_forwarded)
+        return [each for each in forwarded if each.frame.picture and each.frame.picture.start.is_cut]
 
     def _first_requests(self) -> list[bytes]:
         """What a new call starts with."""
@@ -200,10 +201,11 @@ class StreamState:
         self._checkpoint, self._appearances = self.checkpoint, {}
         request.open.checkpoint = self._checkpoint
         self._forwarder, later = Forwarder(), []
-        if (previous := self._previous) and previous.is_forwarded and previous.frame.picture:
-            later = self._forwarder.add(previous.frame.picture, previous.request + PRIME_CAMERA)
-        elif previous:
-            request.open.previous_frame.CopyFrom(pb.TrackRequest.FromString(previous.request).frame)
+        if previous := self._previous:
+            later = self._forward(previous, PRIME_CAMERA) or []
+            is_lost = previous.frame.picture and not previous.is_forwarded and not previous.frame.picture.decoded()
+            if not (previous.is_forwarded or is_lost):
+                request.open.previous_frame.CopyFrom(pb.TrackRequest.FromString(previous.request).frame)
         if self._unanswered:
             self._pacer.note_outage(self._unanswered[0].frame)
         for pending in self._unanswered:
@@ -223,16 +225,13 @@ class StreamState:
         if kind == "move":
             raise CallEndedError("the server asked the stream to move")
         if kind == "opened":
+            self._connection.starting_reason = None
             self.reconnections += bool(self.epoch)
             self._take_opened(response.opened)
         return None
 
     def _take_opened(self, opened: pb.Opened) -> None:
-        """What every frame needs of it is read once, since a message's fields are slow to read."""
-        size = opened.model.input_size
-        self._opened, self._epoch, self._max_frame_bytes = opened, opened.epoch, opened.limits.max_frame_bytes
-        self._input_size = (size.width_pixels, size.height_pixels) if size.width_pixels else None
-        self._codecs = {name for name, codec in VIDEO_CODECS.items() if codec in opened.video_codecs}
+        self._opened, self._epoch, self._encoder = opened, opened.epoch, Encoder(self._connection, opened)
 
     def _take_answer(self, answer: pb.Answer) -> Result:
         pending, now = self._unanswered[0], time.monotonic()

@@ -20,7 +20,7 @@ from motserve_client.errors import ClientError
 from motserve_client.frames import Frame
 from motserve_client.results import Result, Track
 from motserve_client.spreadsheets import csv_rows
-from motserve_client.timeline import DEFAULT_FPS, CallerTimeline
+from motserve_client.timeline import DEFAULT_FPS, RecordingTimeline
 
 # Written in pieces of a second, so that the file plays however the program ends. An MP4 gets its index at the end.
 FRAGMENTS = {"movflags": "hybrid_fragmented", "frag_duration": "1000000"}
@@ -31,6 +31,8 @@ VIDEO_FORMATS = {
 }
 VIDEO_SUFFIXES = tuple(VIDEO_FORMATS)
 TICKS_PER_SECOND = 90_000
+# An MP4 cannot show one frame for longer, so a longer pause is left out, as when the machine's clock is set.
+LONGEST_PAUSE_SECONDS = (2**31 - 1) // TICKS_PER_SECOND
 BLANK_SIZE = (1920, 1080)
 STANDARD_OUTPUT = Path("-")
 CSV_HEADER = "frame,time,id,left,top,width,height,score,class_id,class_name,predicted,missed\n"
@@ -167,8 +169,7 @@ class VideoWriter(Writer):
         kind, options = VIDEO_FORMATS[path.suffix.lower()]
         self._container = av.open(self._file, "w", kind, options | {"flush_packets": "1"})
         self._video: av.VideoStream | None = None
-        self._timeline = CallerTimeline(1 / DEFAULT_FPS)  # A camera's times can go back with the machine's clock.
-        self._origin = 0.0
+        self._timeline = RecordingTimeline(1 / DEFAULT_FPS, LONGEST_PAUSE_SECONDS)
         self._last_tick = -1
         self._grids: dict[int, np.ndarray | None] = {}
 
@@ -180,16 +181,16 @@ class VideoWriter(Writer):
         # Only the detector gives grids, and they would flash if they were not kept until it runs again.
         tracks = (replace(track, visibility=self._grids.get(track.id)) for track in result.tracks)
         image = draw_tracks(pixels_of(result.frame), tracks)
-        time = self._timeline.advance(result.time)
+        time = self._timeline.advance(result.time, None)
         if self._video is None:
             height, width = image.shape[:2]
-            self._video, self._origin = self._add_video(round(width * result.frame.pixel_aspect), height), time
+            self._video = self._add_video(round(width * result.frame.pixel_aspect), height)
         encoder = self._video.codec_context
         fitted = np.asarray(cv2.resize(image, (encoder.width, encoder.height)), np.uint8)
         picture = av.VideoFrame.from_ndarray(fitted, format="bgr24")
         # Times must rise, by at least the millisecond that Matroska counts in.
         earliest = self._last_tick + TICKS_PER_SECOND // 1000 if self._last_tick >= 0 else 0
-        picture.pts = self._last_tick = max(earliest, round((time - self._origin) * TICKS_PER_SECOND))
+        picture.pts = self._last_tick = max(earliest, round(time * TICKS_PER_SECOND))
         self._container.mux(self._video.encode(picture))
         if self._file.error:
             raise self._file.error

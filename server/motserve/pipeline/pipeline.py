@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import math
+from functools import partial
 from time import perf_counter
 
 from motserve.pipeline.batcher import Share
@@ -40,7 +41,7 @@ class Pipeline:
         self._resources = resources
         self._account = account
         self._decoder = FrameDecoder(self.session, resources.detector, limits.max_frame_pixels)
-        self._video = VideoDecoder(limits.max_frame_pixels)
+        self._video = VideoDecoder(limits.max_frame_pixels, partial(account.claim, "decoder"))
         self._share = Share()
         self._decode_slots = asyncio.Semaphore(PARALLEL_DECODES)
         self._decode_order = asyncio.Lock()
@@ -81,7 +82,6 @@ class Pipeline:
             frames, frame.video_seconds = await decoding
         elif self._video.is_open and not (frame and frame.error):
             frames = (await self._packets.run(self._video.finish))[0] + frames
-        self._account.claim("decoder", self._video.held_bytes)
         for primer in frames:
             if primer.use == "prime camera":
                 with contextlib.suppress(FrameError):

@@ -1,6 +1,7 @@
 """Live cameras, on the network or attached to this machine. They are opened again whenever they stall or drop."""
 
 import errno
+import itertools
 import logging
 import ssl
 import sys
@@ -16,6 +17,7 @@ import cv2
 from motserve_client.errors import PasswordError, SourceError
 from motserve_client.frames import PAUSE, Frame
 from motserve_client.sources.buffer import FrameBuffer
+from motserve_client.sources.joining import Joining
 from motserve_client.sources.source import Source
 from motserve_client.sources.urls import HOW_TO_ESCAPE, escaped, has_host, may_be_misread, without_secrets
 from motserve_client.sources.videos import LENIENT_METADATA, describe, pixel_aspect
@@ -25,7 +27,8 @@ log = logging.getLogger(__name__)
 
 STALL_SECONDS = 5.0
 FIRST_FRAME_SECONDS = 10.0
-KEY_FRAME_SECONDS = 60.0  # A connection that is not silent gets this long for its first picture.
+FIRST_PACKET_SECONDS = 60.0  # A connection that is not silent gets this long to start its video.
+PROBE_SECONDS = 1.0
 RETRY_SECONDS = 1.0
 # Cameras lock an account after a few wrong passwords. One that has taken the password gets more tries than one that
 # never has, since some refuse everyone while they start.
@@ -41,7 +44,8 @@ SCHEMES = {
 }
 
 # What makes a frame once its times are known, and its stamp by the camera's own clock if it has one.
-Capture = tuple[Callable[..., Frame], float | None]
+# Both are None for a packet that comes before decoding can start.
+Capture = tuple[Callable[..., Frame] | None, float | None]
 # Gives one connection's frames.
 Connect = Callable[[], Iterator[Capture]]
 
@@ -107,6 +111,7 @@ class _Reader:
     stopped: Event
     timeline: CameraTimeline
     frame_count: int = 0
+    packet_count: int = 0
     ending: Exception | None = None
 
     def read(self) -> Exception:
@@ -116,9 +121,9 @@ class _Reader:
         count, heard_at = 0, time.monotonic()
         while not self.ending:
             thread.join(STALL_SECONDS)
-            if self.frame_count > count:
-                count, heard_at = self.frame_count, time.monotonic()
-            elif time.monotonic() - heard_at >= (limit := STALL_SECONDS if count else KEY_FRAME_SECONDS):
+            if self.packet_count > count:
+                count, heard_at = self.packet_count, time.monotonic()
+            elif time.monotonic() - heard_at >= (limit := STALL_SECONDS if count else FIRST_PACKET_SECONDS):
                 self.ending = self.ending or ConnectionError(f"it sent no picture for {limit:g} s")
         return self.ending
 
@@ -128,6 +133,9 @@ class _Reader:
             for make_frame, stamp in self.connect():
                 if self.ending or self.stopped.is_set():
                     break
+                self.packet_count += 1
+                if make_frame is None:
+                    continue
                 captured_at = time.monotonic()
                 seconds = self.timeline.advance(stamp, time.time(), captured_at)
                 self.frame_count += 1
@@ -143,19 +151,17 @@ def _network_frames(url: str) -> Iterator[Capture]:
     verifies = scheme in ("rtsps", "https") and not url.endswith(UNVERIFIED)
     # Counting frames to guess their rate would only make the first ones old.
     options = options | {"tls_verify": str(int(verifies)), "fpsprobesize": "0"}
+    options["analyzeduration"] = str(round(PROBE_SECONDS * 1e6))  # It would wait for a key frame.
     # FFmpeg times the reads. PyAV's own timer takes Python's lock for each of them, some seventy times a frame.
     options["timeout"] = str(round(STALL_SECONDS * 1e6))
     if verifies and (trusted := ssl.get_default_verify_paths().cafile):
         options["ca_file"] = trusted
     hint = f" ({HOW_TO_ESCAPE})" if may_be_misread(url) else ""
+    opened_at = time.monotonic()
     try:
         with av.open(address, "r", kind, options, timeout=(STALL_SECONDS, None), **LENIENT_METADATA) as container:
             for stream in [stream for stream in container.streams.video if stream.codec_context][:1]:
-                video, aspect = describe(stream), pixel_aspect(stream)
-                packets = (packet for packet in container.demux(stream) if packet.size)
-                for picture in video.pictures(packets, video.reorder_frames):
-                    seconds = picture.seconds if kind == "rtsp" else None  # FFmpeg makes up MJPEG's times.
-                    yield partial(Frame.of_picture, picture, pixel_aspect=aspect), seconds
+                yield from _captures(without_secrets(url), container, stream, opened_at)
     except (av.ExitError, av.TimeoutError):
         raise ConnectionError(f"it sent nothing for {STALL_SECONDS:g} s") from None
     except (av.HTTPUnauthorizedError, av.HTTPForbiddenError):
@@ -165,6 +171,24 @@ def _network_frames(url: str) -> Iterator[Capture]:
         if verifies and error.errno == errno.EIO:  # All that FFmpeg says of a failed handshake.
             cause += f". If its certificate is self-signed, name that in SSL_CERT_FILE or end the URL with {UNVERIFIED}"
         raise ConnectionError(cause) from None
+
+
+def _captures(
+    name: str, container: av.container.InputContainer, stream: av.VideoStream, opened_at: float
+) -> Iterator[Capture]:
+    video, stated_aspect = describe(stream), stream.sample_aspect_ratio
+    packets = (packet for packet in container.demux(stream) if packet.size)
+    joining = Joining(name, video.codec, video.configuration, opened_at)
+    for packet in packets:
+        if joining.can_start_with(packet):
+            break
+        yield None, None
+    else:
+        return
+    video.configuration, has_stamps = joining.configuration, container.format.name == "rtsp"  # MJPEG's are made up.
+    for picture in video.pictures(itertools.chain(joining.packets, packets), first=len(joining.packets) - 1):
+        aspect = pixel_aspect(video.pixel_aspect or stated_aspect)
+        yield partial(Frame.of_picture, picture, pixel_aspect=aspect), picture.seconds if has_stamps else None
 
 
 def _attached_frames(index: int) -> Iterator[Capture]:

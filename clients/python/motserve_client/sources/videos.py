@@ -1,23 +1,31 @@
 """Video files."""
 
+import contextlib
 import itertools
 import logging
+import math
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from fractions import Fraction
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import av
+import numpy as np
+from av.codec.context import Flags2
+from av.format import Flags
 from av.stream import Disposition
 
 from motserve_client.errors import SourceError
 from motserve_client.frames import Frame
+from motserve_client.sources.damage import Reading
 from motserve_client.sources.source import Source
 from motserve_client.timeline import DEFAULT_FPS, RecordingTimeline
 from motserve_client.v1.contract import VIDEO_CODECS
 from motserve_client.video.codecs import MAX_PIXEL_ASPECT, MAX_REORDER_FRAMES, to_bgr, upright
 from motserve_client.video.pictures import Video
+from motserve_client.video.units import latest_configuration, read_format
 
 log = logging.getLogger(__name__)
 
@@ -28,37 +36,32 @@ STILL_CODECS = {"mjpeg", "png", "bmp", "gif", "webp"}
 PROGRESSIVE_FIELD_ORDERS = (0, 1)  # Unknown, and progressive.
 PROBED_PACKETS = 64
 DECODER_THREADS = 4  # A file, unlike a camera, can be read ahead.
-
-# A gap in the times is lost frames only within this many packets of a sign of damage. Any other is a variable rate.
-DAMAGE_REACH_PACKETS = 64
-MAX_LOST_FRAMES = 100_000
-ZEROED = bytes(32)
-MAX_MATROSKA_HEADER_BYTES = 64
-AVI_HEADER_BYTES = 8
+# The clock of MPEG-TS wraps after 2**33 ticks of 90 kHz, and FFmpeg takes a long step back for such a wrap.
+LONGEST_GAPS = dict.fromkeys(("mpegts", "mpeg"), 2**32 / 90_000)
 
 
 class _Survey(NamedTuple):
     """What the start of a file tells."""
 
+    has_key_frame: bool
     rotation: int
+    is_mirrored: bool
     is_interlaced: bool
     has_display_times: bool
     """AVI and bare streams stamp packets in decoding order, which is wrong for B-frames."""
 
 
-@dataclass
-class _Reading:
-    """How far a file has been read."""
-
-    packets: int = 0
-    hidden: int = 0
-    damaged_at: int = -DAMAGE_REACH_PACKETS
-
-
 def open_video(path: Path, fps: float | None = None) -> Source:
     """A video's frames as a player shows them, at their own timestamps or evenly at `fps`."""
     with _open(path) as container:
-        frame_count, survey = _film(container).frames or None, _survey(container)
+        stream = _film(container)
+        frame_count, survey = stream.frames or None, _survey(container, needs_key_frame=True)
+        is_bare = container.format.flags & cast(int, Flags.no_timestamps.value)
+        if is_bare and not (fps or stream.codec_context.framerate):
+            log.warning("%s states no frame rate, so %g is assumed: give its fps", path, _usual_rate(stream))
+    if not survey.has_key_frame:
+        with _open(path) as container:
+            survey = _survey(container, needs_key_frame=False)
     return Source(path.stem, lambda _stopped: _read(path, survey, fps), frame_count, inputs=(path,))
 
 
@@ -70,9 +73,9 @@ def describe(stream: av.VideoStream, rotation: int = 0, threads: int = 1) -> Vid
     return video
 
 
-def pixel_aspect(stream: av.VideoStream, rotation: int = 0) -> float:
+def pixel_aspect(stored: float | Fraction | None, rotation: int = 0) -> float:
     """The shape of a pixel of the upright picture."""
-    aspect = float(stream.sample_aspect_ratio or 1) ** (-1 if round(rotation / 90) % 2 else 1)
+    aspect = float(stored or 1) ** (-1 if round(rotation / 90) % 2 else 1)
     return aspect if 1 / MAX_PIXEL_ASPECT <= aspect <= MAX_PIXEL_ASPECT else 1.0
 
 
@@ -100,88 +103,87 @@ def _film(container: av.container.InputContainer) -> av.VideoStream:
     return min((stream for stream in container.streams.video if stream.codec_context), key=likeness_to_a_still)
 
 
-def _survey(container: av.container.InputContainer) -> _Survey:
-    stream, first, stamps = _film(container), None, []
-    try:
-        for packet in itertools.islice(container.demux(stream), PROBED_PACKETS):
-            stamps += [packet.pts] if packet.size else []
+def _usual_rate(stream: av.VideoStream) -> float:
+    return float(stream.guessed_rate or DEFAULT_FPS)
+
+
+def _survey(container: av.container.InputContainer, needs_key_frame: bool) -> _Survey:
+    """Of the packets from the first key frame on, or else from the very first."""
+    stream, first, stamps, has_key_frame = _film(container), None, [], False
+    packets = Reading(container, stream).packets()
+    if needs_key_frame:
+        packets = itertools.dropwhile(lambda packet: not packet.is_keyframe, packets)
+    else:
+        stream.codec_context.flags2 |= Flags2.show_all
+    for packet in itertools.islice(packets, PROBED_PACKETS):
+        has_key_frame |= packet.is_keyframe
+        stamps.append(packet.pts)
+        with contextlib.suppress(av.FFmpegError):  # Reading will tell.
             first = first or next(iter(stream.decode(packet)), None)
-    except av.FFmpegError:
-        pass  # Reading will tell.
+    with contextlib.suppress(av.FFmpegError):
+        first = first or next(iter(stream.decode(None)), None)
     known = [stamp for stamp in stamps if stamp is not None]
     is_reordered = len(known) == len(stamps) and known != sorted(known) and container.format.name != "avi"
     has_display_times = is_reordered or not stream.codec_context.reorder_depth
-    return _Survey(first.rotation if first else 0, bool(first and first.interlaced_frame), has_display_times)
+    shown = (first.rotation, _is_mirrored(first), first.interlaced_frame) if first else (0, False, False)
+    return _Survey(has_key_frame, *shown, has_display_times)
+
+
+def _is_mirrored(picture: av.VideoFrame) -> bool:
+    """If so, the picture is to be flipped top to bottom, and then turned by its `rotation`."""
+    if (stored := picture.side_data.get("DISPLAYMATRIX")) is None:
+        return False
+    matrix = np.frombuffer(bytes(stored), np.int32).reshape(3, 3)
+    return bool(np.linalg.det(matrix[:2, :2]) < 0)
 
 
 def _read(path: Path, survey: _Survey, fps: float | None) -> Iterator[Frame]:
-    count, time, reading = 0, 0.0, _Reading()
+    count, time = 0, 0.0
     with _open(path) as container:
         stream = _film(container)
-        interval, aspect = 1 / float(stream.guessed_rate or DEFAULT_FPS), pixel_aspect(stream, survey.rotation)
-        stated_count = stream.frames
-        timeline, frames = (
-            RecordingTimeline(interval),
-            _frames(stream, _demux(container, stream, path, reading), survey, reading),
-        )
-        for frame, following in itertools.pairwise(itertools.chain(frames, [Frame()])):
+        interval, aspect = 1 / _usual_rate(stream), pixel_aspect(stream.sample_aspect_ratio, survey.rotation)
+        timeline = RecordingTimeline(interval, LONGEST_GAPS.get(container.format.name, math.inf))
+        reading = Reading(container, stream)
+        frames = itertools.chain(_frames(path, stream, survey, reading), [Frame()])
+        for frame, following in itertools.pairwise(frames):
+            if not (count or survey.has_key_frame):
+                log.warning("%s has no key frame, so its picture is incomplete until it is refreshed", path)
             before, time = time, timeline.advance(frame.time, following.time)
-            lost = round((time - before) / interval) - 1
-            if 0 < lost < MAX_LOST_FRAMES and reading.packets - reading.damaged_at < DAMAGE_REACH_PACKETS:
+            if lost := reading.lost_frames(round((time - before) / interval) - 1):
                 log.warning(
                     "%s: frames %d to %d are lost; later ones keep their numbers", path, count + 1, count + lost
                 )
-                yield from (
-                    Frame(b"", (count + step) / fps if fps else before + (step + 1) * interval) for step in range(lost)
-                )
-                count += lost
+            for step in range(1, lost + 1):
+                yield Frame(b"", count / fps if fps else before + step * interval)
+                count += 1
             yield frame.changed(time=count / fps if fps else time, pixel_aspect=aspect)
             count += 1
     if not count:
         raise SourceError(f"{path} has no frame that can be decoded")
-    if count + reading.hidden < stated_count:
-        log.warning("%s ended after %d of its %d frames", path, count, stated_count)
+    reading.warn_if_cut(path, count)
 
 
-def _demux(
-    container: av.container.InputContainer, stream: av.VideoStream, path: Path, reading: _Reading
-) -> Iterator[av.Packet]:
-    is_matroska, end = "matroska" in container.format.name, None
-    # AVI's reader numbers the packets that it finds, and only the file's index knows of those that it doesn't.
-    numbers = {entry.pos: entry.timestamp for entry in stream.index_entries} if container.format.name == "avi" else {}
-    try:
-        for packet in container.demux():
-            # Matroska's reader passes over what it cannot parse in silence.
-            has_hole = is_matroska and end and packet.pos and packet.pos - end > MAX_MATROSKA_HEADER_BYTES
-            end = max(end or 0, packet.pos or 0) + packet.size
-            if has_hole or packet.is_corrupt or bytes(memoryview(packet)[-len(ZEROED) :]) == ZEROED:
-                reading.damaged_at = reading.packets
-            if packet.size and packet.stream.index == stream.index:
-                number = numbers.get((packet.pos or 0) - AVI_HEADER_BYTES)
-                if number is not None and packet.dts is not None and (lost := number - packet.dts) > 0:
-                    packet.dts, packet.pts = number, None if packet.pts is None else packet.pts + lost
-                    reading.damaged_at = reading.packets
-                reading.packets += 1
-                reading.hidden += packet.is_discard
-                yield packet
-    except av.FFmpegError as error:
-        log.warning("%s is cut off or damaged, and was read up to there: %s", path, error.strerror)
+def _read_again(path: Path) -> Iterator[av.Packet]:
+    with _open(path) as container:
+        yield from Reading(container, _film(container)).packets()
 
 
-def _frames(
-    stream: av.VideoStream, packets: Iterator[av.Packet], survey: _Survey, reading: _Reading
-) -> Iterator[Frame]:
+def _frames(path: Path, stream: av.VideoStream, survey: _Survey, reading: Reading) -> Iterator[Frame]:
     """The frames at their timestamps: not yet decoded where the server can do that, and otherwise decoded here."""
-    video = describe(stream, survey.rotation, DECODER_THREADS)
-    if video.codec in VIDEO_CODECS and survey.has_display_times and not (video.is_interlaced or survey.is_interlaced):
+    video, packets = describe(stream, survey.rotation, DECODER_THREADS), reading.packets()
+    needs_work_here = video.is_interlaced or survey.is_interlaced or survey.is_mirrored or not survey.has_display_times
+    if video.codec in VIDEO_CODECS and not needs_work_here:
         unread: deque[av.Packet] = deque()
-        forwarded = packets if video.reorder_frames else _before_b_frames(packets, unread)
-        pictures = video.pictures(forwarded, MAX_REORDER_FRAMES + DECODER_THREADS)
+        forwarded = packets if video.reorder_frames else _before_b_frames(video, packets, unread)
+        video.reread = partial(_read_again, path)
+        pictures = video.pictures(forwarded, MAX_REORDER_FRAMES + DECODER_THREADS, None if survey.has_key_frame else 0)
         yield from (Frame.of_picture(picture, time=picture.seconds) for picture in pictures)
         if not unread:
             return
         packets = itertools.chain(unread, packets)
     stream.codec_context.thread_type = "AUTO"
+    if not survey.has_key_frame:
+        stream.codec_context.flags2 |= Flags2.show_all
     stamps: deque[int] = deque()  # Where they are in decoding order, each picture takes the earliest that is left.
     for packet in itertools.chain(packets, [None]):
         if packet and not (survey.has_display_times or packet.is_discard or packet.dts is None):
@@ -190,21 +192,24 @@ def _frames(
             for decoded in stream.decode(packet):
                 stamp = decoded.pts if survey.has_display_times else _take_stamp(stamps, decoded, video.reorder_frames)
                 time = float(stamp * stream.time_base) if stamp is not None and stream.time_base else None
-                yield Frame(upright(to_bgr(decoded), decoded.rotation), time)
+                image = to_bgr(decoded)[::-1] if survey.is_mirrored else to_bgr(decoded)
+                yield Frame(upright(image, survey.rotation), time)
         except av.FFmpegError:
-            reading.damaged_at = reading.packets
+            reading.note_damage()
 
 
-def _before_b_frames(packets: Iterator[av.Packet], unread: deque[av.Packet]) -> Iterator[av.Packet]:
+def _before_b_frames(video: Video, packets: Iterator[av.Packet], unread: deque[av.Packet]) -> Iterator[av.Packet]:
     """The packets up to a key frame that B-frames follow, as in joined recordings. Those read past it are `unread`."""
+    probed = video.configuration
     while True:
         unread.extend(itertools.islice(packets, MAX_REORDER_FRAMES - len(unread)))
         if not unread:
             return
         if unread[0].is_keyframe:
             group = itertools.takewhile(lambda packet: packet is unread[0] or not packet.is_keyframe, unread)
-            stamps = [packet.pts for packet in group if packet.pts is not None]
-            if stamps != sorted(stamps):
+            stamps, data = [packet.pts for packet in group if packet.pts is not None], bytes(unread[0])
+            before, probed = probed, latest_configuration(video.codec, probed, data)
+            if stamps != sorted(stamps) or (probed != before and read_format(video.codec, probed, data).reorder_frames):
                 return
         yield unread.popleft()
 

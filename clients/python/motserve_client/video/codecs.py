@@ -1,11 +1,14 @@
 """Decoding and shrinking pictures. The client and the server share it, so it imports nothing else of the client."""
 
+import itertools
 import threading
+from collections.abc import Iterator
 from typing import cast
 
 import av
 import cv2
 import numpy as np
+from av.codec.context import Flags2
 from av.video.reformatter import ColorRange, VideoReformatter
 
 Size = tuple[int, int]
@@ -18,18 +21,32 @@ COLOUR_MATRICES, UNSTATED_MATRIX = (0, 1, 4, 5, 6, 7, 9), 2
 # A picture that covers this is enough for optical flow, camera motion and Fine-Match's crops.
 MOTION_SIZE = (640, 360)
 
+START_CODE = b"\0\0\1"
+SEQUENCE_SETS = {"h264": 7, "hevc": 33}  # The type of the NAL unit that gives the pictures' size.
+MAX_UNITS = 2048  # H.265 allows a picture 600 slices.
+
 _thread = threading.local()
 
 
 def open_decoder(
-    codec: str, configuration: bytes, reorder_frames: int, max_pixels: int | None = None, threads: int = 1
+    codec: str,
+    configuration: bytes,
+    reorder_frames: int,
+    max_pixels: int | None = None,
+    threads: int = 1,
+    is_partial: bool = False,
 ) -> av.VideoCodecContext:
-    """A decoder, or av.FFmpegError. Each further thread holds back one more picture."""
+    """A decoder, or av.FFmpegError. Each further thread holds back one more picture.
+
+    One that `is_partial` starts with no whole picture. It gives incomplete ones, where FFmpeg would give none.
+    """
     decoder = cast(av.VideoCodecContext, av.CodecContext.create(codec, "r"))
     decoder.extradata = configuration or None
     # A stream need not state it, and FFmpeg would lose a picture in finding out.
     decoder.reorder_depth = min(reorder_frames, MAX_REORDER_FRAMES)
     decoder.thread_count, decoder.thread_type = threads, "AUTO"
+    if is_partial:
+        decoder.flags2 |= Flags2.show_all
     if max_pixels:
         decoder.options = {"max_pixels": str(max_pixels)}
     decoder.open()
@@ -42,6 +59,52 @@ def as_packet(data: bytes, number: int) -> av.Packet:
     packet.update(data)
     packet.pts = number
     return packet
+
+
+def is_annex_b(configuration: bytes) -> bool:
+    """Whether start codes part the video's NAL units. In an MP4 file, each has its length in front."""
+    return not configuration.startswith(b"\1")
+
+
+def nal_units(codec: str, configuration: bytes, data: bytes) -> Iterator[tuple[int, memoryview]]:
+    """The type and the bytes of each NAL unit of an H.264 or H.265 packet."""
+    spans = [] if is_annex_b(configuration) else _after_lengths(codec, configuration, data)
+    view = memoryview(data)
+    for start, end in spans or itertools.islice(_after_start_codes(data), MAX_UNITS):
+        if start < end:
+            yield data[start] & 31 if codec == "h264" else data[start] >> 1 & 63, view[start:end]
+
+
+def stands_alone(codec: str, configuration: bytes, data: bytes) -> bool:
+    """Whether a packet holds a whole picture that needs no other. Of other codecs nothing is known, so it may."""
+    if codec not in SEQUENCE_SETS:
+        return True
+    for kind, unit in nal_units(codec, configuration, data):
+        if codec == "hevc" and kind < 32:
+            return kind >= 16  # The types of random access points.
+        if codec == "h264" and kind in (1, 5):
+            # Beside IDR pictures, those whose header says: the first macroblock, and a slice of type 2 or 7, or I.
+            return kind == 5 or (len(unit) > 1 and (unit[1] >> 4 == 0b1_011 or unit[1] == 0b1_0001000))
+    return False
+
+
+def _after_lengths(codec: str, configuration: bytes, data: bytes) -> list[tuple[int, int]]:
+    at = 4 if codec == "h264" else 21  # Where the record says how many bytes a length has.
+    width, spans, end = int.from_bytes(configuration[at : at + 1]) % 4 + 1, list[tuple[int, int]](), 0
+    while end < len(data) and len(spans) < MAX_UNITS:
+        start = end + width
+        if (end := start + int.from_bytes(data[end:start])) > len(data):
+            return [] if data.startswith(b"\0" + START_CODE) else spans  # FFmpeg too falls back on start codes.
+        spans.append((start, end))
+    return spans
+
+
+def _after_start_codes(data: bytes) -> Iterator[tuple[int, int]]:
+    end = data.find(START_CODE)
+    while end >= 0:
+        start = end + len(START_CODE)
+        end = data.find(START_CODE, start)
+        yield start, len(data) if end < 0 else end
 
 
 def shrink_factor(size: Size, needed: Size) -> int:
