@@ -2,8 +2,10 @@
 
 import asyncio
 import itertools
+import random
 import time
 from contextlib import closing
+from dataclasses import replace
 
 import av
 import numpy as np
@@ -14,7 +16,7 @@ from motserve_client.sources import joining, open_source
 from motserve_client.video import groups
 from motserve_client.video.pictures import Video
 from tests.support.cameras import DirectCamera
-from tests.support.footage import FPS, blob_boxes, blob_image, patterned_frames, read_packets, write_video
+from tests.support.footage import FPS, QUIET_X265, blob_boxes, blob_image, patterned_frames, read_packets, write_video
 from tests.support.links import Link
 from tests.support.servers import PATIENCE_SECONDS
 
@@ -204,3 +206,23 @@ def test_s34_results_are_at_the_present_time_whatever_the_rtp_clock_does(blob_se
     assert np.diff([result.time for result in results]).min() > 0
     assert results[-1].ids.tolist() == [1, 2]
     assert sum(bool(result.error) for result in results) <= 4
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_any_resumes_and_omissions_give_the_tracks_of_pixels(blob_server, tmp_path, small_groups, seed):
+    chance = random.Random(seed)
+    codec, parameters = chance.choice([("h264", "open-gop=1"), ("h264", "open-gop=0"), ("hevc", QUIET_X265)])
+    parameters += f":scenecut=0:keyint={chance.choice([30, 45, 90])}:bframes={chance.choice([0, 3])}"
+    encoding = codec, {"preset": "superfast", "x264-params" if codec == "h264" else "x265-params": parameters}
+    whole = open_source(write_video(tmp_path / chance.choice(["a.mp4", "a.ts"]), IMAGES * 2, encoding=encoding))
+    omitted = range(start := chance.randrange(100), start + chance.randrange(60))
+    source = replace(whole, read=lambda stop: (f for index, f in enumerate(whole.read(stop)) if index not in omitted))
+    found = []
+    with blob_server.client() as client, blob_server.client(forward_video=False) as decoding:
+        stream = client.stream()
+        for result in stream.track_all(source):
+            found.append(result)
+            if chance.random() < 0.04:
+                stream._hang_up()
+        assert outcomes(found) == outcomes(decoding.stream().track_all(source))
+    assert not any(result.error for result in found)

@@ -26,6 +26,8 @@ STARTS = [
 RESTS = [
     "admin:hunter2@camera/1",
     "admin:a@b/hunter2?#@10.0.0.9:554/1",
+    "a:hunter2@camera",
+    "camera.example.org/live/hunter2Qz81Lk0p",
     "camera/1?user=admin&p=hunter2",
     "camera/user=admin_password=a/hunter2",
     "10.0.0.9:7441/Xhunter2Qz81Lk0p",

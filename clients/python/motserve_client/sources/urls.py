@@ -9,10 +9,15 @@ HOW_TO_ESCAPE = "in a user or password, write % as %25, @ as %40, / as %2F, ? as
 HIDDEN = "***"
 
 SCHEME = re.compile(r"[\s\"'<]*((?:rt[sm]p|rstp|http|mqtt)s?(?:[:;]/*|//)|[a-z][a-z0-9+]{1,9}://)", re.IGNORECASE)
-# With no scheme that we know: a user and password, a query, a named secret, or an address at the start.
+# With no scheme that we know, any of these gives a URL away.
 URL_SIGNS = re.compile(
-    rf"://|(?<!^[A-Za-z]):.*@|\?.*=|{SECRET_WORD}\w*=|(?:^/*|@)(?:\d+\.){{3}}\d+(?:[:/]|$)|^/*[A-Za-z][\w.-]+:\d+/",
-    re.DOTALL,
+    rf"""://
+    | ^(?![A-Za-z]:[\\/]).*:.*@                                       # a user and password, but not a Windows drive
+    | \?.*= | {SECRET_WORD}\w*=                                       # a query, or a named secret
+    | (?:^/*|@)(?:\d+\.){{3}}\d+(?:[:/]|$)                            # an IP address
+    | ^/*[A-Za-z][\w.-]*(?::\d+|\.(?:local|lan|internal|com|net|org))/  # a host with a port or a domain
+    """,
+    re.DOTALL | re.VERBOSE,
 )
 # A part of a path that is made of short words and numbers, as "h264Preview_01_main" is. Any other may be a token.
 WORD = r"(?:[A-Z]?[a-z]{1,11}[0-9]{0,4}|[0-9]{1,4}|[A-Z]{1,4})"
