@@ -86,6 +86,7 @@ def server():
     with ServerProcess(BLOBS, memory_budget_bytes=128 * MEBIBYTE) as server:
         yield server
         wait_until(lambda: server.metric("motserve_memory_held_bytes") == 0)
+        assert "never retrieved" not in server.log
 
 
 def test_lossless_streams_of_large_frames_are_held_back_and_lose_nothing(server):
@@ -121,7 +122,8 @@ def test_a_stream_whose_decoder_does_not_fit_is_sent_away_and_the_others_go_on(s
     with RawCall(server.address) as call, server.client() as client:
         neighbour = client.stream()
         call.open()
-        call.send(pb.TrackRequest(frame=frame).SerializeToString())
+        for _ in range(3):
+            call.send(pb.TrackRequest(frame=frame).SerializeToString())
         _, status, message = call.ending()
         assert (status, "memory_budget_bytes" in message) == (grpc.StatusCode.RESOURCE_EXHAUSTED, True)
         assert neighbour.track(blob_image(0)).error is None

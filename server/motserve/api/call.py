@@ -36,6 +36,14 @@ class _Arrival(NamedTuple):
     is_last: bool = False
 
 
+def _discard(receiving: asyncio.Task[_Arrival]) -> None:
+    """Cancel it and its packet's decoding, or asyncio would log the error of either as one that nobody looked at."""
+    receiving.cancel()
+    has_arrived = receiving.done() and not receiving.cancelled() and not receiving.exception()
+    if has_arrived and (decoding := receiving.result().decoding):
+        decoding.cancel()
+
+
 class Call:
     """Every frame that is read gets exactly one answer, in order, unless the call ends first."""
 
@@ -161,7 +169,7 @@ class Call:
                 del arrival  # Its frame's bytes would stay while the stream is silent.
         finally:
             if ahead:
-                ahead.cancel()
+                _discard(ahead)
             self._is_reading = False
             self._wake_writer.set()
 
