@@ -1,7 +1,4 @@
-"""Rounding weights to bytes, with a scale for each output channel. The tensor file and the INT8 graph share it.
-
-Weights that were stored this way therefore reach the INT8 graph as the same integers.
-"""
+"""Rounding weights to bytes, with a scale for each output channel. The tensor file and the INT8 graph share it."""
 
 import numpy as np
 from numpy.typing import NDArray

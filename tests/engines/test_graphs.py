@@ -1,6 +1,9 @@
 """The derived graphs compute what the stored one does."""
 
 import json
+import os
+import subprocess
+import sys
 
 import numpy as np
 import onnx
@@ -166,9 +169,16 @@ def test_a_residual_sum_runs_inside_its_convolution(tmp_path, shortcut_has_range
         )
     graph = Graph(tmp_path / "block.onnx", example, Cache(tmp_path), ranges=ranges)
     network = open_vino.open_network(graph, RuntimeOptions(workers=1))
-    # Without VNNI, inputs this dense overflow a little.
-    assert relative_error(network.run(example)["last"], graph.reference["last"]) < 0.15
+    assert relative_error(network.run(example)["last"], graph.reference["last"]) < 0.02
     executed = network.workers[0]._request.get_compiled_model().get_runtime_model().get_ordered_ops()
     layers = [node.get_rt_info() for node in executed if node.get_rt_info()["layerType"].astype(str) == "Convolution"]
     (summing,) = (layer for layer in layers if "summed" in layer["originalLayersNames"].astype(str))
     assert summing["outputPrecisions"].astype(str) == ("u8" if shortcut_has_range else "f32")
+
+
+def test_int8_does_not_overflow_on_a_cpu_without_vnni():
+    """oneDNN reads its cap once, so this takes a new process."""
+    test = f"{__file__}::{test_a_residual_sum_runs_inside_its_convolution.__name__}"
+    capped = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2", "PYTEST_ADDOPTS": ""}
+    run = subprocess.run([sys.executable, "-m", "pytest", "-q", test], env=capped, capture_output=True, text=True)
+    assert run.returncode == 0 and "2 passed" in run.stdout, run.stdout

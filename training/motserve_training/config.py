@@ -44,6 +44,8 @@ class NetworkConfig(Section):
     """The neck's widths at strides 8, 16 and 32, each with anchors of its own. Without them it has one level."""
     deep_neck: bool = False
     """Whether that neck has residual blocks at strides 16 and 32, and reads those levels of the trunk twice."""
+    widths: dict[str, PositiveInt] = {}
+    """What pruning has left of each layer's channels. Such a network has no batch normalisation."""
 
 
 class ScheduleConfig(Section):
@@ -81,6 +83,14 @@ class CropConfig(Section):
     """The share of photos onto which cutouts are pasted."""
     occluder_share: Share = 0.4
     synthetic_share: Share = 0.0
+    overhead_share: Share = 0.0
+    """The share of tiles in which cutouts are foreshortened and turned, as a camera on a ceiling shows people."""
+    turned_share: Share = 0.0
+    """The share of photos that are given quarter turns, though their set is not overhead."""
+    caption_share: Share = 0.0
+    """The share of tiles onto which text and signs are drawn."""
+    rare_class_power: Share = 0.0
+    """A set's photo is drawn in proportion to its rarest class's rarity to this power. At 0 all are drawn alike."""
     line_up_share: Share = 0.0
     """The share of crops that are rows of cutouts: five times the identities of any other, for the embedding."""
     line_up_heights: tuple[PositiveFloat, PositiveFloat] = (72, 128)
@@ -91,9 +101,23 @@ class CropConfig(Section):
     varied_share: Share = 1.0
     """The share of photos whose cutouts are lit anew, and whose colours, sharpness and compression are changed."""
     adverse_share: Share = 0.0
-    """The share of those that are also put in fog, in dim light or in grey, as an infrared camera gives them."""
+    """The share of those that are also put in fog, rain, snow or dim light, or made to look like infrared."""
     cache_gigabytes: PositiveFloat = 1
     """How much memory each loader may fill with decoded pictures."""
+
+
+class PruningConfig(Section):
+    """How much of the starting network to remove, and when."""
+
+    cost_share: Annotated[float, Field(gt=0, lt=1)] = 0.5
+    """What is left of its cost on a CPU."""
+    rounds: PositiveInt = 6
+    step_share: Share = 0.3
+    """The share of the run after which the last round comes."""
+    measured_batches: PositiveInt = 16
+    """How many batches each round measures the channels on."""
+    label_weight: Annotated[float, Field(ge=0)] = 0.4
+    """The weight of the labels' loss, beside the distance from the teacher."""
 
 
 class PhotoSet(Section):
@@ -128,6 +152,8 @@ class CutoutSet(Section):
     weight: PositiveFloat = 1
     width_scale: PositiveFloat = 1
     """Undoes the stretching of crops that were stored at a fixed size."""
+    height_scale: PositiveFloat = 1
+    """Shrinks wide objects, such as cars, to take about as much of a line-up as a person does."""
 
 
 class Preset(Section):
@@ -188,8 +214,13 @@ class TrainingConfig(RunConfig):
     """Whether only the neck and the detection's branches learn, which leaves the embedding as it was."""
     embedding_teacher: Path | None = None
     """With `embedding_only`: a model folder whose ReID branch this one starts from, and learns to imitate."""
-    cached_batches: PositiveInt | None = None
-    """With `detection_only`: the run goes round this many batches, whose trunk's features it stores."""
+    predicted_masks: bool = False
+    """With `embedding_only`: whether a region is embedded under the mask that the first preset would serve for it, or
+    under its true visibility."""
+    cached_batches: NonNegativeInt | None = None
+    """With `detection_only`: the run goes round this many batches, whose trunk's features it stores. 0 stores none."""
+    pruning: PruningConfig | None = None
+    """Makes the run shrink the model that it starts from, which is also its teacher."""
 
     @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:
@@ -197,12 +228,16 @@ class TrainingConfig(RunConfig):
             raise ValueError("network.reid_trunk gives a map at stride 8")
         if self.network.pyramid_widths and (self.network.deformable or not self.network.reid_trunk):
             raise ValueError("network.pyramid_widths needs network.reid_trunk, and has no deformable adaptation")
-        if self.network.deep_neck and not self.network.pyramid_widths:
-            raise ValueError("network.deep_neck needs network.pyramid_widths")
+        if (self.network.deep_neck or self.network.widths) and not self.network.pyramid_widths:
+            raise ValueError("network.deep_neck needs network.pyramid_widths, and so does network.widths")
+        if self.pruning and (self.detection_only or self.embedding_only):
+            raise ValueError("pruning trains the whole network, so it excludes detection_only and embedding_only")
         if self.detection_only and (self.embedding_only or not self.network.pyramid_widths):
             raise ValueError("detection_only needs network.pyramid_widths, and excludes embedding_only")
         if self.embedding_teacher and not self.embedding_only:
             raise ValueError("embedding_teacher needs embedding_only")
+        if self.predicted_masks and not (self.embedding_only and self.network.pyramid_widths):
+            raise ValueError("predicted_masks needs embedding_only and network.pyramid_widths")
         if self.cached_batches and not self.detection_only:
             raise ValueError("cached_batches needs detection_only")
         return self

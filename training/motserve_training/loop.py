@@ -62,10 +62,8 @@ class TrainingLoop(ABC):
         resumed: Checkpoint | None,
     ) -> None:
         self._config, self._run, self._device, self._batches = config, run, device, batches
-        self._network = network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-        self._freeze()
-        self._loss = loss.to(device)
-        self._optimiser = MuonAdamW(self._parameter_groups(), betas=(0.9, 0.99), fused=True)
+        self._network, self._loss = network, loss.to(device)
+        self._make_ready()
         self.step = 0
         if resumed:
             self._resume(resumed)
@@ -87,6 +85,13 @@ class TrainingLoop(ABC):
         states = {name: part.state_dict() for name, part in self._parts().items()}
         Checkpoint(self._config, self.step, states).write(self._run)
 
+    def _make_ready(self) -> None:
+        """Readies the network's present layers for learning, with a new optimiser."""
+        self._network.to(self._device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        self._freeze()
+        normalised = any(isinstance(module, nn.BatchNorm2d) for module in self._network.modules())
+        self._optimiser = MuonAdamW(self._parameter_groups(), relative=not normalised, betas=(0.9, 0.99), fused=True)
+
     def _parts(self) -> dict[str, torch.nn.Module | torch.optim.Optimizer]:
         return {"network": self._network, "loss": self._loss, "optimiser": self._optimiser}
 
@@ -101,7 +106,7 @@ class TrainingLoop(ABC):
         self.step = checkpoint.step
 
     def _freeze(self) -> None:
-        modules = dict(self._network.trunk.named_children())
+        modules = dict(self._network.get_submodule("trunk").named_children())
         frozen = self._config.schedule.frozen
         for name in self._frozen_by_default() if frozen is None else frozen:
             if name not in modules:

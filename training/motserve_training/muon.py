@@ -11,6 +11,7 @@ from motserve_training.precision import mixed_precision
 MOMENTUM = 0.95
 NEWTON_SCHULZ_STEPS, NEWTON_SCHULZ_COEFFICIENTS = 5, (3.4445, -4.775, 2.0315)
 ADAM_UPDATE_SIZE = 0.2  # Updates are scaled to about AdamW's root mean square, so that one rate serves both.
+USUAL_WEIGHT_SIZE = 0.05  # A tensor of this root mean square takes the same steps, relative or not.
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
@@ -27,7 +28,14 @@ def orthogonalised(matrix: Tensor) -> Tensor:
 
 
 class MuonAdamW(torch.optim.AdamW):
-    """Muon for the parameter groups that are marked "muon", and AdamW for the others."""
+    """Muon for the parameter groups that are marked "muon", and AdamW for the others.
+
+    Without batch normalisation a tensor's size matters, so Muon's steps can be made `relative` to it.
+    """
+
+    def __init__(self, groups: list[dict[str, Any]], relative: bool = False, **options: Any) -> None:
+        super().__init__(groups, **options)
+        self._relative = relative
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -39,6 +47,8 @@ class MuonAdamW(torch.optim.AdamW):
                 state["momentum"].lerp_(weight.grad, 1 - MOMENTUM)
                 update = orthogonalised(weight.grad.lerp(state["momentum"], MOMENTUM).flatten(1))
                 size = group["lr"] * ADAM_UPDATE_SIZE * math.sqrt(max(update.shape))
+                if self._relative:
+                    size *= float(weight.norm()) / math.sqrt(weight.numel()) / USUAL_WEIGHT_SIZE
                 weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update.reshape(weight.shape), alpha=size)
                 weight.grad = None
         return super().step(closure)

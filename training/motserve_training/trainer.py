@@ -1,6 +1,9 @@
 """Training PSMOT: all of it, its detection alone, or its embedding alone."""
 
 from collections.abc import Iterable
+from copy import deepcopy
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +17,7 @@ from motserve_training.config import NetworkConfig, TrainingConfig
 from motserve_training.data.batches import Batch, Batches
 from motserve_training.data.crops import CropMaker
 from motserve_training.errors import TrainingError
-from motserve_training.features import StoredFeatures
+from motserve_training.features import FEATURE_FOLDER, BatchesWithFeatures, StoredFeatures
 from motserve_training.loop import TrainingLoop, find_checkpoint, write_calibration_pictures
 from motserve_training.losses.embedding import EmbeddingLoss, ImitationLoss
 from motserve_training.losses.joint import JointLoss
@@ -23,12 +26,11 @@ from motserve_training.network.blocks import load_detr_trunk, standardise
 from motserve_training.network.choice import build_psmot
 from motserve_training.network.psmot import Psmot
 from motserve_training.network.pyramid import PyramidPsmot
-from motserve_training.network.regions import pool_plain
+from motserve_training.network.regions import pool_plain, pool_position_sensitive, threshold_mask
 from motserve_training.precision import mixed_precision
 from motserve_training.weights import adopt_embedding, read_network, transfer
 
 TRUNK_SOURCES = ("imagenet", "detr", "scratch")
-FEATURE_FOLDER = "features"
 
 
 class Trainer(TrainingLoop):
@@ -52,9 +54,14 @@ class Trainer(TrainingLoop):
             adopt_embedding(teacher, network, batches[0].frames)
         self._teacher = teacher and teacher.requires_grad_(False).to(device)
         self._embedding_only, self._detection_only = config.embedding_only, config.detection_only
+        self._masking_preset = config.presets[0] if config.predicted_masks else None
         super().__init__(config, run, device, batches, network, _loss_for(config, len(maker.identities)), resumed)
         if config.cached_batches and device.type == "cpu":
             self._batches = StoredFeatures(batches, network.trunk, config.cached_batches, _feature_folder(config, run))
+        elif self._masking_preset and device.type == "cpu":
+            maps_of = partial(_stage_and_classes, self._masking_preset.grid)
+            folder = run / FEATURE_FOLDER / f"masks-{self._masking_preset.grid}"
+            self._batches = BatchesWithFeatures(batches, deepcopy(network), maps_of, folder)
         # Two crops side by side are about the shape of a camera's frame.
         write_calibration_pictures(run, lambda _: np.hstack([crop.image for crop in maker.make(2, random)]))
 
@@ -73,23 +80,47 @@ class Trainer(TrainingLoop):
             # A small batch's own statistics would shift the embedding, where the teacher's are fixed.
             self._network.eval()
 
+    @property
+    def _grid(self) -> int:
+        """The grids take turns: their heads are single layers, and everything under them learns at every step."""
+        grids = self._network.config.grids
+        return grids[self.step % len(grids)]
+
     def _measure(self, batch: Batch) -> tuple[torch.Tensor, dict[str, float]]:
-        network = self._network
-        # The grids take turns: their heads are single layers, and everything under them learns at every step.
-        grid = network.config.grids[self.step % len(network.config.grids)]
+        if self._embedding_only:
+            return self._measure_embedding(batch)
+        network, grid = self._network, self._grid
         with mixed_precision(self._device):
             if self._detection_only:
                 assert isinstance(network, PyramidPsmot)
-                maps: Any = network.detect(batch.levels or network.trunk(standardise(batch.frames))[1:], grid)
+                levels = batch.features or network.trunk(standardise(batch.frames))[1:]
+                maps = network.heads(network.detection_features(levels), grid)
             else:
-                maps = network.embed(batch.frames) if self._embedding_only else network(batch.frames, grid)
-        if not self._embedding_only:
-            return self._loss(maps, batch, grid)
+                maps = network(batch.frames, grid)
+        return self._loss(maps, batch, grid)
+
+    def _measure_embedding(self, batch: Batch) -> tuple[torch.Tensor, dict[str, float]]:
+        network, preset, stride = self._network, self._masking_preset, self._network.config.stride
+        grid = preset.grid if preset else self._grid
         regions = sample_regions(batch, grid, list(batch.boxes[:, :0]), SHAKES[:1])
         # A teacher needs no identities, so it teaches on every object.
         regions = regions if self._teacher else regions.embedded()
-        reid_maps = (maps, self._teacher.embed(batch.frames)) if self._teacher else (maps,)
-        return self._loss(*(pool_plain(item, regions.rows, grid, network.config.stride) for item in reid_maps), regions)
+        with mixed_precision(self._device):
+            if preset:
+                first_stage, classes = batch.features or _stage_and_classes(grid, network, standardise(batch.frames))
+                bins = pool_position_sensitive(classes, regions.rows, grid, stride)
+                regions = replace(regions, visibility=threshold_mask(bins, preset.thresholds.visibility))
+            else:
+                first_stage = network.first_stage(batch.frames)
+            reid = network.reid_head(network.reid_branch(first_stage))
+        reid_maps = (reid, self._teacher.embed(batch.frames)) if self._teacher else (reid,)
+        return self._loss(*(pool_plain(item, regions.rows, grid, stride) for item in reid_maps), regions)
+
+
+def _stage_and_classes(grid: int, network: Any, standardised: torch.Tensor) -> list[torch.Tensor]:
+    """What the ReID branch reads, and the maps from which its masks come."""
+    first_stage, *levels = network.trunk(standardised)
+    return [first_stage, network.heads(network.detection_features(levels), grid).classes]
 
 
 def _loss_for(config: TrainingConfig, identity_count: int) -> torch.nn.Module:

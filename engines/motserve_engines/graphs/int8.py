@@ -13,12 +13,11 @@ import onnx_ir as ir
 from motserve_engines.errors import ModelError
 from motserve_engines.graphs.editing import add_node, are_constant, array_of, inputs_of, tidy
 from motserve_engines.graphs.stem import absorb_normalisation
-from motserve_engines.quantisation import SMALLEST_SCALE, WEIGHT_STEPS, quantise_weights
+from motserve_engines.quantisation import SMALLEST_SCALE, quantise_weights
 
 # These only pick among their input's values. Their input is quantised on the same scale, so they run on integers.
 SELECTIONS = {"MaxPool"}
-# A CPU without VNNI adds pairs of products in 16 bits. Activations after a ReLU are mostly small. Pixels are not, nor
-# are signed activations, which it shifts by 128, so the weights that meet those get half the steps and can't overflow.
+# A CPU without VNNI adds pairs of products in 16 bits, which hold 2 × 255 × 63 but not 2 × 255 × 127.
 SAFE_WEIGHT_STEPS = 63
 # A SiLU's output stops at -0.28, and a residual sum of several stays above this. Signed bytes would spend half their
 # steps on values that never occur, which a YOLO can't afford.
@@ -46,10 +45,9 @@ def quantise(model: ir.Model, ranges: Mapping[str, tuple[float, float]]) -> None
             del range_names[shortcut]
     if missing := sorted(set(range_names.values()) - set(ranges)):
         raise ModelError(f"the INT8 ranges lack {missing[0]}: they are another graph's, so export the model again")
-    stems = absorb_normalisation(graph)
+    absorb_normalisation(graph)
     for convolution in _convolutions(graph):
-        may_overflow = convolution in stems or ranges[range_names[inputs_of(convolution)[0]]][0] < 0
-        _quantise_weights(graph, convolution, SAFE_WEIGHT_STEPS if may_overflow else WEIGHT_STEPS)
+        _quantise_weights(graph, convolution)
     for activation, name in range_names.items():
         _quantise_activation(graph, activation, *ranges[name], is_signed=activation in shortcuts)
     tidy(model)
@@ -80,8 +78,8 @@ def _quantise_activation(graph: ir.Graph, activation: ir.Value, low: float, high
         node.replace_input_with(position, rounded)
 
 
-def _quantise_weights(graph: ir.Graph, convolution: ir.Node, steps: int) -> None:
-    integers, scales = quantise_weights(array_of(inputs_of(convolution)[1]), steps)
+def _quantise_weights(graph: ir.Graph, convolution: ir.Node) -> None:
+    integers, scales = quantise_weights(array_of(inputs_of(convolution)[1]), SAFE_WEIGHT_STEPS)
     name, zeros = f"{convolution.outputs[0].name}/kernel", np.zeros(len(integers), np.int8)
     convolution.replace_input_with(
         1, add_node(graph, "DequantizeLinear", name, integers, scales.ravel(), zeros, axis=0)

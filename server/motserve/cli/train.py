@@ -18,7 +18,7 @@ def train(
         Path, typer.Argument(help="A COCO, YOLO or MOTChallenge folder, or the one that a recipe describes.")
     ],
     output: Annotated[Path, typer.Option(help="The run's folder. A run that it holds is resumed.")] = Path("run"),
-    config: Annotated[str, typer.Option(help="fine-tune, psmot, another recipe or a TOML file.")] = "fine-tune",
+    config: Annotated[str, typer.Option(help="fine-tune, prune, another recipe or a TOML file.")] = "fine-tune",
     start_from: Annotated[
         str | None, typer.Option("--from", help="A preset, a model folder, imagenet, detr or scratch.")
     ] = None,
@@ -27,12 +27,13 @@ def train(
     device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
     workers: Annotated[int, typer.Option(min=0, help="Processes that compose crops. A GPU needs several.")] = 0,
 ) -> None:
-    """Train or fine-tune PSMOT or Fine-Match on COCO, YOLO or MOTChallenge data."""
+    """Train, fine-tune or prune PSMOT or Fine-Match on COCO, YOLO or MOTChallenge data."""
     with needing_extra("train"):
         from motserve_training.errors import TrainingError
         from motserve_training.fine_match.config import FineMatchConfig
         from motserve_training.fine_match.trainer import FineMatchTrainer
-        from motserve_training.loop import choose_device
+        from motserve_training.loop import TrainingLoop, choose_device
+        from motserve_training.pruning.trainer import PruningTrainer
         from motserve_training.recipes import read_recipe
         from motserve_training.trainer import Trainer
 
@@ -40,7 +41,11 @@ def train(
         names = [name.strip() for name in classes.split(",")] if classes else None
         recipe = read_recipe(config, data, names, steps, start_from)
         place = data, output, choose_device(device)
-        trainer = FineMatchTrainer(recipe, *place) if isinstance(recipe, FineMatchConfig) else Trainer(recipe, *place)
+        trainer: TrainingLoop
+        if isinstance(recipe, FineMatchConfig):
+            trainer = FineMatchTrainer(recipe, *place)
+        else:
+            trainer = (PruningTrainer if recipe.pruning else Trainer)(recipe, *place)
         total = recipe.schedule.steps
         if trainer.step:
             typer.echo(f"Resuming {output} after step {trainer.step} of {total}.")

@@ -20,6 +20,8 @@ from scipy.io import loadmat
 from motserve_engines.synthetic.compositing import opaque_bounds
 from motserve_training.cutouts.silhouettes import SilhouetteNet, label_silhouettes, train_silhouettes
 from motserve_training.data.cutouts import synthetic_cutouts
+from motserve_training.data.folders import read_photos
+from motserve_training.data.labels import IGNORED
 from motserve_training.data.pictures import read_picture
 
 BACKBONE = "resnet18.a1_in1k"
@@ -29,6 +31,8 @@ VOC_PERSON, VOC_BORDER = 15, 255
 VOC_VEHICLES = (2, 6, 7, 14)
 # A silhouette that fills less of its crop's height than this has lost a head or legs.
 LEAST_HEIGHT_SHARE = 0.72
+UNSEEN_VEHICLES, VEHICLE_PHOTOS = 50, 500
+SMALLEST_VEHICLE, TALLEST_VEHICLE = 48, 128
 UNSEEN_CATEGORIES = ("cow", "cup", "pear", "tomato")
 
 Masked = Iterator[tuple[str, np.ndarray, np.ndarray]]
@@ -111,11 +115,35 @@ def _cut_crops(folder: Path, crops: Path, network: SilhouetteNet) -> None:
                 )
 
 
+def _in_oval(image: np.ndarray) -> np.ndarray:
+    """A vehicle's crop as BGRA, less the corners, where the road shows."""
+    x, y = np.meshgrid(*(np.linspace(-1, 1, side) for side in image.shape[1::-1]))
+    return _with_alpha(image, np.abs(x) ** 3 + np.abs(y) ** 3 <= 1, TALLEST_VEHICLE)
+
+
+def cut_out_vehicles(data: Path) -> None:
+    """Writes CityFlow's views, of which most are kept for a benchmark, and one view each of other sets' vehicles."""
+    paths = sorted((data / "identities/cityflow").glob("*.jpg"))
+    trained = sorted({path.stem[:4] for path in paths})[:-UNSEEN_VEHICLES]
+    for path in paths:
+        folder = "cityflow" if path.stem[:4] in trained else "cityflow_unseen"
+        _save(data / "cutouts" / folder, path.stem, _in_oval(read_picture(path)))
+    for name in ("surveil", "dhaka", "openimages_cars"):
+        photos = read_photos(data / name, ("car", "bus", "truck"), data)
+        for number, photo in enumerate(photos[:: max(1, len(photos) // VEHICLE_PHOTOS)]):
+            for label in (label for label in photo.labels[:1] if label.class_id != IGNORED):
+                left, top, right, bottom = np.maximum(label.box, 0).astype(int)
+                crop = read_picture(photo.path)[top:bottom, left:right]
+                if len(crop) >= SMALLEST_VEHICLE and 0.8 < crop.shape[1] / len(crop) < 2.5:
+                    _save(data / "cutouts/vehicles", f"{name.partition('_')[0]}-{number}_0", _in_oval(crop))
+
+
 def cut_out_all(data: Path) -> None:
     """Writes every set of cutouts that the shipped recipes and the benchmarks name."""
     out = data / "cutouts"
     cut_out_eth80(data)
     save_figures(data)
+    cut_out_vehicles(data)
     _cut_masked(out / "voc_objects", _voc_objects(data))
     _cut_masked(out / "voc_occluders", _voc_objects(data, without=(VOC_PERSON, *VOC_VEHICLES)))
     people = [_cut_masked(out / "ccp", _clothing_parsing(data)), _cut_masked(out / "pennfudan", _penn_fudan(data))]

@@ -30,12 +30,14 @@ class Batch:
     object_layers: Tensor  # (B, G)
     class_ids: Tensor  # (B, G)
     identities: Tensor  # (B, G)
-    levels: tuple[Tensor, ...] = ()  # A frozen trunk's features, where they stand in for the frames.
+    features: tuple[
+        Tensor, ...
+    ] = ()  # What a network that doesn't learn has made of the frames, if the loader ran one.
 
     def to(self, device: torch.device) -> "Batch":
         """The same batch on a device."""
-        tensors = {name: value.to(device) for name, value in vars(self).items() if name != "levels"}
-        return Batch(**tensors, levels=tuple(level.to(device) for level in self.levels))
+        tensors = {name: value.to(device) for name, value in vars(self).items() if name != "features"}
+        return Batch(**tensors, features=tuple(item.to(device) for item in self.features))
 
     def pixels(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """The column and the row of the pixel that is nearest to each (x, y) point."""

@@ -1,7 +1,7 @@
 """Composing training crops. Small objects come several photos to a crop, since a crop costs the same however full."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise
 from pathlib import Path
 
@@ -16,10 +16,13 @@ from motserve_training.data.folders import has_whole_body_boxes
 from motserve_training.data.labels import IGNORED, Photo
 from motserve_training.data.pictures import caching_reader, make_adverse, vary_look
 from motserve_training.data.tiles import (
+    paste_captions,
     paste_crowd,
+    paste_from_above,
     paste_line_up,
     paste_occluder,
     place_clutter,
+    place_ground,
     place_photo,
     slab_of,
     turned,
@@ -35,6 +38,7 @@ OBLONG_TURNS = 5
 LARGE_AREA = 2
 # Identity crops are about this tall; larger objects come from every set of cutouts alike, the sharp ones included.
 IDENTITY_CROP_HEIGHT = 170
+OVERHEAD_HEIGHTS = (30, 170)
 LINE_UP_ROOM = 0.35  # The area that each member of a line-up takes, in its height squared.
 
 
@@ -68,10 +72,15 @@ class CropMaker:
         )
         """For each value of a canvas's `certainty`, the classes whose every object has a box."""
         self._set_weights = np.array([source.weight for source in config.photos])
+        self._cumulative_chances = [
+            _cumulative_chances(photos, config.crops.rare_class_power) for _, photos in self._sets
+        ]
         self._cutouts = [list_cutouts(data, source, self._read) for source in config.cutouts]
         self._cutout_weights = np.array([source.weight for source in config.cutouts])
         self._occluders = [list_cutouts(data, source, self._read) for source in config.occluders]
         self._occluder_weights = np.array([source.weight for source in config.occluders])
+        if config.crops.overhead_share and not (self._cutouts and self._empty):
+            raise TrainingError("crops.overhead_share needs cutouts, and photos with no object")
         self._figures = synthetic_cutouts() if self._config.synthetic_share else []
 
         self._views: dict[str, list[Cutout]] = defaultdict(list)
@@ -101,7 +110,7 @@ class CropMaker:
             members: list[Cutout] = []
             while len(members) < places:
                 views = self._views[pick(self._cutouts, self._cutout_weights, random).identity]
-                members += [views[place] for place in random.permutation(len(views))[: config.line_up_views]]
+                members += [views[place] for place in np.resize(random.permutation(len(views)), config.line_up_views)]
             yield from (members[place] for place in random.permutation(len(members)))
 
     def _make_one(self, crop: Canvas, cast: Iterator[Cutout], random: np.random.Generator) -> Canvas:
@@ -129,16 +138,21 @@ class CropMaker:
     ) -> None:
         stretch = float(np.exp(random.uniform(*np.log(STRETCHES))))
         synthetic = random.random() < self._config.synthetic_share
+        from_above = not (synthetic or line_up) and random.random() < self._config.overhead_share
         overhead = False
         if synthetic:
             tile.image[:] = draw_square((3 * tile.width, tile.height), random)[:, : tile.width]
         elif line_up and self._empty and random.random() < self._config.clutter_share:
-            place_clutter(tile, lambda: self._read(self._empty[random.integers(len(self._empty))][1].path), random)
+            place_clutter(tile, lambda: self._read(self._pick_empty(random)[1].path), random)
+        elif from_above:
+            place_ground(tile, self._read(self._pick_empty(random)[1].path), random)
+            height = min(random.uniform(*OVERHEAD_HEIGHTS), 0.6 * tile.height)
         else:
             number, photo = self._pick_photo(random)
             source, image, labels = self._sets[number][0], self._read(photo.path), list(photo.labels)
             overhead = source.overhead
-            for _ in range(random.integers(4) if overhead else 0):
+            is_turned = overhead or random.random() < self._config.turned_share
+            for _ in range(random.integers(4) if is_turned else 0):
                 image, labels = turned(image, labels)
             tile.certainty[:] = FIRST_SET + number
             reached = place_photo(tile, image, labels, source, height, stretch, self.identities, random)
@@ -164,19 +178,33 @@ class CropMaker:
 
         if line_up:
             paste_line_up(tile, make_member, height, random)
+        elif from_above:
+            paste_from_above(tile, make_member, make_occluder, height, random)
         elif synthetic or (self._cutouts and not overhead and random.random() < self._config.crowd_share):
             paste_crowd(tile, make_member, max(height, self._config.heights[0]), random)
         if random.random() < self._config.occluder_share:
             paste_occluder(tile, make_occluder, random)
+        if varied and random.random() < self._config.adverse_share:
+            tile.image = make_adverse(tile.image, random)
+        if random.random() < self._config.caption_share:
+            paste_captions(tile, random)
         if varied:
-            if random.random() < self._config.adverse_share:
-                tile.image = make_adverse(tile.image, random)
             tile.image = vary_look(tile.image, random)
 
     def _pick_photo(self, random: np.random.Generator) -> tuple[int, Photo]:
         """A photo, after its set's number."""
         if self._empty and random.random() < self._config.empty_share:
-            return self._empty[random.integers(len(self._empty))]
+            return self._pick_empty(random)
         number = int(random.choice(len(self._sets), p=self._set_weights / self._set_weights.sum()))
-        photos = self._sets[number][1]
-        return number, photos[random.integers(len(photos))]
+        return number, self._sets[number][1][np.searchsorted(self._cumulative_chances[number], random.random())]
+
+    def _pick_empty(self, random: np.random.Generator) -> tuple[int, Photo]:
+        return self._empty[random.integers(len(self._empty))]
+
+
+def _cumulative_chances(photos: Sequence[Photo], power: float) -> np.ndarray:
+    """Repeat factor sampling (Gupta et al. 2019), so that buses are seen more often than their share of the photos."""
+    classes = [{label.class_id for label in photo.labels} - {IGNORED} for photo in photos]
+    counts = Counter(chain(*classes))
+    total = np.cumsum([min(counts[class_id] for class_id in present) ** -power for present in classes])
+    return total / total[-1]

@@ -26,6 +26,7 @@ class Cutout:
     identity: str
     read: Callable[[], np.ndarray]
     width_scale: float = 1.0
+    height_scale: float = 1.0
 
 
 def list_cutouts(data: Path, config: CutoutSet, read: Callable[..., np.ndarray]) -> list[Cutout]:
@@ -34,10 +35,8 @@ def list_cutouts(data: Path, config: CutoutSet, read: Callable[..., np.ndarray])
     paths = sorted(folder.glob("*.png"))
     if not paths:
         raise TrainingError(f"{folder} holds no PNG cutouts")
-    return [
-        Cutout(f"{folder}/{path.stem.split('_')[0]}", partial(read, path, alpha=True), config.width_scale)
-        for path in paths
-    ]
+    scales = config.width_scale, config.height_scale
+    return [Cutout(f"{folder}/{path.stem.split('_')[0]}", partial(read, path, alpha=True), *scales) for path in paths]
 
 
 def synthetic_cutouts() -> list[Cutout]:
@@ -61,7 +60,7 @@ def fitted(
     cutout: Cutout, height: float, stretch: float, light: float | None, random: np.random.Generator
 ) -> np.ndarray:
     """The cutout as a BGRA sprite of the given height, perhaps mirrored, lit like a scene of mean `light`, if any."""
-    sprite = cutout.read()
+    sprite, height = cutout.read(), height * cutout.height_scale
     width = sprite.shape[1] * height / sprite.shape[0] * cutout.width_scale * stretch * random.uniform(0.92, 1.08)
     method = cv2.INTER_AREA if height < 0.7 * sprite.shape[0] else cv2.INTER_LINEAR
     sprite = cv2.resize(sprite, (max(2, round(width)), max(2, round(height))), interpolation=method)

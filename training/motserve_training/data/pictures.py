@@ -39,17 +39,42 @@ class _CachingReader:
 
 
 def make_adverse(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """The image in fog, in dim light with a sensor's noise, or in grey."""
-    condition = random.choice(["fog", "dim", "grey"], p=[0.5, 0.25, 0.25])
-    if condition == "grey":
-        return cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), cv2.COLOR_GRAY2BGR)
-    if condition == "dim":
-        noise = random.standard_normal(image.shape, np.float32) * random.uniform(1, 5)
-        return (image * np.float32(random.uniform(0.2, 0.6)) + noise).clip(0, 255).astype(np.uint8)
-    # The top of a picture is farther away, so less of its light comes through.
-    clear = np.linspace(random.uniform(0.15, 0.45), random.uniform(0.45, 0.85), len(image))[:, None, None]
-    haze = random.uniform(120, 225) * random.uniform(0.9, 1.1, 3)
+    """The image in fog, in rain or snow, in dim light, or as an infrared camera gives it."""
+    conditions = (_in_fog, _in_rain_or_snow, _in_dim_light, _in_infrared)
+    return conditions[random.choice(len(conditions), p=(0.35, 0.25, 0.15, 0.25))](image, random)
+
+
+def _in_fog(image: np.ndarray, random: np.random.Generator, least_clear: float = 0.15) -> np.ndarray:
+    """The top of a picture is farther away, so less of its light comes through."""
+    top, bottom = random.uniform(least_clear, least_clear + 0.3), random.uniform(least_clear + 0.3, 0.9)
+    clear = np.linspace(top, bottom, len(image), dtype=np.float32)[:, None, None]
+    haze = (random.uniform(120, 225) * random.uniform(0.9, 1.1, 3)).astype(np.float32)
     return (image * clear + haze * (1 - clear)).astype(np.uint8)
+
+
+def _in_rain_or_snow(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Drops are sparse noise, which is stretched into streaks for rain and into flakes for snow."""
+    height, width = image.shape[:2]
+    across, down = random.uniform(1, 2.5), random.uniform(1, 3) if random.random() < 0.5 else random.uniform(5, 16)
+    noise = random.random((int(height / down) + 2, int(width / across) + 2), np.float32)
+    density = random.uniform(0.01, 0.1)
+    drops = ((noise - 1 + density) / density).clip(0) * random.uniform(0.3, 1)
+    slant = np.array([[across, random.normal(0, 0.25) * down, 0], [0, down, 0]])
+    cover = cv2.warpAffine(drops, slant, (width, height), borderMode=cv2.BORDER_WRAP)
+    return cv2.blendLinear(_in_fog(image, random, 0.45), np.full_like(image, 235), 1 - cover, cover)
+
+
+def _in_dim_light(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    noise = random.standard_normal(image.shape, np.float32) * random.uniform(1, 5)
+    return (image * np.float32(random.uniform(0.2, 0.6)) + noise).clip(0, 255).astype(np.uint8)
+
+
+def _in_infrared(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Grey, flat and smoothed. A dye's shade says little about how it looks there, so any channel may lead."""
+    grey = cv2.transform(image, random.dirichlet(np.ones(3))[None] * random.uniform(0.25, 1))
+    grey = grey + random.standard_normal(grey.shape, np.float32) * random.uniform(0, 6) + random.uniform(0, 50)
+    grey = cv2.GaussianBlur(grey, (0, 0), random.uniform(0.3, 1.1)).clip(0, 255).astype(np.uint8)
+    return cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR)
 
 
 def vary_look(image: np.ndarray, random: np.random.Generator) -> np.ndarray:

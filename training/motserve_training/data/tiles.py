@@ -7,10 +7,13 @@ from itertools import pairwise, product
 import cv2
 import numpy as np
 
+from motserve_engines.synthetic.compositing import paste
 from motserve_training.config import PhotoSet
 from motserve_training.data.canvas import NO_IDENTITY, Canvas
+from motserve_training.data.captions import draw_caption, draw_sign
 from motserve_training.data.cutouts import box_around
 from motserve_training.data.labels import IGNORED, Label
+from motserve_training.data.overhead import rotated, seen_from_above, shadow_of
 
 LARGEST_ZOOM = 2.5
 LARGEST_OVERHEAD_ZOOM = 4.5  # Such photos are taken from far, yet a camera on a ceiling or a gantry is near.
@@ -103,11 +106,57 @@ def place_clutter(tile: Canvas, pick_image: Callable[[], np.ndarray], random: np
     count = random.integers(*CLUTTER_PIECES)
     columns, rows = (np.linspace(0, side, count + 1, dtype=int) for side in (tile.width, tile.height))
     for (left, right), (top, bottom) in product(pairwise(columns), pairwise(rows)):
-        image = pick_image()
-        size = np.ceil(np.array(image.shape[:2]) * random.uniform(0.3, 1)).astype(int)
-        row, column = random.integers(image.shape[:2] - size + 1)
-        piece = image[row : row + size[0], column : column + size[1]]
-        tile.image[top:bottom, left:right] = cv2.resize(piece, (right - left, bottom - top))
+        tile.image[top:bottom, left:right] = _random_piece(pick_image(), (right - left, bottom - top), random)
+
+
+def place_ground(tile: Canvas, image: np.ndarray, random: np.random.Generator) -> None:
+    """Fills the tile from the lower half of a photo with no object, made as plain and as light as a floor."""
+    piece = _random_piece(image[len(image) // 2 :], (tile.width, tile.height), random)
+    floor = np.full_like(piece, (random.uniform(60, 210) * random.uniform(0.85, 1.15, 3)).astype(np.uint8))
+    share = random.uniform(0.3, 1)
+    tile.image[:] = cv2.addWeighted(piece, share, floor, 1 - share, 0)
+
+
+def _random_piece(image: np.ndarray, size: tuple[int, int], random: np.random.Generator) -> np.ndarray:
+    span = np.ceil(np.array(image.shape[:2]) * random.uniform(0.3, 1)).astype(int)
+    row, column = random.integers(image.shape[:2] - span + 1)
+    return cv2.resize(image[row : row + span[0], column : column + span[1]], size)
+
+
+def paste_from_above(
+    tile: Canvas,
+    make_sprite: SpriteMaker,
+    make_thing: Callable[[float], np.ndarray],
+    height: float,
+    random: np.random.Generator,
+) -> None:
+    """Pastes objects of the first class as a ceiling camera sees them, alone and side by side, with their shadows.
+
+    Other things are turned and pasted too, or whatever lies on a floor would be taken for one.
+    """
+    size = np.array([tile.width, tile.height])
+    for _ in range(random.integers(3)):
+        thing = rotated(make_thing(height * random.uniform(0.4, 1)), random.uniform(0, 360))
+        tile.cover(thing, *(size * random.random(2) - np.array(thing.shape[1::-1]) / 2).astype(int))
+    middle = size * random.uniform(0.2, 0.8, 2)
+    for _ in range(random.integers(1, int(np.clip(0.7 * size.prod() / height**2, 1, LARGEST_CROWD)) + 1)):
+        sprite, identity = make_sprite(height * random.uniform(1.1, 1.5))
+        sprite = seen_from_above(sprite, random)
+        shadow = shadow_of(sprite, random)
+        corner = middle - np.array(shadow.shape[1::-1]) / 2 + random.normal(0, 0.15 * height, 2)
+        paste(tile.image, shadow, *corner.astype(int))
+        _paste_member(tile, (sprite, identity), middle[0], middle[1] + len(sprite) / 2)
+        angle = random.uniform(0, 2 * np.pi)
+        beside = middle + height * random.uniform(0.5, 0.8) * np.array([np.cos(angle), np.sin(angle)])
+        middle = beside.clip(0, size) if random.random() < 0.5 else size * random.random(2)
+
+
+def paste_captions(tile: Canvas, random: np.random.Generator) -> None:
+    """Draws a line or two of text, or signs, anywhere."""
+    for _ in range(random.integers(1, 3)):
+        sprite = draw_caption(random) if random.random() < 0.7 else draw_sign(random)
+        room = np.array([tile.width, tile.height]) - sprite.shape[1::-1]
+        tile.cover(sprite, *(room * random.random(2)).astype(int))
 
 
 def paste_crowd(tile: Canvas, make_sprite: SpriteMaker, height: float, random: np.random.Generator) -> None:

@@ -1,6 +1,7 @@
 """PSMOT with our neck, on three levels at strides 8, 16 and 32. Each level proposes the objects of its own size."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +10,30 @@ from torch.nn import functional
 from motserve_training.network.blocks import Residual, conv_block, projection, silenced, standardise
 from motserve_training.network.psmot import DenseMaps, Psmot, head
 
+LEVELS = 3
 POOLS, POOL_SIZE = 3, 5
+
+
+class Features(NamedTuple):
+    """What the position-sensitive heads read, and the maps beside it. Pruning leaves the widths of all these alone."""
+
+    levels: list[Tensor]  # The neck's.
+    locations: list[Tensor]
+    edges: list[Tensor]
+    classes: Tensor
+    boxes: Tensor
+    reid: Tensor | None = None
+
+    def flat(self) -> list[Tensor]:
+        """Every map, in one list."""
+        assert self.reid is not None
+        return [*self.levels, *self.locations, *self.edges, self.classes, self.boxes, self.reid]
+
+    @classmethod
+    def of(cls, flat: Sequence[Tensor]) -> "Features":
+        """Undoes `flat`."""
+        levels, locations, edges, (classes, boxes, reid) = (list(flat[n * LEVELS :][:LEVELS]) for n in range(4))
+        return cls(levels, locations, edges, classes, boxes, reid)
 
 
 def _doubled(maps: Tensor) -> Tensor:
@@ -86,21 +110,31 @@ class PyramidPsmot(Psmot):
         return width, width // 2
 
     def forward(self, frames: Tensor, grid: int) -> DenseMaps:
-        first_stage, *levels = self.trunk(standardise(frames))
-        return self.detect(levels, grid)._replace(reid=self.reid_head(self.reid_branch(first_stage)))
+        return self.heads(self.features(standardise(frames)), grid)
 
-    def detect(self, levels: Sequence[Tensor], grid: int) -> DenseMaps:
-        """All but the ReID map, from the trunk's last three levels."""
+    def features(self, standardised: Tensor) -> Features:
+        """All that doesn't depend on the grid."""
+        first_stage, *levels = self.trunk(standardised)
+        return self.detection_features(levels)._replace(reid=self.reid_head(self.reid_branch(first_stage)))
+
+    def detection_features(self, levels: Sequence[Tensor]) -> Features:
+        """The same less the ReID map, from the trunk's last three levels."""
         levels = self.neck(levels)
-        features = [block(level) for block, level in zip(self.proposal_blocks, levels, strict=True)]
+        proposing = [block(level) for block, level in zip(self.proposal_blocks, levels, strict=True)]
+        return Features(
+            levels=list(levels),
+            locations=[layer(level) for layer, level in zip(self.location_heads, proposing, strict=True)],
+            edges=[self._edges(layer(level)) for layer, level in zip(self.shape_heads, proposing, strict=True)],
+            classes=self.class_branch(levels),
+            boxes=self.box_branch(levels),
+        )
+
+    def heads(self, features: Features, grid: int) -> DenseMaps:
+        """Adds one grid's position-sensitive maps."""
         weight, bias = (
             self.class_heads[f"k{grid}"].get_parameter(name)
             + torch.cat([self.shared_class_head.get_parameter(name)] * grid**2)
             for name in ("weight", "bias")
         )
-        return DenseMaps(
-            locations=[layer(level) for layer, level in zip(self.location_heads, features, strict=True)],
-            edges=[self._edges(layer(level)) for layer, level in zip(self.shape_heads, features, strict=True)],
-            classes=functional.conv2d(self.class_branch(levels), weight, bias),
-            boxes=self.box_heads[f"k{grid}"](self.box_branch(levels)),
-        )
+        classes, boxes = functional.conv2d(features.classes, weight, bias), self.box_heads[f"k{grid}"](features.boxes)
+        return DenseMaps(features.locations, features.edges, classes, boxes, features.reid)

@@ -69,6 +69,13 @@ def pool_plain(maps: Tensor, regions: Tensor, grid: int, stride: int) -> Tensor:
     return roi_align(maps.float(), regions, grid, 1 / stride, SAMPLES, aligned=True).flatten(2)
 
 
+def threshold_mask(bins: Tensor, threshold: float) -> Tensor:
+    """Our rule for equation 11, from class logits (R, C, K·K) to a mask (R, K·K). An empty mask takes every bin."""
+    chances = bins.softmax(dim=1)[:, 1:]
+    visible = chances[torch.arange(len(bins)), chances.mean(dim=2).argmax(dim=1)] >= threshold
+    return (visible | ~visible.any(dim=1, keepdim=True)).float()
+
+
 def masked_mean(bins: Tensor, mask: Tensor) -> Tensor:
     """Equations 12 to 14: bins (R, channels, K·K), averaged under weights (R, K·K)."""
     return (bins * mask[:, None]).sum(dim=2) / mask.sum(dim=1, keepdim=True).clamp(min=1e-6)

@@ -27,7 +27,7 @@ def read_recipe(
     if not path.is_file():
         raise TrainingError(f"{recipe} is neither a file nor one of the recipes: {', '.join(_names())}")
     try:
-        config = parse_config(tomllib.loads(read_text(path)))
+        config = parse_config(_read_table(path))
         table: dict[str, Any] = config.model_dump()
         if isinstance(config, TrainingConfig):
             stated = config.network.model_dump(exclude_unset=True)
@@ -41,6 +41,18 @@ def read_recipe(
         raise TrainingError(f"{path}: {first_problem(error)}") from error
     except tomllib.TOMLDecodeError as error:
         raise TrainingError(f"{path} is not TOML: {error}") from error
+
+
+def _read_table(path: Path) -> dict[str, Any]:
+    """A file's keys, over those of the committed recipe that it `extends`. Tables are merged, and lists replaced."""
+    table = tomllib.loads(read_text(path))
+    if (name := table.pop("extends", None)) is None:
+        return table
+    if name not in _names():
+        raise TrainingError(f"{path} extends {name!r}, which is not one of the recipes: {', '.join(_names())}")
+    base = _read_table(RECIPES / f"{name}.toml")
+    shared = (key for key in table if isinstance(table[key], dict) and isinstance(base.get(key), dict))
+    return base | table | {key: base[key] | table[key] for key in shared}
 
 
 def _default_classes(config: TrainingConfig, data: Path) -> tuple[str, ...]:
