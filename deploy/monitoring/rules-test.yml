@@ -109,6 +109,7 @@ tests:
       - {series: 'motserve_camera_up{instance="w", camera="sound"}', values: 1+0x20 0 1+0x4}
       - {series: 'motserve_events_waiting{instance="w", output="mqtt"}', values: 1+1x26}
       - {series: 'motserve_events_waiting{instance="w", output="events"}', values: 0+0x20 3 0 2 1 1 0}
+      - {series: 'motserve_events_set_aside{instance="w", output="webhook"}', values: 1+0x26}
       - {series: 'motserve_state_saving{instance="w"}', values: 1+0x15 0+0x10}
       - {series: 'up{job="motserve-watcher", instance="w"}', values: 1+0x26 stale}
     alert_rule_test:
@@ -122,6 +123,8 @@ tests:
         exp_alerts:
           - exp_labels: {instance: w, output: mqtt, severity: warning}
             exp_annotations: {summary: Events are waiting for the output mqtt.}
+          - exp_labels: {instance: w, output: webhook, severity: warning}
+            exp_annotations: {summary: Events are waiting for the output webhook.}
       - {eval_time: 7m, alertname: MotserveStateNotSaved}
       - eval_time: 12m
         alertname: MotserveStateNotSaved

@@ -83,7 +83,7 @@ groups:
           summary: A watcher cannot be scraped.
 
       - alert: MotserveEventsUndelivered
-        expr: sum by (instance, output) (motserve_events_waiting) > 0
+        expr: sum by (instance, output) (motserve_events_waiting) > 0 or sum by (instance, output) (motserve_events_set_aside) > 0
         for: 10m
         labels: {severity: warning}
         annotations:

@@ -9,16 +9,25 @@ import subprocess
 import threading
 import urllib.error
 import urllib.request
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 import numpy as np
 from paho.mqtt.client import Client as MqttClient
 from paho.mqtt.enums import CallbackAPIVersion
 from prometheus_client.parser import text_string_to_metric_families
 
+from motserve_client.watcher.camera import Playback, open_camera
+from motserve_client.watcher.page import serve_page
+from motserve_client.watcher.servers import open_server
+from motserve_client.watcher.site import Site
+from motserve_client.watcher.site_file import read_site
+from motserve_client.watcher.store import Store
 from tests.support.footage import write_video
-from tests.support.servers import MOTSERVE, PATIENCE_SECONDS, free_port, wait_until
+from tests.support.servers import MOTSERVE, PATIENCE_SECONDS, ROOT, free_port, wait_until
 
+#: A state and its file of events, as release c59dbe2 left them after a SIGTERM, with its webhook away throughout.
+#: All cameras had `SHAPES`: "short" and "long" were `write_walks` of 1 and 12 laps, and "door" was live.
+RELEASE_STATE = ROOT / "tests/client/watcher/fixtures/release-c59dbe2"
 LAP_FRAMES = 50
 SHAPES = """
 [[cameras.lines]]
@@ -37,14 +46,31 @@ LAP = [("cross", "right"), ("enter", None), ("leave", None), ("cross", "left")]
 def pacing(index):
     """A tall white box that goes from the left of the frame to its right and back in each lap."""
     image = np.zeros((240, 320, 3), np.uint8)
-    middle = round(160 - 90 * np.cos(2 * np.pi * index / LAP_FRAMES))
-    image[60:180, middle - 30 : middle + 30] = 255
+    image[60:180, _middle(index) - 30 : _middle(index) + 30] = 255
     return image
+
+
+def _middle(index):
+    return round(160 - 90 * np.cos(2 * np.pi * index / LAP_FRAMES))
 
 
 def write_laps(path, laps, fps=25):
     lap = [pacing(index) for index in range(LAP_FRAMES)]
     return write_video(path, lap * laps, [index * 1000 // fps for index in range(LAP_FRAMES * laps)])
+
+
+def write_walks(folder, laps, fps=25):
+    """`pacing` as a sequence with no images. It needs `walks_table`."""
+    folder.mkdir(exist_ok=True)
+    frames = range(laps * LAP_FRAMES)
+    info = f"[Sequence]\nframeRate={fps}\nseqLength={len(frames)}\nimWidth=320\nimHeight=240\n"
+    (folder / "seqinfo.ini").write_text(info)
+    (folder / "det.txt").write_text("".join(f"{n + 1},-1,{_middle(n) - 30},60,60,120,0.9\n" for n in frames))
+    return folder
+
+
+def walks_table(name, folder, shapes=SHAPES):
+    return camera_table(name, folder, f"detections = {json.dumps(f'{folder}/det.txt')}\n{shapes}")
 
 
 def camera_table(name, source, shapes=SHAPES):
@@ -64,6 +90,11 @@ def read_events(path):
     return [json.loads(line) for line in path.read_bytes().split(b"\n")[:-1]] if path.exists() else []
 
 
+def doings(events):
+    """In the order in which they happened, which is not always that in which they became certain."""
+    return [(event["kind"], event.get("direction")) for event in sorted(events, key=lambda event: event["time"])]
+
+
 class Watcher:
     """`motserve watch` with its page on a free port."""
 
@@ -81,7 +112,9 @@ class Watcher:
             self.process.kill()  # No `with` block has it yet.
             raise
         assert "the page is at" in self.log, self.log
-        self.url = re.search(r"the page is at (\S+)", self.log)[1].replace("0.0.0.0", "127.0.0.1")
+        self.printed_url = re.search(r"the page is at (\S+)", self.log)[1].replace("0.0.0.0", "127.0.0.1")
+        self.url, _, printed_token = self.printed_url.partition("?token=")
+        self._token = token or printed_token
 
     def __enter__(self):
         return self
@@ -123,11 +156,11 @@ class Watcher:
 class Broker(ExitStack):
     """A mosquitto that keeps its subscriber's messages, also while it is restarted."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, *more_settings, topic="site/events"):
         super().__init__()
         self.port, self.events, self._settings = free_port(), [], folder / "mosquitto.conf"
-        self.url = f"mqtt://127.0.0.1:{self.port}/site/events"
-        lines = f"listener {self.port} 127.0.0.1", "allow_anonymous true", "user root", "log_dest none"
+        self.url = f"mqtt://127.0.0.1:{self.port}/{topic}"
+        lines = f"listener {self.port} 127.0.0.1", "allow_anonymous true", "user root", "log_dest none", *more_settings
         self._settings.write_text("\n".join([*lines, "persistence true", f"persistence_location {folder}/", ""]))
         self.start()
         self.callback(self.stop)
@@ -137,7 +170,7 @@ class Broker(ExitStack):
         subscriber.on_subscribe = lambda *_: subscribed.set()
         subscriber.reconnect_delay_set(1, 1)
         subscriber.connect("127.0.0.1", self.port)
-        subscriber.subscribe("site/events", qos=1)
+        subscriber.subscribe(topic, qos=1)
         subscriber.loop_start()
         self.callback(subscriber.loop_stop)
         assert subscribed.wait(PATIENCE_SECONDS)
@@ -145,6 +178,9 @@ class Broker(ExitStack):
     def start(self):
         self._process = subprocess.Popen(["mosquitto", "-c", self._settings])
         wait_until(self._is_listening)
+
+    def reload(self):
+        self._process.send_signal(signal.SIGHUP)
 
     def stop(self):
         self._process.terminate()
@@ -156,17 +192,22 @@ class Broker(ExitStack):
 
 
 @contextmanager
-def webhook(statuses=()):
-    """Gives its address and the events that it has taken. It answers its first requests with `statuses`."""
+def webhook(statuses=(), answer=None):
+    """Gives its address and the events that it has taken. It answers its first requests with `statuses`.
+
+    Or else `answer` is given each event, and returns the status and the headers.
+    """
     taken, statuses = [], iter(statuses)
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_POST(self):
-            event, status = json.loads(self.rfile.read(int(self.headers["Content-Length"]))), next(statuses, 204)
+            event = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            status, headers = answer(event) if answer else (next(statuses, 204), {"Location": "/"})
             if status == 204:
                 taken.append(event)
             self.send_response(status)
-            self.send_header("Location", "/")
+            for header in headers.items():
+                self.send_header(*header)
             self.end_headers()
 
         def do_GET(self):
@@ -180,3 +221,31 @@ def webhook(statuses=()):
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         yield f"127.0.0.1:{server.server_port}", taken
         server.shutdown()
+
+
+@contextmanager
+def watching(path, opener=open_camera, **playback):
+    """A site that runs in this process, with its main thread's work on another. Gives it, and a way to get a page."""
+    settings, stopped = read_site(path), threading.Event()
+    with ExitStack() as stack:
+        store = stack.enter_context(closing(Store(settings.state, settings.max_state_megabytes * 2**20)))
+        server = stack.enter_context(closing(open_server(settings, None)))
+        site = stack.enter_context(closing(Site(path, settings, store, server, Playback(opener, **playback))))
+        site.url = stack.enter_context(serve_page(site, settings.page, 0))
+        site.start()
+
+        def tend():
+            while not stopped.wait(0.05):
+                site.tend()
+
+        def get(page):
+            request = urllib.request.Request(site.url.partition("?")[0] + page)
+            request.add_header("Authorization", f"Bearer {store.page_token}")
+            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as answer:
+                return answer.read().decode()
+
+        thread = threading.Thread(target=tend)
+        thread.start()
+        stack.callback(thread.join)
+        stack.callback(stopped.set)
+        yield site, get

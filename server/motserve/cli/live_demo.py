@@ -21,7 +21,7 @@ events = "-"
 
 [[cameras]]
 name = "square"
-source = "demo://square"
+source = "rtsp://square"  # Never dialled: the scene takes its place.
 
 [[cameras.lines]]
 name = "middle"

@@ -27,7 +27,9 @@ def result(index, place, class_name="person", missed=False, epoch="a", ended=())
         box = (x - 30, y - 170, x + 30, y)
         tracks = [SimpleNamespace(id=1, box=box, class_name=class_name, class_id=0, missed=missed)]
     frame = Frame(None, index / 10, source_size=(1000, 1000))
-    return SimpleNamespace(tracks=tracks, frame=frame, epoch=epoch, ended_ids=ended, dropped=False, error=None)
+    return SimpleNamespace(
+        tracks=tracks, frame=frame, time=frame.time, epoch=epoch, ended_ids=ended, dropped=False, error=None
+    )
 
 
 def events_of(shapes, places, anchor="bottom", **options):

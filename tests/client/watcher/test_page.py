@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import shutil
 import ssl
 import tomllib
@@ -9,9 +10,13 @@ import tomllib
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from motserve_client.watcher import health
+from motserve_client.watcher.store import Progress, Record
+from tests.support.cameras import mjpeg_camera
+from tests.support.footage import encoded
 from tests.support.programs import needs
-from tests.support.servers import MOTSERVE, PATIENCE_SECONDS, free_port, wait_until
-from tests.support.sites import Watcher, camera_table, write_laps, write_site
+from tests.support.servers import MOTSERVE, PATIENCE_SECONDS, ServerProcess, free_port, wait_until
+from tests.support.sites import Watcher, camera_table, pacing, watching, webhook, write_laps, write_site
 from tests.support.stack import make_secrets
 
 NAME = '<img src=x onerror="document.title=1"> & /#?'
@@ -66,7 +71,7 @@ def test_a_line_is_drawn_counts_and_is_moved_and_deleted(browser, watcher, site)
     page.on("pageerror", lambda error: errors.append(error))
     page.on("console", lambda message: errors.append(message.text))
     page.on("dialog", lambda dialog: dialog.accept())
-    page.goto(watcher.url)
+    page.goto(watcher.printed_url)
     expect(page.locator("#grid h2")).to_have_text([NAME, "yard"])
     page.locator(".card.up").click()
     wait_for_picture(page)
@@ -101,8 +106,8 @@ def test_a_line_is_drawn_counts_and_is_moved_and_deleted(browser, watcher, site)
 @needs("chromium")
 def test_a_phone_fits_it_shows_a_dead_camera_and_draws_a_zone_by_touch(browser, watcher, site):
     page = browser.new_page(viewport={"width": 360, "height": 740}, has_touch=True, is_mobile=True)
-    page.goto(watcher.url)
-    expect(page.locator(".card.down .problem")).to_contain_text("cannot read the camera")
+    page.goto(watcher.printed_url)
+    expect(page.locator(".card.down .problem")).to_contain_text("Cannot read the camera")
     assert "hunter2" not in page.content()
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     page.locator(".card.up").tap()
@@ -133,6 +138,77 @@ def test_no_other_site_can_read_it_or_change_the_file(watcher, site):
     assert site.read_text() == before
     assert watcher.http("", Sec_Fetch_Site="cross-site", Sec_Fetch_Dest="document")[0] == 200
     assert watcher.http("", Sec_Fetch_Site="cross-site", Sec_Fetch_Dest="iframe")[0] == 403
+
+
+def test_s59_on_loopback_only_the_probe_and_the_metrics_need_no_token(watcher, site):
+    before, token = site.read_text(), watcher.printed_url.partition("?token=")[2]
+    private = ["", "api/site", "api/picture?camera=yard", "api/set-aside?output=events"]
+    for wrong in "", "Bearer ", f"Bearer {token[:-1]}":
+        for path, body in [*((path, None) for path in private), ("api/edit", EDIT), ("api/send-again", EDIT)]:
+            assert watcher.http(path, body, Authorization=wrong)[0] == 401
+    assert site.read_text() == before
+    assert [watcher.http(path, Authorization="")[0] for path in ("livez", "metrics")] == [200, 200]
+    assert watcher.http(f"api/site?token={token}", Authorization="")[0] == 200
+
+
+def test_s59_a_token_that_is_removed_from_its_file_stops_working(blob_server, site, tmp_path):
+    tokens, hall = tmp_path / "tokens", camera_table("hall", site.with_name("laps.mp4"))
+    tokens.write_text("first\nsecond\n")
+    guarded = write_site(tmp_path, blob_server, hall, top='[page]\ntoken_file = "tokens"')
+    with Watcher(guarded, "--realtime") as watcher:
+
+        def accepted():
+            offers = "", "first", "second", "third"
+            return [token for token in offers if watcher.http("api/site", Authorization=f"Bearer {token}")[0] == 200]
+
+        assert accepted() == ["first", "second"] and "first" not in watcher.log
+        tokens.write_text("second\nthird\n")
+        assert accepted() == ["second", "third"]
+        tokens.unlink()
+        assert accepted() == []
+
+
+@needs("chromium")
+def test_s60_s61_the_page_says_what_is_starting_silent_waiting_refused_and_lost(browser, tmp_path, monkeypatch):
+    monkeypatch.setattr(health, "SILENCE_SECONDS", 2)
+    monkeypatch.setenv("MOTSERVE_BLOB_GATE", str(tmp_path / "gate"))
+    page, refuses = browser.new_page(locale="en-GB"), [True]
+    with (
+        ServerProcess("blobs", wait=False, port=free_port()) as server,
+        mjpeg_camera([encoded(pacing(index)) for index in range(25)], hangs=True) as (url, _requests),
+        webhook(answer=lambda event: (400 if refuses and event["id"] == "bad" else 204, {})) as (hook, taken),
+    ):
+        output = f'mqtt = "mqtt://me:hunter2@127.0.0.1:{free_port()}/a"\nwebhook = "http://{hook}/hunter2"'
+        path = write_site(tmp_path, server, camera_table("door", url), output=output, top="max_state_megabytes = 1")
+        with watching(path) as (site, _get):
+            assert page.goto(site.url.partition("?")[0]).status == 401
+            expect(page.locator("body")).to_contain_text("Open the whole address")
+            page.goto(site.url)
+            expect(page.locator("#starting")).to_contain_text("The server is starting")
+            expect(page.locator("#summary")).not_to_contain_text("0 of 0")
+            expect(page.locator("#problems")).to_contain_text(re.compile(r"output.mqtt: cannot connect .*\(since \d"))
+            assert "token" not in page.url and page.reload().status == 200
+            (tmp_path / "gate").touch()
+            expect(page.locator(".card.down .problem")).to_contain_text(re.compile("The camera sends nothing, since "))
+
+            outputs, site.store.outputs = site.store.outputs, ["mqtt"]
+            site.store.save("other", Progress(), 3000 * [Record("2027-01-01", json.dumps({"id": 500 * "x"}))])
+            site.store.outputs = outputs
+            site.store.save("other", Progress(), [Record("2027-01-01", '{"id": "bad"}')])
+            mqtt, hooked = (page.locator("#outputs li").nth(place) for place in (0, 1))
+            expect(mqtt).to_contain_text(re.compile(r"Failing · [\d,]+ events are waiting · [\d,]+ events were disc"))
+            expect(hooked).to_contain_text(re.compile('1 event was refused and set aside.*status 400: {"id": "bad"}'))
+            page.screenshot(path=tmp_path / "page.png")
+            assert "hunter2" not in page.content()
+            with page.expect_download() as download:
+                hooked.get_by_role("link", name="Download").click()
+            assert download.value.path().read_text() == '{"id": "bad"}\n'
+            refuses.clear()
+            hooked.get_by_role("button", name="Send again").click()
+            wait_until(lambda: {"id": "bad"} in taken)
+            expect(hooked).not_to_contain_text("set aside")
+        expect(page.locator("#problems")).to_contain_text("The watcher does not answer")
+    page.close()
 
 
 @needs("openssl")

@@ -13,32 +13,31 @@ import pytest
 
 from benchmarks.sites.kills import SLOW_FPS, events_with_kills
 from motserve_client.watcher.store import Store
-from tests.support.cameras import PASSWORD, Camera
+from tests.support.cameras import PASSWORD, Camera, mjpeg_camera
 from tests.support.commands import motserve
+from tests.support.footage import encoded
 from tests.support.programs import needs
 from tests.support.servers import PATIENCE_SECONDS, ServerProcess, free_port, wait_until
 from tests.support.sites import (
     LAP,
+    LAP_FRAMES,
     SHAPES,
     Broker,
     Watcher,
     camera_table,
+    doings,
     pacing,
     read_events,
+    watching,
     webhook,
     write_laps,
     write_site,
 )
 
 
-def doings(events):
-    """In the order in which they happened, which is not always that in which they became certain."""
-    return [(event["kind"], event.get("direction")) for event in sorted(events, key=lambda event: event["time"])]
-
-
 def test_a_file_is_counted_once_and_a_webhook_that_fails_at_first_gets_every_event(blob_server, tmp_path, caplog):
     write_laps(tmp_path / "laps.mp4", 2)
-    with webhook([500, 302]) as (address, taken):
+    with webhook([500, 307]) as (address, taken):
         output = f'events = "events.jsonl"\nwebhook = "http://me:{PASSWORD}@{address}/{PASSWORD}"'
         site = write_site(tmp_path, blob_server, camera_table("hall", "laps.mp4"), output=output)
         first = motserve("watch", site, "--port", 0)
@@ -57,6 +56,12 @@ def test_a_file_is_counted_once_and_a_webhook_that_fails_at_first_gets_every_eve
     assert common | crossing | {"time": pytest.approx(0.52, abs=0.05)} in events[:2]
     assert [event["id"] for event in events] == [f"{epoch}-{number}" for number in range(1, 9)]
     assert events[2]["dwell_seconds"] == pytest.approx(0.64, abs=0.09)
+
+
+@pytest.fixture(scope="module")
+def live_url():
+    with mjpeg_camera([encoded(pacing(index)) for index in range(LAP_FRAMES)]) as (url, _requests):
+        yield url
 
 
 def test_a_preview_repeats_a_file_and_leaves_nothing_behind(blob_server, tmp_path):
@@ -103,23 +108,22 @@ def test_a_file_that_cannot_be_counted_fails_the_run_and_spares_the_others(blob_
     assert doings(map(json.loads, done.stdout.splitlines())) == LAP
 
 
-def test_a_refused_checkpoint_starts_a_new_epoch_and_keeps_the_counts(blob_server, tmp_path, caplog):
-    site = write_site(tmp_path, blob_server, camera_table("hall", write_laps(tmp_path / "laps.mp4", 3, 10)))
-    with Watcher(site, "--realtime") as watcher:
-        wait_until(lambda: read_events(tmp_path / "events.jsonl"))
-        assert watcher.stop() == 130
+def test_a_refused_checkpoint_starts_a_new_epoch_and_keeps_the_counts(blob_server, tmp_path, live_url, caplog):
+    site, file = write_site(tmp_path, blob_server, camera_table("hall", live_url)), tmp_path / "events.jsonl"
+    with watching(site):
+        wait_until(lambda: read_events(file))
     with closing(Store(tmp_path / "state", 2**20)) as state:
         state.save("hall", state.load("hall")._replace(checkpoint=b"damaged"), [])
-    done = motserve("watch", site, "--port", 0)
-    assert done.exit_code == 0 and "starts a new epoch" in caplog.text
-    events = read_events(tmp_path / "events.jsonl")
+    with watching(site):
+        wait_until(lambda: len({event["epoch"] for event in read_events(file)}) > 1)
+    assert "starts a new epoch" in caplog.text
+    events = read_events(file)
     assert len({event["epoch"] for event in events}) == 2
     assert [int(event["id"].rpartition("-")[2]) for event in events] == list(range(1, len(events) + 1))
 
 
-def test_a_reload_disturbs_only_what_changed_and_a_bad_file_changes_nothing(blob_server, tmp_path):
-    laps = write_laps(tmp_path / "laps.mp4", 30)
-    site = write_site(tmp_path, blob_server, camera_table("kept", laps), camera_table("gone", laps))
+def test_a_reload_disturbs_only_what_changed_and_a_bad_file_changes_nothing(blob_server, tmp_path, live_url):
+    site = write_site(tmp_path, blob_server, camera_table("kept", live_url), camera_table("gone", live_url))
     with Watcher(site, "--realtime") as watcher:
         wait_until(lambda: watcher.metric("motserve_line_crossings_total", camera="kept"))
         site.write_text(site.read_text() + "misspelt = 1\n")
@@ -128,7 +132,7 @@ def test_a_reload_disturbs_only_what_changed_and_a_bad_file_changes_nothing(blob
 
         resumes = blob_server.metric("motserve_resumes_total")
         more = SHAPES + '[[cameras.lines]]\nname = "new"\npoints = [[0.4, 0], [0.4, 1]]\nclasses = ["tall", "tal"]\n'
-        cameras = camera_table("kept", laps, more), camera_table("added", laps)
+        cameras = camera_table("kept", live_url, more), camera_table("added", live_url)
         write_site(tmp_path, blob_server, *cameras, output='events = "other.jsonl"')
         wait_until(lambda: {"new", "middle"} <= {event["name"] for event in read_events(tmp_path / "other.jsonl")})
         wait_until(lambda: watcher.metric("motserve_camera_up", camera="added"))

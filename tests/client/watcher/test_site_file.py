@@ -9,6 +9,8 @@ from motserve_client.watcher.editing import Edit, apply_edit
 from motserve_client.watcher.site_file import parse_site, read_text
 
 CAMERA = '[[cameras]]\nname = "door"\nsource = "rtsp://viewer:hunter2@door/1"\n'
+WEBCAM = '[[cameras]]\nname = "desk"\nsource = 0\n'
+RECORDING = '[[cameras]]\nname = "road"\nsource = "road.mp4"\ndetections = "det.csv"\n'
 LINE = '[[cameras.lines]]\nname = "way"\n'
 POINTS = [[0.1, 0.2], [0.9, 0.2], [0.5, 0.8]]
 COMMENTED = """\
@@ -63,6 +65,25 @@ def path(tmp_path, monkeypatch):
         (CAMERA + '[output]\nmqtt = "mqtt://broker/#"', "output.mqtt: a topic cannot"),
         (CAMERA + '[page]\nhost = "0.0.0.0"\ninsecure = true', "page: .* needs token_file"),
         (CAMERA + '[page]\nhost = "0.0.0.0"\ntoken_file = "token"', "page: .* tls_certificate"),
+        (CAMERA.replace("://", ":/"), r"cameras\['door'\].source: "),
+        (CAMERA.replace("rtsp://", ""), r"cameras\['door'\].source: "),
+        (CAMERA + "fps = 10", "a live camera, which keeps its own rate"),
+        (WEBCAM + "fps = 10", "a live camera, which keeps its own rate"),
+        (WEBCAM + 'detections = "det.txt"', "a detection file cannot describe"),
+        (CAMERA + "classes = []", "classes: an empty list"),
+        (CAMERA + "detect_every = true", "detect_every: must be a number"),
+        (f'{CAMERA}classes = ["car"]\n{LINE}points = {POINTS}\nclasses = ["bus"]', "'bus' is not among the camera's"),
+        (f'{RECORDING}{LINE}points = {POINTS}\nclasses = ["person"]', "a detection file's classes are numbers"),
+        (RECORDING + '[output]\nevents = "det.csv"', "output.events: it is a camera's detections"),
+        ('token_file = "token"\n' + CAMERA, "token_file is for reaching a server"),
+        ("tls = true\n" + CAMERA, "tls is for reaching a server"),
+        ('server = "me:hunter2@tracker:1"\n' + CAMERA, "server: must be HOST:PORT"),
+        (CAMERA + '[output]\nevents = "{camera}.csv"', "only {date} is filled in"),
+        (CAMERA + '[output]\nevents = "https://me:hunter2@host/a.csv"', "must be a path on this machine"),
+        (CAMERA + '[output]\nmqtt = "mqtt://broker/a%2Bb"', "output.mqtt: a topic cannot"),
+        (CAMERA + '[output]\nmqtt = "mqtt://broker/a?retain=1"', "takes no options"),
+        (CAMERA + '[output]\nmqtt = "mqtt://:hunter2@broker/a"', "a password needs a user"),
+        (CAMERA + '[output]\nwebhook = "https://host/hunter2#unverified"', "nothing after a # is sent"),
     ],
 )
 def test_an_error_names_the_key_and_no_password(text, message, path):
@@ -78,6 +99,12 @@ def test_variables_are_escaped_in_a_login_and_paths_start_at_the_file(path):
     assert [camera.source for camera in site.cameras] == sources
     assert site.state == path.with_name("state")
     assert "p%40ss" not in repr(site)
+
+
+def test_a_folder_beside_the_file_may_be_named_like_a_camera(path):
+    (path.parent / "7").mkdir()
+    cameras = [parse_site(WEBCAM.replace("0", source), path).cameras[0] for source in ("7", '"7"', '"8"')]
+    assert [camera.is_live for camera in cameras] == [True, False, True]
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,10 @@ cuts them or they take in a neighbour, so an object must stay beyond a line, or 
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple
 
 from motserve_client.analytics.events import Event
+from motserve_client.analytics.outlines import Successor
 from motserve_client.analytics.shapes import Line, Zone
 from motserve_client.analytics.sightings import Sighting
 
@@ -50,14 +51,27 @@ class History:
     visits: dict[str, Visit] = field(default_factory=dict)
     edges_passed: dict[str, float] = field(default_factory=dict)
     """When it passed the edge of a zone that it has not yet entered, or not yet left."""
+    is_in_doubt: bool = False
+    """Whether the stream has had a gap, and no detection has shown since that the object is still there."""
 
-    @classmethod
-    def from_json(cls, saved: dict[str, Any]) -> Self:
-        """The reverse of `dataclasses.asdict`, through JSON."""
-        crossings = {name: Crossing(*crossing) for name, crossing in saved["crossings"].items()}
-        visits = {name: Visit(*visit) for name, visit in saved["visits"].items()}
-        typed: dict[str, Any] = {"last": Sighting(*saved["last"]), "crossings": crossings, "visits": visits}
-        return cls(**saved | typed)
+    def rename(self, lines: dict[str, Successor], zones: dict[str, Successor]) -> None:
+        """Follow the shapes to their new names, and forget those that have none."""
+        self.cleared = [lines[name].name for name in self.cleared if name in lines]
+        self.counted = [lines[name].name for name in self.counted if name in lines]
+        self.crossings = {
+            lines[name].name: Crossing(-net if lines[name].is_reversed else net, time)
+            for name, (net, time) in self.crossings.items()
+            if name in lines
+        }
+        self.visits = {zones[name].name: visit for name, visit in self.visits.items() if name in zones}
+        self.edges_passed = {zones[name].name: time for name, time in self.edges_passed.items() if name in zones}
+
+    def shift(self, seconds: float) -> None:
+        """Move all its times by the step that the clock has made, so that the step is no part of a stay."""
+        self.last = self.last._replace(time=self.last.time + seconds)
+        self.crossings = {name: Crossing(net, time + seconds) for name, (net, time) in self.crossings.items()}
+        self.visits = {name: visit._replace(since=visit.since + seconds) for name, visit in self.visits.items()}
+        self.edges_passed = {name: time + seconds for name, time in self.edges_passed.items()}
 
     def follow_line(self, line: Line, sighting: Sighting) -> Iterator[Event]:
         """Take the straight step from the last sighting, however long the object was hidden since."""

@@ -35,6 +35,12 @@ class Shape:
         if isinstance(self.classes, str):
             raise ValueError("classes must be a list of names")
         object.__setattr__(self, "points", tuple((float(x), float(y)) for x, y in self.points))
+        object.__setattr__(self, "classes", tuple(map(str, self.classes)))
+
+    @property
+    def named_classes(self) -> list[str]:
+        """Those of its classes that are not numbers, and so cannot match the caller's own detections."""
+        return [name for name in self.classes if not name.removeprefix("-").isdecimal()]
 
     def applies_to(self, sighting: Sighting) -> bool:
         """Whether the object is of one of the shape's classes."""
@@ -59,6 +65,8 @@ class Line(Shape):
             raise ValueError("a line needs at least 2 different points")
         if not self._path.is_simple:
             raise ValueError("a line must not cross itself")
+        if not self._path.intersects(INTERIOR):
+            raise ValueError("nothing can cross a line that lies along the frame's border: draw it further in")
 
     @cached_property
     def _path(self) -> shapely.LineString:
@@ -89,6 +97,8 @@ class Area(Shape):
             raise ValueError("a polygon needs at least 3 different points")
         if not self._polygon.is_valid:
             raise ValueError("a polygon must enclose an area, and its edges must not cross: list its corners in order")
+        if not self._polygon.intersects(INTERIOR):
+            raise ValueError("nothing can be in a polygon that lies along the frame's border: draw it further in")
 
     @cached_property
     def _polygon(self) -> shapely.Polygon:

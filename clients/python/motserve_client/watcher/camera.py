@@ -3,24 +3,27 @@
 import hashlib
 import logging
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from dataclasses import replace
+from itertools import islice
 from typing import Literal, NamedTuple
 
 from motserve_client import (
-    Client,
     ClientError,
     Frame,
     PasswordError,
     RefusedError,
+    Result,
+    SourceError,
     Stream,
     StreamOptions,
     UnreachableError,
 )
+from motserve_client.frames import PAUSE
 from motserve_client.sources import Source, open_source
 from motserve_client.watcher.errors import Backoff, Problem, SiteError, cause_of
-from motserve_client.watcher.health import Health
+from motserve_client.watcher.health import NO_ANSWER, Health
 from motserve_client.watcher.servers import Server
 from motserve_client.watcher.settings import CameraSettings
 from motserve_client.watcher.store import Store
@@ -30,14 +33,14 @@ log = logging.getLogger(__name__)
 
 OpenSource = Callable[[CameraSettings], Source]
 
-DIGEST_BYTES = 2**16
 #: The first and the longest pause after a refused password. Cameras lock an account after a few tries in half an hour.
 PASSWORD_PAUSE_SECONDS = 10 * 60.0, 60 * 60.0
 
 
 def open_camera(settings: CameraSettings) -> Source:
     """The source that a camera's settings name."""
-    return open_source(settings.source, settings.detections, settings.fps)
+    location = int(settings.source) if settings.source.isdecimal() else settings.source
+    return open_source(location, settings.detections, settings.fps)
 
 
 class Playback(NamedTuple):
@@ -46,22 +49,23 @@ class Playback(NamedTuple):
     opener: OpenSource = open_camera
     realtime: bool = False
     """Whether files are read at their own frame rate."""
-    repeats: bool = False
-    """Whether a file starts again at its end."""
+    is_preview: bool = False
+    """Whether a file is played over and over, as if it were a camera, and no event is sent."""
 
 
 class Camera(threading.Thread):
-    """Runs until it is stopped or its file ends."""
+    """Runs until it is stopped."""
+
+    tally_kind = Tally
 
     def __init__(self, settings: CameraSettings, store: Store, server: Server, playback: Playback) -> None:
         super().__init__(name=f"camera {settings.name}", daemon=True)
         self.settings = settings
-        self.tally, self.health = Tally(settings, store), Health()
+        self.tally, self.health = self.tally_kind(settings, store), Health()
         self.problem = Problem(f"camera {settings.name!r}")
         self.class_problem = Problem(f"camera {settings.name!r}")
         self.classes: tuple[str, ...] = ()
         """Those that are tracked, once the server has said."""
-        self.is_live = "://" in settings.source
         self.has_ended = False
         self.has_failed = False
         """Whether it is a file that trying again is unlikely to help."""
@@ -69,7 +73,8 @@ class Camera(threading.Thread):
         self._stopped = threading.Event()
         self._backoff = Backoff(self._stopped)
         self._password_backoff = Backoff(self._stopped, *PASSWORD_PAUSE_SECONDS)
-        self._is_retrying = False
+        self._failure: Exception | None = None
+        """The last one, until a frame is read. It says more than the silence that follows it."""
         self._stream: Stream | None = None
 
     @property
@@ -80,14 +85,25 @@ class Camera(threading.Thread):
 
     def check_silence(self) -> None:
         """A stalled camera or server raises nothing, so another thread must notice."""
-        if not (self.has_ended or self._is_retrying) and (cause := self.health.silence):
-            self.problem.report(cause)
+        if not (silence := self.health.silence):
+            return
+        cause, since = silence
+        if cause == NO_ANSWER and (waiting := self._server.waiting_for):
+            if self.state != "starting":
+                self.problem.report(waiting)
+        elif not self._failure:
+            self.problem.report(cause, since)
+
+    def takes(self, settings: CameraSettings) -> bool:
+        """Whether it can go on under these settings, with `set_shapes`."""
+        return settings.without_shapes() == self.settings.without_shapes()
 
     def set_shapes(self, settings: CameraSettings) -> None:
         """Take settings that differ only in their shapes. The stream goes on."""
-        self.settings = settings
-        self.tally.set_shapes(settings.shapes())
-        self._check_classes()
+        if settings != self.settings:
+            self.settings = settings
+            self.tally.set_shapes(settings.shapes())
+            self._check_classes()
 
     def stop(self, ends_tracks: bool = False) -> None:
         """Save, and tell the thread to end. It saves nothing more. Tracks are ended if nobody will carry them on."""
@@ -100,81 +116,49 @@ class Camera(threading.Thread):
             stream.close()
 
     def run(self) -> None:
-        while not (self._stopped.is_set() or self.has_ended):
+        while not self._stopped.is_set():
             try:
-                source = self._playback.opener(self.settings)
-                self.is_live = source.is_live
-                self._track(source)
+                self._work()
             except Exception as error:
                 if self._stopped.is_set():
                     return
-                if not isinstance(error, ClientError | OSError) and cause_of(error) != self.problem.message:
-                    log.exception("%s met a bug", self.problem.subject)
-                self._is_retrying = True
-                self.problem.report(cause_of(error))
-                self.has_failed = not (self.is_live or isinstance(error, UnreachableError))
+                self._note_failure(error)
                 self.tally.save()
                 if isinstance(error, PasswordError):
                     self._password_backoff.pause()
-            if not self.has_ended:
-                self._backoff.pause()
+            self._backoff.pause()
 
-    def _track(self, source: Source) -> None:
-        self.tally.begin(_digest(source), source.is_live)
-        counted = self.tally.progress.frames
-        try:
-            with self._open_stream(self._server.client(), source) as self._stream:
-                if self._stopped.is_set():
-                    return
-                self._count(self._stream, self._remainder(self._stream, source, 0 if source.is_live else counted))
-        finally:
-            source.stop()
+    def _note_failure(self, error: Exception) -> None:
+        cause = f"{NO_ANSWER}: {error}" if isinstance(error, UnreachableError) else cause_of(error)
+        if not isinstance(error, ClientError | OSError) and cause != self.problem.message:
+            log.exception("%s met a bug", self.problem.subject)
+        waiting = self._server.waiting_for
+        self._failure = error.with_traceback(None)
+        self.problem.report(waiting or cause)
+        self.has_failed = not (self.settings.is_live or waiting or isinstance(error, UnreachableError))
+
+    def _work(self) -> None:
+        source = self._playback.opener(self.settings)
+        self.tally.follow(hashlib.sha256(self.settings.source.encode(errors="backslashreplace")).hexdigest())
         if not source.is_live:
-            self._end_file(source, counted)
+            self.tally.finish()
+        try:
+            stream = self._open_stream(self.tally.progress.checkpoint)
+        except RefusedError as error:
+            if not self.tally.progress.checkpoint:
+                raise
+            stream = self._open_stream()  # Refused too, unless the checkpoint was the cause.
+            log.warning("%s starts a new epoch, and keeps its counts: %s", self.problem.subject, error)
+        with stream:
+            self._learn_classes(stream, source)
+            self._count(stream, source)
+        if not self.health.latest:
+            raise SiteError(f"every frame of {source.name} was refused: {self.health.last_error}")
 
-    def _end_file(self, source: Source, counted: int) -> None:
-        if self.health.frames["error"] and not self.health.frames["tracked"]:
-            raise SiteError(f"every frame of {source.name} was refused")
-        self.tally.finish()
-        if self.tally.save_error:
-            raise self.tally.save_error
-        if self._playback.repeats:
-            self.tally.rewind()
-            return
-        subject, frames = self.problem.subject, self.tally.progress.frames
-        if totals := self.tally.totals():
-            note = " in an earlier run; delete the state to count it again" if counted == frames else ""
-            log.info("%s: all %d frames were counted%s", subject, frames, note)
-            for total in totals:
-                log.info("%s: %s", subject, total)
-        else:
-            log.warning("%s has no line or zone, so nothing was counted: draw them with --preview", subject)
-            if not self.tally.progress.events:  # Otherwise it had some once, and their events would be repeated.
-                self.tally.rewind()
-        self.problem.message, self.has_failed, self.has_ended = None, False, True
-
-    def _count(self, stream: Stream, source: Source) -> None:
-        if stream.model is None and not source.has_detections:
-            raise SiteError("the server has no model, so the camera needs detections of its own")
-        if stream.model and not source.has_detections:
-            self.classes = self.settings.classes or tuple(stream.model.class_names)
-            self._check_classes()
-        self.health.expect_frames()
-        for result in stream.track_all(source):
-            self.tally.add(result, stream.checkpoint)
-            self.health.note_result(result)
-            if self.tally.save_error and not source.is_live:  # A file can wait for the disk, and a camera cannot.
-                raise self.tally.save_error
-            if not (result.dropped or result.error):
-                self.has_failed = self._is_retrying = False
-                self.problem.clear()
-                self._backoff.reset()
-                self._password_backoff.reset()
-
-    def _open_stream(self, client: Client, source: Source) -> Stream:
+    def _open_stream(self, checkpoint: bytes = b"") -> Stream:
         settings = self.settings
         options = StreamOptions(
-            live=source.is_live,
+            live=settings.is_live,
             classes=settings.classes,
             detect_every=settings.detect_every,
             fine_match=settings.fine_match,
@@ -182,30 +166,68 @@ class Camera(threading.Thread):
             high_score=settings.high_score,
             birth_score=settings.birth_score,
             fixed_camera=True,  # Shapes are fixed in the picture, so the camera must be.
+            checkpoint=checkpoint,
         )
-        if not (checkpoint := self.tally.progress.checkpoint):
-            return client.stream(settings.name, **options)
+        client = self._server.client(self._stopped)
+        with self.health.calling():
+            stream = self._stream = client.stream(settings.name, **options)
+        if not isinstance(self._failure, SourceError | SiteError):  # It was the server's, and is over.
+            self._failure = None
+        if self._stopped.is_set():
+            stream.close()
+        return stream
+
+    def _learn_classes(self, stream: Stream, source: Source) -> None:
+        if source.has_detections:
+            return
+        if stream.model is None:
+            raise SiteError("the server has no model, so the camera needs detections of its own")
+        self.classes = self.settings.classes or tuple(stream.model.class_names)
+        self._check_classes()
+
+    def _count(self, stream: Stream, source: Source, counted: int = 0) -> None:
+        with closing(self._results(stream, source, counted)) as results:
+            for result in results:
+                self.tally.add(result, stream.checkpoint)
+                if self.tally.save_error and not source.is_live:  # A file can wait for the disk, and a camera cannot.
+                    raise self.tally.save_error
+
+    def _results(self, stream: Stream, source: Source, counted: int = 0) -> Generator[Result, None, None]:
+        """Of the frames after the first `counted`. The camera's health is kept up meanwhile."""
+
+        def skip(stopped: threading.Event) -> Iterator[Frame]:
+            frames = iter(source.read(stopped))
+            for number, frame in enumerate(islice((one for one in frames if one is not PAUSE), counted), start=1):
+                if stopped.is_set():
+                    return
+                if number == counted and not source.has_detections:
+                    stream.prime(frame)
+                self.health.expect_frames()
+            yield from frames
+
+        rest = replace(source, read=skip)
+        paced = rest.in_real_time() if self._playback.realtime else rest
         try:
-            return client.stream(settings.name, **options | StreamOptions(checkpoint=checkpoint))
-        except RefusedError as error:
-            stream = client.stream(settings.name, **options)  # Refused too, unless the checkpoint was the cause.
-            log.warning("%s starts a new epoch, and keeps its counts: %s", self.problem.subject, error)
-            return stream
+            with self.health.tracking(stream):
+                for result in stream.track_all(replace(paced, read=lambda stopped: self._noting(paced.read(stopped)))):
+                    with self.health.counting(result):
+                        yield result
+                    if not (result.dropped or result.error):
+                        self.has_failed = False
+                        self.problem.clear()
+                        self._backoff.reset()
+                        self._password_backoff.reset()
+        finally:
+            source.stop()
 
-    def _remainder(self, stream: Stream, source: Source, counted: int) -> Source:
-        def read(stopped: threading.Event) -> Iterator[Frame]:
-            for index, frame in enumerate(source.read(stopped)):
-                if index == counted - 1 and stream.checkpoint and not source.has_detections:
-                    with suppress(RefusedError):  # It was refused the first time too.
-                        stream.prime(frame)
-                if index < counted:
-                    self.health.expect_frames()
-                else:
-                    self.health.note_read()
-                    yield frame
-
-        remainder = replace(source, read=read)
-        return remainder.in_real_time() if self._playback.realtime else remainder
+    def _noting(self, frames: Iterator[Frame]) -> Iterator[Frame]:
+        for frame in frames:
+            if frame is PAUSE:
+                yield frame
+            else:
+                self._failure, self.health.is_reading = None, False
+                yield frame
+                self.health.start_reading()
 
     def _check_classes(self) -> None:
         """A misspelt class would count nothing, in silence."""
@@ -214,12 +236,3 @@ class Camera(threading.Thread):
                 tracked = ", ".join(self.classes)
                 return self.class_problem.report(f"classes of {shape.name!r}: {unknown[0]!r} is not among {tracked}")
         return self.class_problem.clear()
-
-
-def _digest(source: Source) -> str:
-    """Tells sources apart. A file that was moved or has grown is the same, and one that was replaced is not."""
-    digest = hashlib.sha256(source.name.encode(errors="backslashreplace"))
-    if source.inputs:
-        with source.inputs[0].open("rb") as file:
-            digest.update(file.read(DIGEST_BYTES))
-    return digest.hexdigest()

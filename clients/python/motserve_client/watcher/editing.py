@@ -1,10 +1,8 @@
 """Changing one shape in a site's file, and nothing else: comments, order and ${VARIABLES} stay as they are."""
 
-import contextlib
-import os
 import re
-import shutil
-import tempfile
+import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,11 +12,16 @@ from tomlkit.items import AoT, Comment, Item, Table, Whitespace
 from motserve_client.analytics.sightings import Point
 from motserve_client.watcher import settings
 from motserve_client.watcher.errors import SiteError
-from motserve_client.watcher.site_file import parse_site, read_text
+from motserve_client.watcher.replacing import ChangedError, replacing
+from motserve_client.watcher.site_file import decode, parse_site, read_bytes
+from motserve_client.watcher.values import Name
 
 DECIMALS = 4  # Finer than a pixel of a 4K frame.
 #: Marks the header of a table that has been emptied, so that its line can be removed from the text.
 DELETED = "d3d1f0c2-deleted-by-the-page"
+#: If an editor saves the file during a change, the change is made again on what it saved.
+TRIES = 5
+RETRY_SECONDS = 0.1
 
 
 class Edit(settings.Table):
@@ -27,15 +30,71 @@ class Edit(settings.Table):
     action: Literal["add", "move", "delete"]
     camera: str
     kind: Literal["lines", "zones", "masks"]
-    name: settings.Name
+    name: Name
     points: tuple[Point, ...] = ()
     old_points: tuple[Point, ...] = ()
     """The shape as the page knew it. One that has been changed in the file since is left alone."""
 
+    @property
+    def rounded_points(self) -> tuple[Point, ...]:
+        return tuple((round(x, DECIMALS), round(y, DECIMALS)) for x, y in self.points)
 
-def apply_edit(path: Path, edit: Edit) -> None:
-    """Replace the file in one step, or raise SiteError and leave it as it was."""
-    text = read_text(path)
+    def __str__(self) -> str:
+        shape = f"the {self.kind.removesuffix('s')} {self.name!r} of the camera {self.camera!r}"
+        points = [list(point) for point in self.rounded_points]
+        return f"the deletion of {shape}" if self.action == "delete" else f"{shape}, with points = {points}"
+
+
+class EditLog:
+    """The page's changes, which an editor would undo in silence by saving an older copy of the file."""
+
+    def __init__(self) -> None:
+        self._by_shape: dict[tuple[str, str, str], list[Edit]] = {}
+
+    def add(self, edit: Edit) -> None:
+        self._by_shape.setdefault((edit.camera, edit.kind, edit.name), []).append(edit)
+
+    def take_undone(self, site: settings.SiteSettings) -> list[Edit]:
+        """The last change to each shape that these settings have as it once was, or not at all."""
+        cameras = {camera.name: camera for camera in site.cameras}
+        undone = []
+        for (camera, kind, name), edits in list(self._by_shape.items()):
+            if camera in cameras and _is_undone(edits, getattr(cameras[camera], kind)):
+                undone.append(self._by_shape.pop((camera, kind, name))[-1])
+        return undone
+
+
+def _is_undone(edits: list[Edit], shapes: Sequence[settings.ShapeSettings]) -> bool:
+    last, former_points = edits[-1], {edit.old_points for edit in edits}
+    namesakes = [shape.points for shape in shapes if shape.name == last.name]
+    is_as_before = not former_points.isdisjoint(namesakes)
+    if last.action == "delete":
+        return is_as_before
+    is_kept = any(shape.points == last.rounded_points for shape in shapes)
+    return not is_kept and (is_as_before or not namesakes)
+
+
+def apply_edit(path: Path, edit: Edit) -> str:
+    """Replace the file in one step and return its new text, or raise SiteError and leave it as it was."""
+    for _ in range(TRIES):
+        content = read_bytes(path)
+        try:
+            changed = _edited(decode(content, path), path, edit)
+            with replacing(path, expected=content) as draft:
+                draft.write(changed.encode())
+            return changed
+        except ChangedError:
+            time.sleep(RETRY_SECONDS)
+        except SiteError:
+            time.sleep(RETRY_SECONDS)
+            if read_bytes(path) == content:  # Otherwise it was only half written.
+                raise
+        except OSError as error:
+            raise SiteError(f"cannot write {path}: {error.strerror}") from None
+    raise SiteError(f"{path} keeps being changed by someone else; save again")
+
+
+def _edited(text: str, path: Path, edit: Edit) -> str:
     cameras = parse_site(text, path).cameras
     names = [camera.name for camera in cameras]
     if edit.camera not in names:
@@ -43,7 +102,7 @@ def apply_edit(path: Path, edit: Edit) -> None:
     number = names.index(edit.camera)
     document = tomlkit.parse(text.replace("\r\n", "\n"))
     camera: Any = document["cameras"][number]
-    points = [[round(share, DECIMALS) for share in point] for point in edit.points]
+    points = [list(point) for point in edit.rounded_points]
     if edit.action == "add":
         _add(camera, edit.kind, {"name": edit.name, "points": points})
     else:
@@ -58,10 +117,7 @@ def apply_edit(path: Path, edit: Edit) -> None:
     changed = re.sub(rf"(?m)(^\n)?^.*{DELETED}.*\n?", "", document.as_string())
     changed = changed.replace("\n", "\r\n" if "\r\n" in text else "\n")
     parse_site(changed, path)
-    try:
-        _replace(path.resolve(), changed.encode())
-    except OSError as error:
-        raise SiteError(f"cannot write {path}: {error.strerror}") from None
+    return changed
 
 
 def _add(camera: Any, kind: str, values: dict[str, Any]) -> None:
@@ -100,18 +156,3 @@ def _take_trailing(table: Table) -> list[tuple[Any, Item]]:
     while body and isinstance(body[-1][1], Comment | Whitespace):
         trailing.insert(0, body.pop())
     return trailing
-
-
-def _replace(path: Path, content: bytes) -> None:
-    with path.open("ab"):  # A file that was made read-only is not replaced, though its folder would allow it.
-        pass
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
-        draft = Path(folder, path.name)
-        with draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        shutil.copymode(path, draft)
-        with contextlib.suppress(PermissionError, AttributeError):  # Only root may, and Windows has no owners.
-            os.chown(draft, path.stat().st_uid, path.stat().st_gid)
-        draft.replace(path)

@@ -2,6 +2,7 @@
 
 import logging
 import random
+import time
 from threading import Event
 
 from motserve_client.errors import ClientError
@@ -27,10 +28,13 @@ class Problem:
     def __init__(self, subject: str) -> None:
         self.subject = subject
         self.message: str | None = None
+        self.since = 0.0
+        """The Unix time at which it last stopped working."""
 
-    def report(self, message: str) -> None:
+    def report(self, message: str, since: float | None = None) -> None:
         if message != self.message:
             log.error("%s: %s", self.subject, message)
+            self.since = since or (self.since if self.message else time.time())
         self.message = message
 
     def clear(self) -> None:
@@ -51,6 +55,6 @@ class Backoff:
     def reset(self) -> None:
         self._seconds = self._first
 
-    def pause(self) -> None:
-        self._stopped.wait(self._seconds * random.uniform(0.5, 1))
+    def pause(self, at_least: float = 0.0) -> None:
+        self._stopped.wait(max(self._seconds * random.uniform(0.5, 1), at_least))
         self._seconds = min(2 * self._seconds, self._longest)

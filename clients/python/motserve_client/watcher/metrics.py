@@ -71,8 +71,11 @@ def _counts(cameras: list[CameraReport]) -> tuple[Metric, ...]:
 def _delivery(site: Site) -> tuple[Metric, ...]:
     waiting = Gauge("motserve_events_waiting", "Events that are saved and not yet delivered.", labels=["output"])
     discarded = Count("motserve_events_discarded", "Events given up for lack of room.", labels=["output"])
+    set_aside = Gauge("motserve_events_set_aside", "Events that were refused for good, and kept.", labels=["output"])
     for output in site.senders:
-        waiting.add_metric([output], site.store.waiting[output])
-        discarded.add_metric([output], site.store.discarded[output])
-    saving = Gauge("motserve_state_saving", "0 while the state cannot be saved.", not site.store.problem.message)
-    return waiting, discarded, saving
+        backlog = site.store.backlog(output)
+        waiting.add_metric([output], backlog.waiting)
+        discarded.add_metric([output], backlog.discarded)
+        set_aside.add_metric([output], backlog.set_aside)
+    saving = Gauge("motserve_state_saving", "0 while the state cannot be saved.", site.store.is_saving)
+    return waiting, discarded, set_aside, saving

@@ -26,6 +26,8 @@ class CameraReport:
     name: str
     state: str
     problem: str | None
+    since: float | None
+    """The Unix time at which the problem began."""
     frames_per_second: float
     age_seconds: float
     frames: dict[str, int]
@@ -36,9 +38,10 @@ class CameraReport:
 def report_camera(camera: Camera) -> CameraReport:
     with camera.tally.lock:
         shapes = [_report_shape(shape, camera.tally.analytics, camera.classes) for shape in camera.tally.shapes]
-    health = camera.health
+    health, problem = camera.health, camera.problem.message
     figures = health.frames_per_second, health.age_seconds, dict(health.frames)
-    return CameraReport(camera.settings.name, camera.state, camera.problem.message, *figures, shapes)
+    since = camera.problem.since if problem else None
+    return CameraReport(camera.settings.name, camera.state, problem, since, *figures, shapes)
 
 
 def _report_shape(shape: Shape, analytics: Analytics, classes: tuple[str, ...]) -> ShapeReport:

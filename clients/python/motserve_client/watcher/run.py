@@ -2,16 +2,15 @@
 
 import logging
 import signal
-import threading
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from motserve_client.watcher.camera import OpenSource, Playback, open_camera
 from motserve_client.watcher.page import serve_page
-from motserve_client.watcher.servers import Server, StartServer
+from motserve_client.watcher.servers import StartServer, open_server
 from motserve_client.watcher.site import Site
 from motserve_client.watcher.site_file import read_site
 from motserve_client.watcher.store import Store
@@ -48,54 +47,83 @@ def watch_site(
     with ExitStack() as stack:
         state = Path(stack.enter_context(TemporaryDirectory())) if preview else settings.state
         store = stack.enter_context(closing(Store(state, settings.max_state_megabytes * 2**20)))
-        playback = Playback(opener, realtime=realtime or preview, repeats=preview)
-        site = Site(path, settings, store, playback, sends_events=not preview)
+        server = stack.enter_context(closing(open_server(settings, start_server)))
+        site = Site(path, settings, store, server, Playback(opener, realtime or preview, preview))
         url = stack.enter_context(serve_page(site, settings.page, port))
-        server = stack.enter_context(closing(Server(settings, start_server)))
-        interrupted = threading.Event()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            stack.callback(signal.signal, number, signal.signal(number, lambda *_: interrupted.set()))
+        signals = Signals(stack)
         stack.callback(site.close)
-        site.start(server)
+        site.start()
         log.info("the page is at %s", url)
         if preview:
             log.info("this is a preview until Ctrl-C: shapes are saved, but counts are not, and no event is sent")
-        if on_ready:
+        signals.run_until_one_comes(server.start)
+        if on_ready and not signals.has_come:
             on_ready(url)
-        while not interrupted.is_set() and not all(one.has_ended or one.has_failed for one in site.cameras.values()):
+        while not signals.has_come and not all(one.has_ended or one.has_failed for one in site.cameras.values()):
             time.sleep(POLL_SECONDS)
             site.tend()
         site.stop_cameras()
-        _deliver_the_rest(site, interrupted)
+        _deliver_the_rest(site, signals)
+        _tell_what_is_left(site)
     return _exit_status(site, preview)
 
 
-def _deliver_the_rest(site: Site, interrupted: threading.Event) -> None:
-    waiting, progressed_at, calm_at = None, time.monotonic(), time.monotonic()
-    while left := {key: count for key in site.senders if (count := site.store.waiting[key])}:
+class Signals:
+    """Notes SIGINT and SIGTERM until the stack closes."""
+
+    def __init__(self, stack: ExitStack) -> None:
+        self.has_come = self._interrupts = False
+        for number in (signal.SIGINT, signal.SIGTERM):
+            stack.callback(signal.signal, number, signal.signal(number, self._note))
+
+    def run_until_one_comes(self, work: Callable[[], None]) -> None:
+        with suppress(KeyboardInterrupt):
+            try:
+                self._interrupts = True
+                if not self.has_come:
+                    work()
+            finally:
+                self._interrupts = False
+
+    def _note(self, *_details: object) -> None:
+        self.has_come = True
+        if self._interrupts:
+            self._interrupts = False
+            raise KeyboardInterrupt
+
+
+def _deliver_the_rest(site: Site, signals: Signals) -> None:
+    due, progressed_at, calm_at = None, time.monotonic(), time.monotonic()
+    while left := {key: backlog for key in site.senders if (backlog := site.store.backlog(key)).is_due}:
         now = time.monotonic()
-        if left != waiting:
-            waiting, progressed_at = left, now
-        if not interrupted.is_set():
+        if left != due:
+            due, progressed_at = left, now
+        if not signals.has_come:
             calm_at = now
         # A broker or a webhook may be back soon. A full disk will not.
-        is_stuck = site.store.problem.message or (left.keys() == {"events"} and site.senders["events"].problem.message)
+        is_file_stuck = left.keys() == {"events"} and site.senders["events"].problem.message
+        is_stuck = site.store.database.problem.message or is_file_stuck
         if is_stuck or now - progressed_at > END_SECONDS or now - calm_at > STOP_SECONDS:
-            for key, count in left.items():
-                log.warning(
-                    "output.%s: %d events are kept in the state, and will be sent at the next start", key, count
-                )
             return
         time.sleep(POLL_SECONDS / 4)
+
+
+def _tell_what_is_left(site: Site) -> None:
+    for key in site.senders:
+        backlog = site.store.backlog(key)
+        if waiting := backlog.waiting:
+            log.warning("output.%s: %d events are kept in the state, and will be sent at the next start", key, waiting)
+        if backlog.set_aside:
+            log.warning("output.%s: %d refused events are set aside in the state", key, backlog.set_aside)
 
 
 def _exit_status(site: Site, preview: bool) -> int:
     cameras = site.cameras.values()
     is_unwritten = "events" in site.senders and site.senders["events"].problem.message
-    if is_unwritten or any(camera.tally.save_error for camera in cameras):
+    if is_unwritten or site.store.database.loss.message or any(camera.tally.save_error for camera in cameras):
         return 1
-    if any(camera.is_live for camera in cameras) or all(camera.has_ended for camera in cameras):
+    if any(camera.settings.is_live for camera in cameras):
         return 0  # A signal is how a site with cameras ends, but it cuts files short.
-    if any(camera.has_failed for camera in cameras):
+    if site.store.discarded_now or any(camera.has_failed or camera.class_problem.message for camera in cameras):
         return 1
-    return 0 if preview else INTERRUPTED_EXIT
+    return 0 if preview or all(camera.has_ended for camera in cameras) else INTERRUPTED_EXIT

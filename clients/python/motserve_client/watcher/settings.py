@@ -1,106 +1,37 @@
-"""The keys of a site's file, and the values that each may have. docs/sites.md describes them."""
+"""The keys of a site's file, and how they go together. docs/sites.md describes them."""
 
-import os
 import re
-from collections import Counter
-from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self
-from urllib.parse import quote, urlsplit
+from typing import Annotated, ClassVar, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from motserve_client.analytics import Line, Mask, Shape, Zone
 from motserve_client.analytics.shapes import LINE_MARGIN, ZONE_MARGIN
 from motserve_client.analytics.sightings import Anchor, Point
 from motserve_client.connection import TOKEN_PATTERN, is_loopback
 from motserve_client.motchallenge import read_lines
-from motserve_client.sources import CAMERA_INDEX
 from motserve_client.watcher.errors import SiteError
+from motserve_client.watcher.values import (
+    Address,
+    BrokerUrl,
+    Classes,
+    Directions,
+    EventsFile,
+    File,
+    FrameInterval,
+    Location,
+    Margin,
+    Name,
+    Number,
+    Score,
+    Text,
+    WebhookUrl,
+    check_unique,
+    is_camera,
+)
 
-VARIABLE = re.compile(r"\$\{(\w+)\}")
-STANDARD_OUTPUT = "-"
-EVENT_SUFFIXES = (".jsonl", ".csv")
-MAX_NAME_CHARACTERS = 100
-
-
-def _expand(text: str) -> str:
-    """Put in each ${VARIABLE}. In a URL's user or password it is escaped, so that it may hold any character."""
-
-    def value(match: re.Match[str]) -> str:
-        if match[1] not in os.environ:
-            raise ValueError(f"the environment variable {match[1]} is not set")
-        is_login = "://" in text[: match.start()] and "@" in text[match.end() :]
-        return quote(os.environ[match[1]], safe=":") if is_login else os.environ[match[1]]
-
-    return VARIABLE.sub(value, text)
-
-
-def _locate(text: Any, info: ValidationInfo) -> Path:
-    """A relative path starts at the site's file, wherever the watcher was started."""
-    if not isinstance(text, str) or not text:
-        raise ValueError("must be a path, in quotes")
-    assert info.context
-    return info.context["folder"] / Path(_expand(text)).expanduser()
-
-
-def _check_source(source: Any, info: ValidationInfo) -> str:
-    if type(source) not in (str, int):
-        raise ValueError("must be a URL or a path in quotes, or a camera's index")
-    text = _expand(str(source))
-    return text if "://" in text or CAMERA_INDEX.fullmatch(text) else str(_locate(str(source), info))
-
-
-def _check_events(text: str, info: ValidationInfo) -> str:
-    if text == STANDARD_OUTPUT:
-        return text
-    if (path := _locate(text, info)).suffix.lower() not in EVENT_SUFFIXES:
-        raise ValueError(f'must end in {" or ".join(EVENT_SUFFIXES)}, or be "-" for standard output')
-    return str(path)
-
-
-def _url_of(*schemes: str) -> AfterValidator:
-    def check(text: str) -> str:
-        try:
-            url = urlsplit(text)
-            is_valid = url.scheme in schemes and url.hostname and url.port != 0
-        except ValueError:  # Its message may quote a password.
-            is_valid = False
-        if not is_valid:
-            raise ValueError(f"must be a URL that starts with {':// or '.join(schemes)}:// and names a host")
-        return text
-
-    return AfterValidator(check)
-
-
-def _check_topic(url: str) -> str:
-    if "#" in url or "+" in urlsplit(url).path:
-        raise ValueError("a topic cannot hold + or #; in a password, write # as %23")
-    return url
-
-
-def _check_name(name: str) -> str:
-    if not name.strip() or len(name) > MAX_NAME_CHARACTERS or re.search(r"[\0-\x1f\x7f-\x9f\u2028\u2029]", name):
-        raise ValueError(f"must be one line of 1 to {MAX_NAME_CHARACTERS} characters")
-    return name
-
-
-def _check_directions(names: tuple[str, str]) -> tuple[str, str]:
-    if names[0] == names[1]:
-        raise ValueError("the two names must differ")
-    return names
-
-
-def _check_unique(names: Iterable[str], what: str) -> None:
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise ValueError(f"two {what} have the name {repeated[0]!r}")
-
-
-Text = Annotated[str, AfterValidator(_expand)]
-File = Annotated[Path, BeforeValidator(_locate)]
-Name = Annotated[str, AfterValidator(_check_name)]
-Score = Annotated[float, Field(ge=0, le=1)]
-Margin = Annotated[float, Field(ge=0, le=2)]
+SERVER_KEYS = ("token_file", "tls", "ca_certificate", "insecure")
 
 
 class Table(BaseModel):
@@ -113,7 +44,7 @@ class ShapeSettings(Table):
     kind: ClassVar[type[Shape]]
     name: Name
     points: Annotated[tuple[Point, ...], Field(max_length=200)]
-    classes: tuple[str, ...] = ()
+    classes: Classes = ()
 
     def build(self) -> Shape:
         return self.kind(**dict(self))
@@ -129,7 +60,7 @@ class ShapeSettings(Table):
 
 class LineSettings(ShapeSettings):
     kind = Line
-    directions: Annotated[tuple[Name, Name], AfterValidator(_check_directions)] = Line.directions
+    directions: Directions = Line.directions
     margin: Margin = LINE_MARGIN
 
 
@@ -145,12 +76,12 @@ class MaskSettings(ShapeSettings):
 
 class CameraSettings(Table):
     name: Name
-    source: Annotated[str, BeforeValidator(_check_source), Field(repr=False)]
-    classes: tuple[str, ...] = ()
+    source: Location
+    classes: Classes = ()
     anchor: Anchor = "bottom"
     detections: File | None = None
-    fps: Annotated[float, Field(gt=0)] | None = None
-    detect_every: Annotated[int, Field(ge=1, le=1000)] | None = None
+    fps: Annotated[Number, Field(gt=0)] | None = None
+    detect_every: FrameInterval | None = None
     fine_match: bool = True
     low_score: Score | None = None
     high_score: Score | None = None
@@ -158,6 +89,11 @@ class CameraSettings(Table):
     lines: tuple[LineSettings, ...] = ()
     zones: tuple[ZoneSettings, ...] = ()
     masks: tuple[MaskSettings, ...] = ()
+
+    @property
+    def is_live(self) -> bool:
+        """A recording's path is absolute."""
+        return not Path(self.source).is_absolute()
 
     def shapes(self) -> list[Shape]:
         return [shape.build() for shape in (*self.lines, *self.zones, *self.masks)]
@@ -168,19 +104,24 @@ class CameraSettings(Table):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        _check_unique((line.name for line in self.lines), "lines")
-        _check_unique((zone.name for zone in self.zones), "zones")
+        check_unique((line.name for line in self.lines), "lines")
+        check_unique((zone.name for zone in self.zones), "zones")
         if self.detections and (self.classes or (self.detect_every or 1) > 1):
             raise ValueError("detections goes with neither classes nor detect_every")
+        if self.is_live:
+            is_camera(int(self.source) if self.source.isdecimal() else self.source, self.fps, bool(self.detections))
+        for shape in self.shapes():
+            if self.detections and shape.named_classes:
+                raise ValueError(f"classes of {shape.name!r}: a detection file's classes are numbers, such as [0, 2]")
+            if self.classes and (untracked := [name for name in shape.classes if name not in self.classes]):
+                raise ValueError(f"classes of {shape.name!r}: {untracked[0]!r} is not among the camera's classes")
         return self
 
 
 class OutputSettings(Table):
-    events: Annotated[str, AfterValidator(_check_events)] | None = None
-    mqtt: Annotated[Text, _url_of("mqtt", "mqtts"), AfterValidator(_check_topic)] | None = Field(
-        default=None, repr=False
-    )
-    webhook: Annotated[Text, _url_of("http", "https")] | None = Field(default=None, repr=False)
+    events: EventsFile | None = None
+    mqtt: BrokerUrl | None = Field(default=None, repr=False)
+    webhook: WebhookUrl | None = Field(default=None, repr=False)
 
 
 class PageSettings(Table):
@@ -203,13 +144,13 @@ class PageSettings(Table):
 
 
 class SiteSettings(Table):
-    server: Text | None = None
+    server: Address | None = None
     token_file: File | None = None
     tls: bool = False
     ca_certificate: File | None = None
     insecure: bool = False
     state: File = Field("state", validate_default=True)
-    max_state_megabytes: Annotated[float, Field(ge=1)] = 256
+    max_state_megabytes: Annotated[Number, Field(ge=1)] = 256
     output: OutputSettings = OutputSettings()
     page: PageSettings = PageSettings()
     cameras: tuple[CameraSettings, ...]
@@ -218,7 +159,11 @@ class SiteSettings(Table):
     def _check(self) -> Self:
         if not self.cameras:
             raise ValueError("cameras: a site needs at least one")
-        _check_unique((camera.name for camera in self.cameras), "cameras")
+        check_unique((camera.name for camera in self.cameras), "cameras")
+        if not self.server and (idle := [key for key in SERVER_KEYS if getattr(self, key)]):
+            raise ValueError(f"{idle[0]} is for reaching a server, and the file names none; the page's is under [page]")
+        if self.output.events in [str(camera.detections) for camera in self.cameras if camera.detections]:
+            raise ValueError("output.events: it is a camera's detections")
         return self
 
 

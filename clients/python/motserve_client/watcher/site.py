@@ -5,10 +5,12 @@ import threading
 import time
 from pathlib import Path
 
+from motserve_client import ClientError
 from motserve_client.watcher.camera import Camera, Playback
-from motserve_client.watcher.editing import Edit, apply_edit
+from motserve_client.watcher.editing import Edit, EditLog, apply_edit
 from motserve_client.watcher.errors import Problem, SiteError
 from motserve_client.watcher.outputs import Sender, open_output
+from motserve_client.watcher.recording import Recording
 from motserve_client.watcher.servers import Server
 from motserve_client.watcher.settings import CameraSettings, SiteSettings
 from motserve_client.watcher.site_file import parse_site, read_text
@@ -18,6 +20,8 @@ log = logging.getLogger(__name__)
 
 #: A change is read once the file has stood for this long, since an editor may be halfway through writing it.
 SETTLE_SECONDS = 0.5
+#: A file that was refused is read again this often, since what it lacked may be a file that is being copied.
+RETRY_SECONDS = 5.0
 RELOADED_KEYS = ("cameras", "output")
 JOIN_SECONDS = 3.0
 
@@ -25,55 +29,70 @@ JOIN_SECONDS = 3.0
 class Site:
     """`cameras` and `senders` are replaced and never changed, so any thread may go through them."""
 
-    def __init__(
-        self, path: Path, settings: SiteSettings, store: Store, playback: Playback, sends_events: bool = True
-    ) -> None:
-        self.path, self.store = path, store
+    def __init__(self, path: Path, settings: SiteSettings, store: Store, server: Server, playback: Playback) -> None:
+        """Nothing runs until `start`. Raises SiteError."""
+        self.path, self.store, self.server = path, store, server
         self.cameras: dict[str, Camera] = {}
         self.senders: dict[str, Sender] = {}
-        self.file_problem = Problem("the site's file")
+        self._file_problem, self._undone_edits = Problem("the site's file"), Problem("the site's file")
         self._first = self._settings = settings
-        self._playback, self._sends_events = playback, sends_events
+        self._playback = playback
         self._lock = threading.RLock()
         self._text: str | None = None
-        self._changed_at: float | None = None
+        self._reload_at: float | None = None
+        self._edits = EditLog()
+        self._is_stopped = False
+        self._apply(settings)
 
     @property
     def problems(self) -> list[Problem]:
         """All that is wrong now, but for cameras that are down."""
-        problems = [self.file_problem, self.store.problem, *(sender.problem for sender in self.senders.values())]
+        database = self.store.database
+        problems = [self._file_problem, self._undone_edits, self.server.problem, database.problem, database.loss]
+        problems += (sender.problem for sender in self.senders.values())
         problems += (camera.class_problem for camera in self.cameras.values())
         return [problem for problem in problems if problem.message]
 
-    def start(self, server: Server) -> None:
-        self._server = server
-        self._apply(self._settings)
+    def start(self) -> None:
+        """Start the threads that are not running yet."""
+        with self._lock:
+            for thread in (*self.senders.values(), *self.cameras.values()):
+                if thread.ident is None:
+                    thread.start()
 
     def tend(self) -> None:
-        """Notice silent cameras and a changed file. Call it several times a second."""
+        """Notice silent cameras, a silent server, a lost state and a changed file. Call it several times a second."""
+        self.store.database.keep_in_place()
         with self._lock:
+            healths = [camera.health for camera in self.cameras.values()]
+            unheard = time.monotonic() - max(health.answered_at for health in healths)
+            self.server.note_silence(min(unheard, max(health.unanswered_seconds for health in healths)))
             for camera in self.cameras.values():
                 camera.check_silence()
             try:
                 text = read_text(self.path)
+                if text != self._text:
+                    self._text, self._reload_at = text, time.monotonic() + SETTLE_SECONDS
+                elif self._reload_at and time.monotonic() >= self._reload_at:
+                    self._reload(text)
             except SiteError as error:
-                self._text = None
-                return self.file_problem.report(f"{error}; the last good settings stay in use")
-            if text != self._text:
-                self._text, self._changed_at = text, time.monotonic()
-            elif self._changed_at and time.monotonic() - self._changed_at >= SETTLE_SECONDS:
-                self._reload(text)
-        return None
+                self._reload_at = time.monotonic() + RETRY_SECONDS
+                self._file_problem.report(f"{error}; the last good settings stay in use")
 
     def edit(self, edit: Edit) -> None:
         """Change a shape in the file, and use it at once. Raises SiteError."""
         with self._lock:
-            apply_edit(self.path, edit)
-            self._reload(read_text(self.path))
+            if self._is_stopped:
+                raise SiteError("the watcher is stopping")
+            text = apply_edit(self.path, edit)
+            self._edits.add(edit)
+            self._reload(text)
 
     def stop_cameras(self) -> None:
-        for camera in self.cameras.values():
-            camera.stop()
+        with self._lock:
+            self._is_stopped = True
+            for camera in self.cameras.values():
+                camera.stop()
 
     def close(self) -> None:
         """Stop everything, and give the threads a moment to end."""
@@ -82,49 +101,73 @@ class Site:
             sender.stop()
         deadline = time.monotonic() + JOIN_SECONDS
         for thread in (*self.senders.values(), *self.cameras.values()):
-            thread.join(max(deadline - time.monotonic(), 0))
+            if thread.ident:
+                thread.join(max(deadline - time.monotonic(), 0))
 
     def _reload(self, text: str) -> None:
-        self._text, self._changed_at = text, None
-        try:
-            settings = parse_site(text, self.path)
-            if settings != self._settings:
-                self._apply(settings)
-                log.info("reloaded %s", self.path)
-        except SiteError as error:
-            return self.file_problem.report(f"{error}; the last good settings stay in use")
+        settings = parse_site(text, self.path)
+        if settings != self._settings:
+            self._try_cameras(settings)
+            self._apply(settings)
+            self.start()
+            self._report_undone_edits(settings)
+            log.info("reloaded %s", self.path)
+        self._text, self._reload_at = text, None
         fixed = [key for key, value in settings if key not in RELOADED_KEYS and value != getattr(self._first, key)]
         if fixed:
-            return self.file_problem.report(f"restart the watcher to apply the change of {', '.join(fixed)}")
-        return self.file_problem.clear()
+            return self._file_problem.report(f"restart the watcher to apply the change of {', '.join(fixed)}")
+        return self._file_problem.clear()
+
+    def _try_cameras(self, settings: SiteSettings) -> None:
+        """A camera that works must not give way to one that cannot start."""
+        known = {(camera.name, camera.source, camera.detections) for camera in self._settings.cameras}
+        for camera in settings.cameras:
+            if (camera.name, camera.source, camera.detections) not in known:
+                self.store.load(camera.name, self._is_job(camera))
+                try:
+                    self._playback.opener(camera)
+                except (ClientError, OSError) as error:
+                    raise SiteError(f"{self.path}: cameras[{camera.name!r}]: {error}") from None
+
+    def _report_undone_edits(self, settings: SiteSettings) -> None:
+        if undone := self._edits.take_undone(settings):
+            self._undone_edits.report(f"it was saved without this, from the page: {'; '.join(map(str, undone))}")
+        else:
+            self._undone_edits.message = None
 
     def _apply(self, settings: SiteSettings) -> None:
-        outputs = {key: location for key, location in settings.output if location and self._sends_events}
-        self.store.outputs = list(outputs)
-        kept = {
-            key: old for key, old in self.senders.items() if outputs.get(key) == getattr(self._settings.output, key)
-        }
-        for key in self.senders.keys() - kept.keys():
-            self.senders[key].stop()
-            self.senders[key].join(JOIN_SECONDS)  # Its successor would deliver the same events.
-        self.senders = {key: kept.get(key) or self._start_sender(key, location) for key, location in outputs.items()}
+        wanted = {camera.name: camera for camera in settings.cameras}
+        has_same_outputs = settings.output == self._settings.output
+        kept = {}
+        for name, camera in self.cameras.items():
+            # A recording gives its earlier events to a new output when it begins.
+            if (new := wanted.get(name)) and camera.takes(new) and (has_same_outputs or not self._is_job(new)):
+                camera.set_shapes(new)
+                kept[name] = camera
+            else:
+                camera.stop(ends_tracks=not (new and new.is_live))
+        self._apply_outputs(settings)
+        self.cameras = {name: kept.get(name) or self._make_camera(camera) for name, camera in wanted.items()}
         self._settings = settings
 
-        for name in self.cameras.keys() - {camera.name for camera in settings.cameras}:
-            self.cameras[name].stop(ends_tracks=True)
-        self.cameras = {camera.name: self._update_camera(camera) for camera in settings.cameras}
+    def _apply_outputs(self, settings: SiteSettings) -> None:
+        locations = {key: location for key, location in settings.output if location and not self._playback.is_preview}
+        kept = {}
+        for key, sender in self.senders.items():
+            if locations.get(key) == getattr(self._settings.output, key):
+                kept[key] = sender
+            else:
+                sender.stop()
+                sender.join(JOIN_SECONDS)  # Its successor would deliver the same events.
+        self.senders = {
+            key: kept.get(key) or Sender(key, open_output(key, location), self.store)
+            for key, location in locations.items()
+        }
+        self.store.outputs = {key: sender.output for key, sender in self.senders.items()}
 
-    def _start_sender(self, key: str, location: str) -> Sender:
-        sender = Sender(key, open_output(key, location), self.store)
-        sender.start()
-        return sender
+    def _is_job(self, settings: CameraSettings) -> bool:
+        return not (settings.is_live or self._playback.is_preview)
 
-    def _update_camera(self, settings: CameraSettings) -> Camera:
-        if camera := self.cameras.get(settings.name):
-            if camera.settings.without_shapes() == settings.without_shapes():
-                camera.set_shapes(settings)
-                return camera
-            camera.stop()
-        camera = Camera(settings, self.store, self._server, self._playback)
-        camera.start()
-        return camera
+    def _make_camera(self, settings: CameraSettings) -> Camera:
+        parts = settings, self.store, self.server, self._playback
+        return Recording(*parts, lambda: list(self.cameras)) if self._is_job(settings) else Camera(*parts)

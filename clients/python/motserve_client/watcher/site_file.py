@@ -39,10 +39,19 @@ MESSAGES = {
 
 def read_text(path: Path) -> str:
     """The file with its own line ends, or SiteError."""
+    return decode(read_bytes(path), path)
+
+
+def read_bytes(path: Path) -> bytes:
     try:
-        return path.read_bytes().decode("utf-8-sig")
+        return path.read_bytes()
     except OSError as error:
         raise SiteError(f"cannot read {path}: {error.strerror}") from None
+
+
+def decode(content: bytes, path: Path) -> str:
+    try:
+        return content.decode("utf-8-sig")
     except UnicodeDecodeError:
         raise SiteError(f"{path} is not UTF-8 text: save it as UTF-8") from None
 

@@ -1,32 +1,24 @@
-"""A site's state in SQLite: each camera's progress, and an outbox of the events that an output has yet to take."""
+"""A site's state: each camera's progress, and an outbox of the events that an output has yet to take."""
 
+import itertools
 import logging
+import secrets
 import sqlite3
-import threading
+import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from motserve_client.watcher.errors import Problem, SiteError
+from pydantic import TypeAdapter, ValidationError
+
+from motserve_client.analytics.state import read_state
+from motserve_client.watcher.database import Database, pragma
+from motserve_client.watcher.errors import SiteError
 
 log = logging.getLogger(__name__)
 
-FILE_NAME = "watcher.sqlite"
-VERSION = 1
-SCHEMA = f"""
-BEGIN;
-CREATE TABLE cameras (
-    name TEXT PRIMARY KEY, source TEXT, frames INTEGER, events INTEGER, checkpoint BLOB, analytics TEXT
-);
-CREATE TABLE outbox (position INTEGER PRIMARY KEY AUTOINCREMENT, output TEXT, date TEXT, json TEXT);
-CREATE INDEX outbox_by_output ON outbox (output, position);
-PRAGMA user_version = {VERSION};
-COMMIT;
-"""
-JOURNAL_BYTES = 4 * 2**20
-LOCK_SECONDS = 2.0  # A watcher that was just killed may hold the lock for a moment.
 DISCARDED_AT_ONCE = 100
 
 
@@ -36,11 +28,16 @@ class Progress(NamedTuple):
     source: str = ""
     """A digest that tells whether the source is still the same."""
     frames: int = 0
-    """How many of the source's frames have been counted."""
+    """How many of the source's frames have been read."""
     events: int = 0
     """How many events the camera has had, which numbers the next."""
     checkpoint: bytes = b""
     analytics: str | None = None
+    settings: str = ""
+    """Of a recording: a digest of all else that its counts depend on. Empty if they are not to be built on."""
+    damaged: int = 0
+    """How many of a recording's `frames` could not be decoded."""
+    is_finished: bool = False
 
 
 class Record(NamedTuple):
@@ -51,115 +48,194 @@ class Record(NamedTuple):
     json: str
 
 
+class Due(NamedTuple):
+    """What an output is to do next: take events, or else hold just these events of these recordings."""
+
+    positions: list[int]
+    records: list[Record]
+    recordings: dict[str, list[Record]]
+
+
+class Backlog(NamedTuple):
+    """One output's events that it does not have."""
+
+    waiting: int = 0
+    rewrites: int = 0
+    """Recordings whose events a file has yet to be compared with."""
+    set_aside: int = 0
+    """Refused for good, and kept."""
+    discarded: int = 0
+    """Given up for lack of room."""
+    discarded_at: float | None = None
+
+    @property
+    def is_due(self) -> bool:
+        return bool(self.waiting or self.rewrites)
+
+
+class Refusal(NamedTuple):
+    """An event that was set aside."""
+
+    json: str
+    reason: str
+    time: float
+
+
+class Recipient(Protocol):
+    """What the state knows of an output."""
+
+    address: str
+    """A digest that changes when the events would go elsewhere."""
+    is_rewritable: bool
+
+    def has_lost(self, recording: str) -> bool:
+        """Whether it is known to hold none of a recording's events."""
+
+
+_PROGRESS = TypeAdapter(Progress)
+
+
 class Store:
-    """Safe to share between threads. Only one process can have it open. Every failure is a SiteError."""
+    """Safe to share between threads. Every failure is a SiteError."""
 
     def __init__(self, folder: Path, max_bytes: float) -> None:
-        self._path = folder / FILE_NAME
         self._max_bytes = max_bytes
-        self._lock = threading.Lock()
-        self.outputs: Sequence[str] = ()
+        self.database = Database(folder)
+        self.outputs: Mapping[str, Recipient] = {}
         """The outputs that get the events saved from now on."""
-        self.problem = Problem("state")
-        self.discarded: Counter[str] = Counter()
-        """By output, the events that were given up to stay within the bound."""
+        self.discarded_now: Counter[str] = Counter()
+        """By output, the events that were given up since the start."""
+        self._unsaved_discards: Counter[str] = Counter()
+        with ExitStack() as on_failure:
+            on_failure.callback(self.close)
+            with self.changing() as sql:
+                if not sql.execute("SELECT 1 FROM page").fetchone():
+                    sql.execute("INSERT INTO page VALUES (?)", [secrets.token_hex(24)])
+                self.page_token: str = sql.execute("SELECT token FROM page").fetchone()[0]
+                """Kept, so that an open page and a bookmark outlast a restart."""
+            on_failure.pop_all()
+
+    @property
+    def is_saving(self) -> bool:
+        return not (self.database.problem.message or self.database.loss.message)
+
+    def backlog(self, output: str) -> Backlog:
+        saved = self.backlogs.get(output, Backlog())
+        if unsaved := self._unsaved_discards[output]:
+            return saved._replace(discarded=saved.discarded + unsaved, discarded_at=time.time())
+        return saved
+
+    def load(self, camera: str, is_recording: bool = False) -> Progress:
+        """The last saved progress. A camera's history and a recording's results are apart, even under one name."""
+        query = "SELECT * FROM cameras WHERE name = ? AND is_recording = ?"
+        with self.database.transaction() as sql:
+            row = sql.execute(query, [camera, is_recording]).fetchone()
         try:
-            # Checkpoints describe people, so only this user may read them.
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._path.touch(mode=0o600)
-            self._database = sqlite3.connect(self._path, LOCK_SECONDS, check_same_thread=False)
-            with ExitStack() as on_failure:
-                on_failure.callback(self._database.close)
-                self._prepare()
-                on_failure.pop_all()
-            self.waiting = Counter(dict(self._database.execute("SELECT output, count(*) FROM outbox GROUP BY 1")))
-            """By output, the events that are not delivered yet."""
-        except OSError as error:
-            raise SiteError(f"state: cannot use {folder}: {error.strerror}") from None
-        except sqlite3.Error as error:
-            if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
-                raise SiteError(f"state: another watcher is using {folder}") from None
-            raise SiteError(f"state: {self._describe(error)}") from None
+            progress = _PROGRESS.validate_python(row[2:]) if row else Progress()
+            if progress.analytics is not None:
+                read_state(progress.analytics)
+        except ValueError as error:
+            cause = "its row is damaged" if isinstance(error, ValidationError) else error
+            raise SiteError(
+                f"state: cannot read the counts of {camera!r} in {self.database.path}: {cause}; "
+                "restore the file from a backup, or give the camera another name to count from 0"
+            ) from None
+        return progress
 
-    def load(self, camera: str) -> Progress:
-        """A camera's last saved progress."""
-        with self._transaction() as database:
-            row = database.execute("SELECT * FROM cameras WHERE name = ?", [camera]).fetchone()
-        return Progress(*row[1:]) if row else Progress()
-
-    def save(self, camera: str, progress: Progress, records: Sequence[Record]) -> None:
+    def save(self, camera: str, progress: Progress, records: Sequence[Record], is_recording: bool = False) -> None:
         """Save the progress together with the events that led up to it, or else neither."""
-        change: Counter[str] = Counter()
-        with self._transaction(change) as database:
-            database.execute("REPLACE INTO cameras VALUES (?, ?, ?, ?, ?, ?)", [camera, *progress])
-            rows = [(output, *record) for record in records for output in self.outputs]
-            database.executemany("INSERT INTO outbox (output, date, json) VALUES (?, ?, ?)", rows)
-            discarded = self._make_room() if rows else Counter[str]()
-            change.update(row[0] for row in rows)
-            change.subtract(discarded)
-        self.problem.clear()
-        for output in discarded.keys() - self.discarded.keys():
-            log.error("state: it has reached max_state_megabytes, so the oldest events for %s are discarded", output)
-        self.discarded += discarded
+        with self.database.lock:
+            with self.changing() as sql:
+                write_progress(sql, camera, is_recording, progress)
+                rows = [(key, *record, camera if is_recording else None) for record in records for key in self.outputs]
+                sql.executemany("INSERT INTO outbox (output, date, json, recording) VALUES (?, ?, ?, ?)", rows)
+                if is_recording:
+                    numbered = enumerate(records, start=progress.events - len(records) + 1)
+                    sql.executemany("REPLACE INTO results VALUES (?, ?, ?, ?)", [(camera, n, *r) for n, r in numbered])
+                discarded = self._make_room(sql) if records else Counter[str]()
+                for output, count in (discarded + self._unsaved_discards).items():
+                    sql.execute("INSERT OR IGNORE INTO backlogs (output) VALUES (?)", [output])
+                    update = "UPDATE backlogs SET discarded = discarded + ?, discarded_at = ? WHERE output = ?"
+                    sql.execute(update, [count, time.time(), output])
+            self._unsaved_discards = Counter()
+            self.database.problem.clear()
+            for output in discarded.keys() - self.discarded_now.keys():
+                log.error("state: it has reached max_state_megabytes, so the oldest events for %s are lost", output)
+            self.discarded_now += discarded
 
-    def oldest(self, output: str, limit: int) -> tuple[list[Record], int]:
-        """The output's next events, and the position of the last of them."""
-        query = "SELECT position, date, json FROM outbox WHERE output = ? ORDER BY position LIMIT ?"
-        with self._transaction() as database:
-            rows = database.execute(query, [output, limit]).fetchall()
-        return [Record(*row[1:]) for row in rows], rows[-1][0] if rows else 0
+    def note_discarded(self) -> None:
+        """An event was given up before it could be saved."""
+        with self.database.lock:
+            self._unsaved_discards.update(list(self.outputs))
 
-    def acknowledge(self, output: str, position: int) -> None:
-        """The output has taken its events up to this position."""
-        change: Counter[str] = Counter()
-        with self._transaction(change) as database:
-            deleted = database.execute("DELETE FROM outbox WHERE output = ? AND position <= ?", [output, position])
-            change[output] = -deleted.rowcount
+    def oldest(self, output: str, limit: int) -> Due:
+        query = """SELECT position, date, json, recording, kept FROM outbox
+            WHERE output = ? AND refusal IS NULL ORDER BY position LIMIT ?"""
+        with self.database.transaction() as sql:
+            rows = sql.execute(query, [output, limit]).fetchall()
+            rows = list(itertools.takewhile(lambda row: (row[-1] is None) == (rows[0][-1] is None), rows))
+            due = Due([row[0] for row in rows], [], {})
+            for _, date, json, recording, kept in rows:
+                if kept is None:
+                    due.records.append(Record(date, json))
+                    continue
+                results = sql.execute("SELECT date, json FROM results WHERE recording = ? ORDER BY number", [recording])
+                if len(records := [Record(*row) for row in itertools.islice(results, kept)]) == kept:
+                    due.recordings[recording] = records
+        return due
+
+    def settle(self, verdicts: Mapping[int, str | None]) -> None:
+        """By position: forget the events that were accepted, and set aside those that have a reason for refusal."""
+        with self.changing() as sql:
+            for position, refusal in verdicts.items():
+                if refusal is None:
+                    sql.execute("DELETE FROM outbox WHERE position = ?", [position])
+                else:
+                    update = "UPDATE outbox SET refusal = ?, refused_at = ? WHERE position = ?"
+                    sql.execute(update, [refusal, time.time(), position])
+
+    def refusals(self, output: str, limit: int = -1) -> list[Refusal]:
+        """The events that were set aside, newest first."""
+        query = """SELECT cast(json AS TEXT), refusal, refused_at FROM outbox
+            WHERE output = ? AND refusal IS NOT NULL ORDER BY position DESC LIMIT ?"""
+        with self.database.transaction() as sql:
+            return [Refusal(*row) for row in sql.execute(query, [output, limit])]
+
+    def send_again(self, output: str) -> None:
+        """Put the events that were set aside back among those that wait."""
+        with self.changing() as sql:
+            sql.execute("UPDATE outbox SET refusal = NULL WHERE output = ? AND refusal IS NOT NULL", [output])
 
     def close(self) -> None:
-        with self._lock:
-            self._database.close()
-
-    def _prepare(self) -> None:
-        # An event may be delivered as soon as it is saved, so a save must outlast a power cut.
-        pragmas = "locking_mode = EXCLUSIVE", "journal_mode = WAL", "synchronous = FULL"
-        for pragma in (*pragmas, f"journal_size_limit = {JOURNAL_BYTES}"):
-            self._database.execute(f"PRAGMA {pragma}")
-        if (version := self._pragma("user_version")) == 0:
-            self._database.executescript(SCHEMA)
-        elif version != VERSION:
-            raise SiteError(f"state: {self._path} has format {version}, and this version reads format {VERSION}")
+        self.database.close()
 
     @contextmanager
-    def _transaction(self, change_in_waiting: Counter[str] | None = None) -> Iterator[sqlite3.Connection]:
-        with self._lock:
-            try:
-                with self._database:
-                    yield self._database
-            except sqlite3.ProgrammingError:
-                raise SiteError("the watcher has stopped") from None
-            except sqlite3.Error as error:
-                self.problem.report(self._describe(error))
-                raise SiteError(self._describe(error)) from None
-            self.waiting.update(change_in_waiting)
+    def changing(self) -> Iterator[sqlite3.Connection]:
+        """A transaction after which `backlogs` is up to date."""
+        with self.database.lock:
+            with self.database.transaction() as sql:
+                yield sql
+                backlogs = {output: Backlog(*totals) for output, *totals in sql.execute("SELECT * FROM backlogs")}
+            self.backlogs: dict[str, Backlog] = backlogs
 
-    def _make_room(self) -> Counter[str]:
+    def _make_room(self, sql: sqlite3.Connection) -> Counter[str]:
         discarded: Counter[str] = Counter()
-        while self._used_bytes() > self._max_bytes:
-            query = "SELECT position, output FROM outbox ORDER BY position LIMIT ?"
-            rows = self._database.execute(query, [2 * DISCARDED_AT_ONCE]).fetchall()[:-DISCARDED_AT_ONCE]
+        while _used_bytes(sql) > self._max_bytes:
+            if sql.execute("DELETE FROM results WHERE recording = (SELECT min(recording) FROM results)").rowcount:
+                continue  # These go first, since a recording can be counted again.
+            query = "SELECT position, output, recording FROM outbox WHERE kept IS NULL ORDER BY position LIMIT ?"
+            rows = sql.execute(query, [2 * DISCARDED_AT_ONCE]).fetchall()[:-DISCARDED_AT_ONCE]
             if not rows:  # The newest always stay, or checkpoints that filled the bound would stop all delivery.
                 break
-            self._database.execute("DELETE FROM outbox WHERE position <= ?", [rows[-1][0]])
-            discarded.update(output for _, output in rows)
+            sql.execute("DELETE FROM outbox WHERE kept IS NULL AND position <= ?", [rows[-1][0]])
+            sql.executemany("DELETE FROM recipients WHERE output = ? AND recording = ?", {row[1:] for row in rows})
+            discarded.update(row[1] for row in rows)
         return discarded
 
-    def _used_bytes(self) -> int:
-        return (self._pragma("page_count") - self._pragma("freelist_count")) * self._pragma("page_size")
 
-    def _pragma(self, name: str) -> int:
-        return self._database.execute(f"PRAGMA {name}").fetchone()[0]
+def write_progress(sql: sqlite3.Connection, camera: str, is_recording: bool, progress: Progress) -> None:
+    sql.execute("REPLACE INTO cameras VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", [camera, is_recording, *progress])
 
-    def _describe(self, error: sqlite3.Error) -> str:
-        hint = " (is the disk full?)" if error.sqlite_errorname.startswith("SQLITE_IOERR") else ""
-        return f"cannot use {self._path}: {error}{hint}"
+
+def _used_bytes(sql: sqlite3.Connection) -> int:
+    return (pragma(sql, "page_count") - pragma(sql, "freelist_count")) * pragma(sql, "page_size")

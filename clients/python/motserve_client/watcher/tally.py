@@ -14,6 +14,7 @@ from dataclasses import asdict
 from motserve_client.analytics import Analytics, Event, Line, Shape, Zone
 from motserve_client.results import Result
 from motserve_client.watcher.errors import SiteError
+from motserve_client.watcher.schema import FORMAT_1
 from motserve_client.watcher.settings import CameraSettings
 from motserve_client.watcher.store import Progress, Record, Store
 
@@ -25,29 +26,33 @@ FIELDS = ("id", "time", "camera", "kind", "name", "epoch", "track", "class_name"
 
 
 class Tally:
-    """The camera's thread writes. Hold `lock` to read `analytics` from another."""
+    """A camera's history. The camera's thread writes. Hold `lock` to read `analytics` from another."""
+
+    is_recording = False
+    progress: Progress
+    analytics: Analytics
 
     def __init__(self, settings: CameraSettings, store: Store) -> None:
-        self._camera, self._store = settings.name, store
+        self._settings, self._store = settings, store
         self._unsaved: deque[Record] = deque(maxlen=MAX_UNSAVED_EVENTS)
         self._next_save = 0.0
-        self._is_live = self._is_closed = False
+        self._is_closed = False
         self.lock = threading.RLock()
-        self.progress = store.load(settings.name)
         self.save_error: SiteError | None = None
         self.shapes = settings.shapes()
-        try:
-            self.analytics = Analytics(self.shapes, settings.anchor, self.progress.analytics)
-        except ValueError as error:
-            raise SiteError(f"state: cannot read the counts of {settings.name!r}: {error}") from None
+        self._take(Progress() if self.is_recording else store.load(settings.name))
 
-    def begin(self, source: str, is_live: bool) -> None:
-        """Carry on if the source is the one that was saved. Any other starts at its first frame, with new IDs."""
+    @property
+    def unsaved_events(self) -> int:
+        """How many events wait in memory because the state cannot be saved."""
+        return len(self._unsaved) if self.save_error else 0
+
+    def follow(self, source: str) -> None:
+        """Carry on with the same IDs if the source's digest is the one that was saved, and else with new ones."""
         with self.lock:
-            self._is_live = is_live
-            if source != self.progress.source:
-                self._record(self.analytics.finish())
-                self.progress = Progress(source, events=self.progress.events)
+            if source != self.progress.source and not self.progress.source.startswith(FORMAT_1):
+                self.finish()
+            self.progress = self.progress._replace(source=source)
 
     def add(self, result: Result, checkpoint: bytes) -> None:
         """Count the next frame."""
@@ -68,12 +73,6 @@ class Tally:
             self.progress = self.progress._replace(checkpoint=b"")
             self.save()
 
-    def rewind(self) -> None:
-        """Count a file that has ended once more, from its first frame."""
-        with self.lock:
-            self.progress = self.progress._replace(frames=0)
-            self.save()
-
     def totals(self) -> list[str]:
         """Each line's and zone's counts of all classes, in words."""
         with self.lock:
@@ -92,6 +91,7 @@ class Tally:
         with self.lock:
             self.shapes = shapes
             self.analytics.set_shapes(shapes)
+            self.save()  # A camera that is down has no frame to save it.
 
     def save(self) -> None:
         """A failure is kept in `save_error`, and the next save makes up for it."""
@@ -99,8 +99,9 @@ class Tally:
             if self._is_closed:
                 return
             self._next_save = time.monotonic() + SAVE_SECONDS
+            self.progress = self.progress._replace(analytics=self.analytics.state)
             try:
-                self._store.save(self._camera, self.progress._replace(analytics=self.analytics.state), self._unsaved)
+                self._store.save(self._settings.name, self.progress, self._unsaved, self.is_recording)
             except SiteError as error:
                 self.save_error = error
             else:
@@ -113,14 +114,18 @@ class Tally:
             self.save()
             self._is_closed = True
 
+    def _take(self, progress: Progress) -> None:
+        self.progress = progress
+        self.analytics = Analytics(self.shapes, self._settings.anchor, progress.analytics)
+
     def _record(self, events: list[Event]) -> None:
         for event in events:
             self.progress = self.progress._replace(events=self.progress.events + 1)
-            values = asdict(event) | {"id": f"{event.epoch}-{self.progress.events}", "camera": self._camera}
+            values = asdict(event) | {"id": f"{event.epoch}-{self.progress.events}", "camera": self._settings.name}
             rounded = {key: round(value, 3) if isinstance(value, float) else value for key, value in values.items()}
             fields = {key: rounded[key] for key in FIELDS if rounded[key] is not None}
             # A file's times count from its start, so its events belong to the day on which it is read.
-            date = datetime.date.fromtimestamp(event.time if self._is_live else time.time())
+            date = datetime.date.fromtimestamp(event.time if self._settings.is_live else time.time())
             if len(self._unsaved) == MAX_UNSAVED_EVENTS:
-                self._store.discarded.update(self._store.outputs)
+                self._store.note_discarded()
             self._unsaved.append(Record(date.isoformat(), json.dumps(fields, ensure_ascii=False)))

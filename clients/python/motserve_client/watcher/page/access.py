@@ -1,24 +1,33 @@
-"""Who may use the page: those with its token, or else this machine, and never another web site."""
+"""Who may use the page: those with its token, and never another web site."""
 
+import asyncio
 import base64
 import hmac
+import itertools
+import re
 import ssl
+from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from aiohttp import web
-from aiohttp.typedefs import Handler, Middleware
+from aiohttp.typedefs import Handler
 
 from motserve_client.connection import is_loopback
+from motserve_client.errors import ClientError
 from motserve_client.watcher.errors import SiteError, cause_of
-from motserve_client.watcher.settings import PageSettings
+from motserve_client.watcher.settings import PageSettings, read_tokens
 
-PUBLIC_PATHS = ("/livez",)
+COOKIE_SECONDS = 400 * 24 * 3600  # The most that browsers allow.
+#: An unknown token is looked for once more after this long, since an editor may be halfway through writing the file.
+REREAD_SECONDS = 0.25
 HEADERS = {
     "Content-Security-Policy": (
         "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
     ),
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
@@ -36,24 +45,60 @@ def tls_context(settings: PageSettings) -> ssl.SSLContext | None:
     return context
 
 
-def guard(tokens: list[str]) -> Middleware:
-    """Refuses a request before anything is read for it."""
+class Guard:
+    """Refuses a request before anything is read for it. The tokens are those in the file now, or else our own."""
+
+    def __init__(self, token_file: Path | None, own_token: str) -> None:
+        self._token_file, self._own_token = token_file, own_token
+        if token_file:
+            read_tokens(token_file, "page.token_file")
 
     @web.middleware
-    async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
-        if request.path in PUBLIC_PATHS:
+    async def check(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        if request.path == "/livez":
             return await handler(request)
         if _is_from_another_site(request):
             raise web.HTTPForbidden(text="other sites may not use this page")
-        if tokens and not any(hmac.compare_digest(_offered_token(request), token.encode()) for token in tokens):
-            challenge = {"WWW-Authenticate": 'Basic realm="motserve"'}
-            raise web.HTTPUnauthorized(text="give the page's token as the password, with any user", headers=challenge)
-        # Another site can point its own name at 127.0.0.1, and the browser would then take us for that site.
-        if not tokens and not is_loopback(_host_of(f"//{request.host}")):
-            raise web.HTTPForbidden(text="with no token, the page answers only to localhost")
-        return await handler(request)
+        if not self._token_file:
+            # Another site can point its own name at 127.0.0.1, and the browser would then take us for that site.
+            if not is_loopback(_host_of(f"//{request.host}")):
+                raise web.HTTPForbidden(text="with no token_file, the page answers only to localhost")
+            if request.path == "/metrics":
+                return await handler(request)
+        if not (token := await self._valid_token(request)):
+            raise self._refusal()
+        # Another site's form can send any other kind unasked.
+        if request.method == "POST" and request.content_type != "application/json":
+            raise web.HTTPUnsupportedMediaType(text="send application/json")
+        response = await handler(request)
+        if token == request.query.get("token"):
+            flags: dict[str, Any] = {"secure": request.secure, "httponly": True, "samesite": "Lax"}
+            response.set_cookie(_cookie_name(request), token, max_age=COOKIE_SECONDS, **flags)
+        return response
 
-    return check
+    async def _valid_token(self, request: web.Request) -> str | None:
+        offers = request.query.get("token"), _authorization(request), request.cookies.get(_cookie_name(request))
+        offered = [offer.encode(errors="replace") for offer in offers if offer]
+        for pause in (0, REREAD_SECONDS) if offered and self._token_file else (0,):
+            await asyncio.sleep(pause)
+            for offer, token in itertools.product(offered, self._tokens()):
+                if hmac.compare_digest(offer, token.encode()):
+                    return token
+        return None
+
+    def _tokens(self) -> list[str]:
+        """A file that is missing, empty or damaged lets nobody in."""
+        try:
+            return read_tokens(self._token_file, "page.token_file") if self._token_file else [self._own_token]
+        except ClientError:
+            return []
+
+    def _refusal(self) -> web.HTTPException:
+        if self._token_file:
+            challenge = {"WWW-Authenticate": 'Basic realm="motserve"'}
+            return web.HTTPUnauthorized(text="Give the page's token as the password, with any user.", headers=challenge)
+        text = "This page needs its token. Open the whole address that the watcher printed when it started."
+        return web.HTTPUnauthorized(text=text, headers={"WWW-Authenticate": 'Bearer realm="motserve"'})
 
 
 async def add_headers(_request: web.Request, response: web.StreamResponse) -> None:
@@ -70,13 +115,18 @@ def _is_from_another_site(request: web.Request) -> bool:
     return origin is not None and origin.partition("://")[2] != request.host
 
 
-def _offered_token(request: web.Request) -> bytes:
-    """A program's bearer token, or the password that a browser asked its user for."""
+def _authorization(request: web.Request) -> str:
+    """A program's token, or the password that a browser asked its user for."""
     scheme, _, value = request.headers.get("Authorization", "").partition(" ")
     try:
-        return value.encode() if scheme.lower() == "bearer" else base64.b64decode(value).partition(b":")[2]
+        return base64.b64decode(value).decode().partition(":")[2] if scheme.lower() == "basic" else value
     except ValueError:
-        return b""
+        return ""
+
+
+def _cookie_name(request: web.Request) -> str:
+    """A browser keeps one set of cookies for all of a host's ports."""
+    return f"motserve-{re.sub(r'[^0-9A-Za-z]', '-', request.host)}"
 
 
 def _host_of(url: str) -> str:

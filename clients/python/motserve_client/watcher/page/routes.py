@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import re
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,7 @@ from motserve_client.results import Result
 from motserve_client.watcher.editing import Edit
 from motserve_client.watcher.errors import SiteError
 from motserve_client.watcher.metrics import render_metrics
-from motserve_client.watcher.report import report_camera
+from motserve_client.watcher.page.status import describe_site
 from motserve_client.watcher.site import Site
 from motserve_client.writers import pixels_of
 
@@ -28,8 +27,6 @@ STATIC = Path(__file__).with_name("static")
 CONTENT_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 MIN_WIDTH, MAX_WIDTH = 160, 1920
 JPEG_QUALITY = 80
-#: Some cameras keep a secret in their URL's path, so the page is shown no part of one.
-URL = re.compile(r"\w+://\S*[^\s:]")
 
 
 class Routes:
@@ -45,12 +42,14 @@ class Routes:
             web.get("/api/site", self.site),
             web.get("/api/picture", self.picture),
             web.post("/api/edit", self.edit),
+            web.get("/api/set-aside", self.set_aside),
+            web.post("/api/send-again", self.send_again),
             web.get("/metrics", self.metrics),
             web.get("/livez", self.livez),
         ]
 
     async def site(self, _request: web.Request) -> web.Response:
-        return web.json_response(await asyncio.to_thread(_describe_site, self._site))
+        return web.json_response(await asyncio.to_thread(describe_site, self._site))
 
     async def picture(self, request: web.Request) -> web.Response:
         """A camera's newest frame with its tracks, unless it is the one named in `after`."""
@@ -64,8 +63,6 @@ class Routes:
         return web.json_response(await asyncio.to_thread(_describe_frame, result, camera.settings.anchor, int(width)))
 
     async def edit(self, request: web.Request) -> web.Response:
-        if request.content_type != "application/json":  # Another site's form can send any other kind unasked.
-            raise web.HTTPUnsupportedMediaType(text="send application/json")
         try:
             await asyncio.to_thread(self._site.edit, Edit.model_validate_json(await request.read()))
         except ValidationError as error:
@@ -74,6 +71,19 @@ class Routes:
             raise web.HTTPBadRequest(text=f"{key}: {message}") from None
         except SiteError as error:
             raise web.HTTPConflict(text=str(error).removeprefix(f"{self._site.path}: ")) from None
+        return await self.site(request)
+
+    async def set_aside(self, request: web.Request) -> web.Response:
+        """The events that an output refused for good, as JSON Lines."""
+        refusals = await asyncio.to_thread(self._site.store.refusals, request.query.get("output", ""))
+        lines = "".join(f"{refusal.json}\n" for refusal in reversed(refusals))
+        return web.Response(text=lines, content_type="application/jsonl")
+
+    async def send_again(self, request: web.Request) -> web.Response:
+        try:
+            await asyncio.to_thread(self._site.store.send_again, request.query.get("output", ""))
+        except SiteError as error:
+            raise web.HTTPConflict(text=str(error)) from None
         return await self.site(request)
 
     async def metrics(self, _request: web.Request) -> web.Response:
@@ -88,16 +98,8 @@ async def _file(path: Path, _request: web.Request) -> web.Response:
     return web.Response(body=path.read_bytes(), content_type=CONTENT_TYPES[path.suffix], charset="utf-8")
 
 
-def _describe_site(site: Site) -> dict[str, Any]:
-    cameras = [asdict(report_camera(camera)) for camera in site.cameras.values()]
-    for camera in cameras:
-        camera["problem"] = camera["problem"] and URL.sub("the camera", camera["problem"])
-    problems = [f"{problem.subject}: {problem.message}" for problem in site.problems]
-    return {"name": site.path.stem, "cameras": cameras, "problems": problems}
-
-
 def _name_of(result: Result) -> str:
-    return f"{result.epoch}/{result.frame.time}"
+    return f"{result.epoch}/{result.time}"
 
 
 def _describe_frame(result: Result, anchor: Anchor, wanted_width: int) -> dict[str, Any]:
@@ -121,7 +123,7 @@ def _describe_frame(result: Result, anchor: Anchor, wanted_width: int) -> dict[s
         )
     return {
         "name": _name_of(result),
-        "time": result.frame.time,
+        "time": result.time,
         "jpeg": base64.b64encode(jpeg).decode(),
         "tracks": tracks,
     }

@@ -1,7 +1,7 @@
 // One camera: its live picture, its health and its counts.
 
 import { figures } from "./counts.js";
-import { ask, byId, element, sleep } from "./dom.js";
+import { ask, byId, element, moment, sentence, sleep } from "./dom.js";
 import { Painter } from "./painter.js";
 
 const TRAIL_SECONDS = 2;
@@ -28,15 +28,16 @@ export class Card {
     this.#follow();
   }
 
-  show(report) {
+  show(report, now) {
     this.report = report;
-    const { state, problem, frames, frames_per_second: rate, age_seconds: age, shapes } = report;
+    const { state, problem, since, frames, frames_per_second: rate, age_seconds: age, shapes } = report;
     const health = [`${rate.toFixed(rate < 10 ? 1 : 0)} fps`, `${age.toFixed(1)} s old`];
     if (frames.dropped) health.push(`${frames.dropped.toLocaleString()} dropped`);
+    if (frames.error) health.push(`${frames.error.toLocaleString()} refused`);
     const part = (name) => this.element.querySelector(`.${name}`);
     this.element.className = `card ${state}`;
     part("state").textContent = state;
-    part("problem").textContent = problem ?? "";
+    part("problem").textContent = problem ? `${sentence(problem)}, since ${moment(since, now)}` : "";
     part("health").textContent = state === "up" ? health.join(" · ") : "";
     const counted = shapes.filter((shape) => shape.kind !== "masks");
     const rows = counted.map((one) => element("li", one.kind, element("h3", "", one.name), figures(one)));

@@ -1,7 +1,7 @@
 // The panel beside the large view: a camera's shapes, and drawing, moving and deleting one.
 
 import { breakdown, figures } from "./counts.js";
-import { ask, byId, element } from "./dom.js";
+import { byId, element, post } from "./dom.js";
 
 const KINDS = {
   lines: { word: "line", least: 2, hint: "Drag across the picture, or click the line's two ends. The arrow shows the way in." },
@@ -119,9 +119,9 @@ export class Editor {
 
   async #send(action) {
     const { kind, name, points, replaces } = this.#card.draft;
-    const body = JSON.stringify({ action, camera: this.#card.name, kind, name, points, old_points: replaces?.points });
+    const body = { action, camera: this.#card.name, kind, name, points, old_points: replaces?.points };
     try {
-      const site = await ask("api/edit", { method: "POST", headers: { "Content-Type": "application/json" }, body });
+      const site = await post("api/edit", body);
       if (this.#card) this.#begin(null);
       this.#onSaved(site);
     } catch (error) {

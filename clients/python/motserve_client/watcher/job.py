@@ -1,0 +1,164 @@
+"""A recording's counts, which depend only on its file and on the settings."""
+
+import hashlib
+import io
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from PIL import Image
+
+from motserve_client import Frame, Stream
+from motserve_client.analytics import Analytics
+from motserve_client.results import Result
+from motserve_client.sources import Source
+from motserve_client.watcher.errors import SiteError
+from motserve_client.watcher.results import Results
+from motserve_client.watcher.schema import FORMAT_1
+from motserve_client.watcher.settings import CameraSettings
+from motserve_client.watcher.store import Progress, Store
+from motserve_client.watcher.tally import Tally
+
+FORMAT_1_DIGEST_BYTES = 2**16
+
+Stamps = list[tuple[int, ...]]
+
+
+class Job(Tally):
+    """It has no counts until `begin`. Its progress always ends at a tracked frame, whose checkpoint it has."""
+
+    is_recording = True
+
+    def __init__(self, settings: CameraSettings, store: Store) -> None:
+        super().__init__(settings, store)
+        store.load(settings.name, is_recording=True)  # A damaged row is an error at the start.
+        self._results = Results(store)
+        self.refusals = 0
+        """How many sound frames the server has refused."""
+        self.first_refusal = ""
+        self._untracked = self._damaged = 0
+
+    def begin(self, wanted: Progress, present: Sequence[str]) -> None:
+        """Resume the saved count if it is of the `wanted` source and settings, and else start at the first frame."""
+        name = self._settings.name
+        with self.lock:
+            if self._is_closed:
+                raise SiteError("the camera has been stopped")
+            saved = self._store.load(name, is_recording=True)
+            is_same_job = (saved.source, saved.settings) == (wanted.source, wanted.settings)
+            progress = saved if is_same_job and self._results.can_supply(name, saved) else wanted
+            self._results.begin(name, progress, present)
+            self._take(progress)
+            self._unsaved.clear()
+            self.save_error = None
+            self.refusals = self._untracked = self._damaged = 0
+
+    def add(self, result: Result, checkpoint: bytes) -> None:
+        with self.lock:
+            if not (result.dropped or result.error):
+                self._pass_untracked()
+                return super().add(result, checkpoint)
+            self._untracked += 1
+            if result.is_damaged and _is_undecodable(result.frame):
+                self._damaged += 1
+            else:
+                self.first_refusal = self.first_refusal if self.refusals else result.error or "it was dropped"
+                self.refusals += 1
+                self.progress = self.progress._replace(settings="")
+        return None
+
+    def spoil(self) -> None:
+        """These counts are not to be built on, so the next `begin` starts again."""
+        with self.lock:
+            self.progress = self.progress._replace(settings="")
+            self.save()
+
+    def end(self) -> None:
+        """The last frame has been read."""
+        with self.lock:
+            self._pass_untracked()
+            self.progress = self.progress._replace(is_finished=True)
+            self.finish()
+
+    def save(self) -> None:
+        if self.progress.source:
+            super().save()
+
+    def inherited(self, source: Source) -> Progress | None:
+        """This file's count in a state of format 1, which does not say what settings it was made with."""
+        name = self._settings.name
+        old = self._store.load(name)
+        if not (old.source.startswith(FORMAT_1) and old.events and source.inputs):
+            return None
+        with source.inputs[0].open("rb") as file:
+            start = source.name.encode(errors="backslashreplace") + file.read(FORMAT_1_DIGEST_BYTES)
+        is_same_file = old.source == FORMAT_1 + hashlib.sha256(start).hexdigest()
+        return old if is_same_file and not self._store.load(name, is_recording=True).source else None
+
+    def adopt(self, old: Progress, wanted: Progress, results: Iterable[Result]) -> None:
+        """Take on an inherited count if today's `results` bear it out. Its events then need not be sent again."""
+        old = old._replace(source=wanted.source, settings=wanted.settings, is_finished=not old.checkpoint)
+        then, now = (Analytics(self.shapes, self._settings.anchor, state) for state in (old.analytics, None))
+        frames = events = 0
+        for result in results:
+            if result.error:
+                return
+            frames, events = frames + 1, events + len(now.update(result))
+            if frames == old.frames and not old.is_finished:
+                break
+        else:
+            events += len(now.finish())
+        if (frames, events, now.crossings, now.visits) == (old.frames, old.events, then.crossings, then.visits):
+            self._results.adopt(self._settings.name, old)
+
+    def _pass_untracked(self) -> None:
+        frames, damaged = self.progress.frames + self._untracked, self.progress.damaged + self._damaged
+        self.progress, self._untracked, self._damaged = self.progress._replace(frames=frames, damaged=damaged), 0, 0
+
+
+def stamps_of(paths: Iterable[Path]) -> Stamps:
+    """Changes whenever one of the files is written or replaced, and reads none."""
+    stamps: Stamps = []
+    for path in paths:
+        try:
+            status = path.stat()
+            stamps.append((status.st_ino, status.st_size, status.st_mtime_ns))
+        except OSError:
+            stamps.append(())
+    return stamps
+
+
+def digest_files(source: Source, is_folder: bool) -> str:
+    """Of all that a recording's files hold. It may be moved or renamed, but in a folder the names number the frames."""
+    digest = hashlib.sha256()
+    for path in source.inputs:
+        if is_folder:
+            digest.update(path.name.encode(errors="backslashreplace"))
+        if path.is_file():
+            try:
+                with path.open("rb") as file:
+                    digest.update(hashlib.file_digest(file, "sha256").digest())
+            except OSError:
+                pass  # Reading its frames will tell.
+    return digest.hexdigest()
+
+
+def digest_settings(settings: CameraSettings, stream: Stream) -> str:
+    """With the server's model. Defaults are left out, so that a key that a later version adds changes nothing."""
+    values = settings.model_dump(mode="json", exclude={"source", "detections"}, exclude_defaults=True)
+    model = stream.model and (stream.model.name, stream.model.fingerprint, list(stream.model.class_names))
+    return hashlib.sha256(json.dumps([values, model], sort_keys=True).encode()).hexdigest()
+
+
+def _is_undecodable(frame: Frame) -> bool:
+    """The server may also fail on a sound frame, as when it lacks the pictures that the frame refers to."""
+    if not isinstance(frame.image, bytes):
+        return False
+    try:
+        with Image.open(io.BytesIO(frame.image)) as image:
+            image.load()
+    except Image.DecompressionBombError:
+        return False
+    except (OSError, SyntaxError, ValueError):  # Pillow raises all of these.
+        return True
+    return False
