@@ -50,6 +50,17 @@ class PsmotThresholds(Thresholds):
     """Under the "threshold" rule, a bin at or above this is visible."""
 
 
+class ScoreWeights(_Record):
+    """A logistic regression of whether a box is right, on the logits of what PSMOT's two stages say of it."""
+
+    anchor: float
+    masked: float
+    """For the class's probability in the visible bins."""
+    mean: float
+    """For its probability in all the bins."""
+    bias: float
+
+
 class ModelManifest(_Record):
     """What every kind of model states."""
 
@@ -113,6 +124,8 @@ class PsmotManifest(DetectorManifest):
     proposals: int = Field(gt=0, le=MAX_PROPOSALS)
     embedding_size: int = Field(default=64, gt=0, le=MAX_EMBEDDING_SIZE)
     visibility_rule: Literal["threshold", "band", "none"] = "threshold"
+    score_weights: ScoreWeights | None = None
+    """Without them, a score is the geometric mean of the anchor's probability and the masked one."""
     thresholds: PsmotThresholds = PsmotThresholds()
 
     @property

@@ -4,7 +4,7 @@ import pytest
 
 from motserve_engines import FrameResult
 from motserve_engines.psmot.contract import roi_layout
-from motserve_engines.psmot.detector import final_score
+from motserve_engines.psmot.scores import final_score
 from tests.support.models import FAST, assert_same_detections, detect
 from tests.support.roi_reference import to_torch, torch_classify, torch_embed
 
@@ -36,9 +36,8 @@ def in_pytorch(exact_cpu, images):
     predictions = torch_classify(layout, class_maps, box_maps, rois)
     coder = BoxCoder(tuple(1 / scale for scale in regions.DELTA_SCALES))
     boxes = coder.decode_single(predictions["deltas"], rois[:, 1:])
-    scores = final_score(
-        logits[0, proposed].sigmoid().numpy(), {name: value.numpy() for name, value in predictions.items()}
-    )
+    fields = {name: value.numpy() for name, value in predictions.items()}
+    scores = final_score(logits[0, proposed].sigmoid().numpy(), fields, manifest.score_weights)
     class_ids, groups = predictions["class_id"].long() - 1, torch.arange(len(manifest.classes))
     for group in manifest.class_group_ids:
         groups[list(group)] = group[0]

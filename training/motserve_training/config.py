@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from motserve_engines.manifest import MAX_GRID, MAX_PROPOSALS, PsmotThresholds
+from motserve_engines.manifest import MAX_GRID, MAX_PROPOSALS, PsmotThresholds, ScoreWeights
 
 Share = Annotated[float, Field(ge=0, le=1)]
 # The trunk halves its input five times.
@@ -170,6 +170,7 @@ class Preset(Section):
     cpu_precision: Literal["int8", "float"] = "float"
     visibility_rule: Literal["threshold", "band", "none"] = "threshold"
     association: Literal["adaptive", "motdt"] = "adaptive"
+    score_weights: ScoreWeights | None = None
     thresholds: PsmotThresholds = THRESHOLDS
 
 

@@ -98,6 +98,8 @@ class TrainingLoop(ABC):
     def _resume(self, checkpoint: Checkpoint) -> None:
         if checkpoint.config.network != self._config.network:
             raise TrainingError(f"{self._run} holds a run of another network or other classes: choose another folder")
+        if checkpoint.step > self._config.schedule.steps:
+            raise TrainingError(f"{self._run} has taken {checkpoint.step} steps already: ask for more, or for none")
         try:
             for name, part in self._parts().items():
                 part.load_state_dict(checkpoint.states[name])

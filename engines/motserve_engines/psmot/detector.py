@@ -16,15 +16,11 @@ from motserve_engines.pool import Pool
 from motserve_engines.psmot.checks import check_kernels, compare_dense
 from motserve_engines.psmot.contract import require_outputs, roi_layout
 from motserve_engines.psmot.roi_stage import RoiStage, affordable_slots, make_stages
+from motserve_engines.psmot.scores import final_score
 from motserve_engines.runtimes.network import Network
 from motserve_engines.self_check import check_network
 from motserve_kernels.anchors import decode_anchors, refine_boxes
 from motserve_kernels.roi.layout import RoiLayout, make_rois, unpack_masks
-
-
-def final_score(anchor_probabilities: np.ndarray, predictions: np.ndarray) -> np.ndarray:
-    """A detection's score: the geometric mean of the two stages' probabilities."""
-    return np.sqrt(anchor_probabilities * predictions["masked_probability"])
 
 
 class _Orientation(NamedTuple):
@@ -84,7 +80,7 @@ class PsmotDetector(Detector):
             predictions = stage.classify(outputs, rois, slots)
             boxes, scores, class_ids = (
                 refine_boxes(rois, predictions),
-                final_score(probabilities, predictions),
+                final_score(probabilities, predictions, self.manifest.score_weights),
                 predictions["class_id"] - 1,
             )
 
