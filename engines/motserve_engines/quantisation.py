@@ -7,7 +7,9 @@ SMALLEST_SCALE = 1e-12
 WEIGHT_STEPS = 127
 
 
-def quantise_weights(weights: np.ndarray, steps: int = WEIGHT_STEPS) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
+def quantise_weights(
+    weights: np.ndarray, steps: np.ndarray | int = WEIGHT_STEPS
+) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
     """Turn O×I×… weights into integers from −`steps` to `steps`, and the O×1×… scales to multiply them by."""
     peaks = np.abs(weights).max(axis=tuple(range(1, weights.ndim)), keepdims=True)
     scales = np.maximum(peaks / steps, SMALLEST_SCALE).astype(np.float32)

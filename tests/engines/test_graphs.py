@@ -176,9 +176,28 @@ def test_a_residual_sum_runs_inside_its_convolution(tmp_path, shortcut_has_range
     assert summing["outputPrecisions"].astype(str) == ("u8" if shortcut_has_range else "f32")
 
 
-def test_int8_does_not_overflow_on_a_cpu_without_vnni():
+@pytest.mark.parametrize(("inputs", "kernel"), [(16, 1), (48, 3), (6, 3), (3, 7), (5, 1)])
+def test_the_brightest_inputs_do_not_overflow(tmp_path, inputs, kernel):
+    model = onnx.parser.parse_model(f"""
+        <ir_version: 9, opset_import: ["": 19]>
+        layer (float[batch, {inputs}, 16, 16] values) => (float[batch, 32, H, W] result) {{
+            result = Conv(values, weights)
+        }}""")
+    random = np.random.default_rng(0)
+    weights = random.normal(0.5, 0.5, (32, inputs, kernel, kernel)).astype(np.float32)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "weights"))
+    onnx.save(model, tmp_path / "layer.onnx")
+    example = {"values": np.ones((1, inputs, 16, 16), np.float32)}
+    store_ranges(tmp_path / "layer.onnx", None, [example], tmp_path)
+    graph = Graph(tmp_path / "layer.onnx", example, Cache(tmp_path), ranges=tmp_path / "ranges.json")
+    result = open_vino.open_network(graph, RuntimeOptions(workers=1)).run(example)["result"]
+    assert relative_error(result, graph.reference["result"]) < 0.01
+
+
+@pytest.mark.parametrize("instructions", ["AVX2", "AVX512_CORE"])
+def test_int8_is_as_exact_on_a_cpu_without_vnni(instructions):
     """oneDNN reads its cap once, so this takes a new process."""
-    test = f"{__file__}::{test_a_residual_sum_runs_inside_its_convolution.__name__}"
-    capped = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2", "PYTEST_ADDOPTS": ""}
-    run = subprocess.run([sys.executable, "-m", "pytest", "-q", test], env=capped, capture_output=True, text=True)
-    assert run.returncode == 0 and "2 passed" in run.stdout, run.stdout
+    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "brightest_inputs or residual_sum"]
+    capped = os.environ | {"ONEDNN_MAX_CPU_ISA": instructions, "PYTEST_ADDOPTS": ""}
+    run = subprocess.run(command, env=capped, capture_output=True, text=True)
+    assert run.returncode == 0 and "7 passed" in run.stdout, run.stdout

@@ -13,12 +13,13 @@ import onnx_ir as ir
 from motserve_engines.errors import ModelError
 from motserve_engines.graphs.editing import add_node, are_constant, array_of, inputs_of, tidy
 from motserve_engines.graphs.stem import absorb_normalisation
-from motserve_engines.quantisation import SMALLEST_SCALE, quantise_weights
+from motserve_engines.quantisation import SMALLEST_SCALE, WEIGHT_STEPS, quantise_weights
 
 # These only pick among their input's values. Their input is quantised on the same scale, so they run on integers.
 SELECTIONS = {"MaxPool"}
-# A CPU without VNNI adds pairs of products in 16 bits, which hold 2 × 255 × 63 but not 2 × 255 × 127.
-SAFE_WEIGHT_STEPS = 63
+# A CPU without VNNI adds the products of input channels 0 and 1, 2 and 3, and so on, in 16 bits. Those hold 255 × 128,
+# and rounding may add 1 to each of a pair's weights.
+LARGEST_PAIR_SUM = 126
 # A SiLU's output stops at -0.28, and a residual sum of several stays above this. Signed bytes would spend half their
 # steps on values that never occur, which a YOLO can't afford.
 LOWEST_SILU_SUM = -1.5
@@ -79,8 +80,20 @@ def _quantise_activation(graph: ir.Graph, activation: ir.Value, low: float, high
 
 
 def _quantise_weights(graph: ir.Graph, convolution: ir.Node) -> None:
-    integers, scales = quantise_weights(array_of(inputs_of(convolution)[1]), SAFE_WEIGHT_STEPS)
+    weights = array_of(inputs_of(convolution)[1])
+    integers, scales = quantise_weights(weights, _steps_without_overflow(weights))
     name, zeros = f"{convolution.outputs[0].name}/kernel", np.zeros(len(integers), np.int8)
     convolution.replace_input_with(
         1, add_node(graph, "DequantizeLinear", name, integers, scales.ravel(), zeros, axis=0)
+    )
+
+
+def _steps_without_overflow(weights: np.ndarray) -> np.ndarray | int:
+    """For each output channel, the most steps at which no input can overflow. Most get over 100."""
+    if weights.shape[1] % 2:  # Which weights meet then depends on the runtime's kernel.
+        return LARGEST_PAIR_SUM // 2
+    axes = tuple(range(1, weights.ndim))
+    peaks, pairs = (np.abs(item).max(axes, keepdims=True) for item in (weights, weights[:, ::2] + weights[:, 1::2]))
+    return (
+        np.minimum(LARGEST_PAIR_SUM * peaks / np.maximum(pairs, SMALLEST_SCALE), WEIGHT_STEPS).clip(min=1).astype(int)
     )
