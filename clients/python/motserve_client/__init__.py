@@ -5,7 +5,7 @@ from motserve_client.client import Client, Stream
 from motserve_client.errors import ClientError, PasswordError, RefusedError, SourceError, UnreachableError
 from motserve_client.frames import Detections, Frame
 from motserve_client.options import StreamOptions
-from motserve_client.results import Result, Track
+from motserve_client.results import EarlierBox, Result, Track
 
 __all__ = [
     "AsyncClient",
@@ -13,6 +13,7 @@ __all__ = [
     "Client",
     "ClientError",
     "Detections",
+    "EarlierBox",
     "Frame",
     "PasswordError",
     "RefusedError",

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import starmap
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,21 @@ from numpy.typing import NDArray
 from motserve_client.frames import Frame
 from motserve_client.timeline import DEFAULT_FPS
 from motserve_client.v1 import tracker_pb2 as pb
+
+
+class EarlierBox(NamedTuple):
+    """A detection of an object from before it had its ID."""
+
+    time: float
+    """On the clock of `Result.time`."""
+    box: tuple[float, float, float, float]
+
+
+class Arrival(NamedTuple):
+    """What is said of a track only once, when it is first shown or has returned."""
+
+    earlier: tuple[EarlierBox, ...] = ()
+    returned: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +52,10 @@ class Track:
     """Needs `include_embeddings`."""
     missed: bool = False
     """Whether the detector missed the object when it last ran. On a detected frame it is the same as `predicted`."""
+    earlier: tuple[EarlierBox, ...] = ()
+    """Only in the first result that shows it, or that it returns in: where it was detected before, oldest first."""
+    returned: bool = False
+    """Whether it has just regained its ID by its appearance. Where it was meanwhile is unknown."""
 
 
 class Result:
@@ -125,6 +145,17 @@ class Result:
         return self._answer.times
 
     @cached_property
+    def _arrivals(self) -> dict[int, Arrival]:
+        """By ID. The stream adds those of any skipped results."""
+        columns = self._answer.tracks
+        arrivals = {track_id: Arrival(returned=True) for track_id in columns.returned_ids}
+        for row, (track_id, age) in enumerate(zip(columns.earlier_ids, columns.earlier_ages_seconds, strict=True)):
+            left, top, right, bottom = columns.earlier_boxes_pixels[4 * row : 4 * row + 4]
+            earlier, returned = arrivals.get(track_id, Arrival())
+            arrivals[track_id] = Arrival((*earlier, EarlierBox(self.time - age, (left, top, right, bottom))), returned)
+        return arrivals
+
+    @cached_property
     def tracks(self) -> list[Track]:
         """The tracks to show in this frame."""
         columns = self._answer.tracks
@@ -152,4 +183,6 @@ class Result:
             columns.missed[:] or predicted,
             strict=True,
         )
+        if arrivals := self._arrivals:
+            return [Track(*row, *arrivals.get(row[0], Arrival())) for row in fields]
         return list(starmap(Track, fields))

@@ -16,7 +16,7 @@ from motserve_client.errors import ClientError
 from motserve_client.frames import PAUSE, Detections, Frame, Image, frame_fields
 from motserve_client.options import StreamOptions, open_message
 from motserve_client.pacing import Pacer, Pending
-from motserve_client.results import Result
+from motserve_client.results import Arrival, Result
 from motserve_client.retry import CallEndedError, RetryPolicy, not_resumable
 from motserve_client.timeline import DEFAULT_FPS, CallerTimeline, CameraTimeline
 from motserve_client.v1 import tracker_pb2 as pb
@@ -62,6 +62,7 @@ class StreamState:
         self._is_paused = False
         self._waiting_since = 0.0
         self._skipped_ended_ids: list[int] = []
+        self._skipped_arrivals: dict[int, Arrival] = {}
         self._skipped_frames = self._skipped_results = self._reported_skips = 0
         self._last_age: float | None = None
         self._unanswered: deque[Pending] = deque()
@@ -270,9 +271,10 @@ class StreamState:
             self._previous = pending
 
     def _is_skipped(self, result: Result) -> bool:
-        """Whether the caller is too far behind to be given this result. The IDs that it ends go with a later one."""
+        """Whether the caller is too far behind to be given this result. What it alone says goes with a later one."""
         if is_behind := self._pacer.caller_is_behind(result._sent):
             self._skipped_ended_ids += result.ended_ids
+            self._skipped_arrivals |= result._arrivals
             self._skipped_results += 1
             result.ended_ids = []
         return is_behind
@@ -284,5 +286,8 @@ class StreamState:
             result.skipped, self._last_age = sequence - self._last_given - 1, result.age_seconds
         if self._skipped_ended_ids and not (result.dropped or result.error):
             result.ended_ids, self._skipped_ended_ids = self._skipped_ended_ids + result.ended_ids, []
+        if self._skipped_arrivals:
+            for track_id in self._skipped_arrivals.keys() & {*result.ids.tolist(), *result.ended_ids}:
+                result._arrivals.setdefault(track_id, self._skipped_arrivals.pop(track_id))
         self._last_given = sequence
         return result

@@ -311,7 +311,7 @@ class Appearance(_message.Message):
     def __init__(self, track_id: _Optional[int] = ..., data: _Optional[bytes] = ...) -> None: ...
 
 class Tracks(_message.Message):
-    __slots__ = ("ids", "boxes_pixels", "scores", "class_ids", "predicted", "detection_indices", "visible_shares", "visibility", "embeddings", "ended_ids", "rejected_detection_indices", "between_detections", "missed", "detection_postponed")
+    __slots__ = ("ids", "boxes_pixels", "scores", "class_ids", "predicted", "detection_indices", "visible_shares", "visibility", "embeddings", "ended_ids", "rejected_detection_indices", "between_detections", "missed", "detection_postponed", "earlier_ids", "earlier_boxes_pixels", "earlier_ages_seconds", "returned_ids")
     IDS_FIELD_NUMBER: _ClassVar[int]
     BOXES_PIXELS_FIELD_NUMBER: _ClassVar[int]
     SCORES_FIELD_NUMBER: _ClassVar[int]
@@ -326,6 +326,10 @@ class Tracks(_message.Message):
     BETWEEN_DETECTIONS_FIELD_NUMBER: _ClassVar[int]
     MISSED_FIELD_NUMBER: _ClassVar[int]
     DETECTION_POSTPONED_FIELD_NUMBER: _ClassVar[int]
+    EARLIER_IDS_FIELD_NUMBER: _ClassVar[int]
+    EARLIER_BOXES_PIXELS_FIELD_NUMBER: _ClassVar[int]
+    EARLIER_AGES_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    RETURNED_IDS_FIELD_NUMBER: _ClassVar[int]
     ids: _containers.RepeatedScalarFieldContainer[int]
     boxes_pixels: _containers.RepeatedScalarFieldContainer[float]
     scores: _containers.RepeatedScalarFieldContainer[float]
@@ -340,7 +344,11 @@ class Tracks(_message.Message):
     between_detections: bool
     missed: _containers.RepeatedScalarFieldContainer[bool]
     detection_postponed: bool
-    def __init__(self, ids: _Optional[_Iterable[int]] = ..., boxes_pixels: _Optional[_Iterable[float]] = ..., scores: _Optional[_Iterable[float]] = ..., class_ids: _Optional[_Iterable[int]] = ..., predicted: _Optional[_Iterable[bool]] = ..., detection_indices: _Optional[_Iterable[int]] = ..., visible_shares: _Optional[_Iterable[float]] = ..., visibility: _Optional[_Iterable[bool]] = ..., embeddings: _Optional[_Iterable[float]] = ..., ended_ids: _Optional[_Iterable[int]] = ..., rejected_detection_indices: _Optional[_Iterable[int]] = ..., between_detections: bool = ..., missed: _Optional[_Iterable[bool]] = ..., detection_postponed: bool = ...) -> None: ...
+    earlier_ids: _containers.RepeatedScalarFieldContainer[int]
+    earlier_boxes_pixels: _containers.RepeatedScalarFieldContainer[float]
+    earlier_ages_seconds: _containers.RepeatedScalarFieldContainer[float]
+    returned_ids: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, ids: _Optional[_Iterable[int]] = ..., boxes_pixels: _Optional[_Iterable[float]] = ..., scores: _Optional[_Iterable[float]] = ..., class_ids: _Optional[_Iterable[int]] = ..., predicted: _Optional[_Iterable[bool]] = ..., detection_indices: _Optional[_Iterable[int]] = ..., visible_shares: _Optional[_Iterable[float]] = ..., visibility: _Optional[_Iterable[bool]] = ..., embeddings: _Optional[_Iterable[float]] = ..., ended_ids: _Optional[_Iterable[int]] = ..., rejected_detection_indices: _Optional[_Iterable[int]] = ..., between_detections: bool = ..., missed: _Optional[_Iterable[bool]] = ..., detection_postponed: bool = ..., earlier_ids: _Optional[_Iterable[int]] = ..., earlier_boxes_pixels: _Optional[_Iterable[float]] = ..., earlier_ages_seconds: _Optional[_Iterable[float]] = ..., returned_ids: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Dropped(_message.Message):
     __slots__ = ()
