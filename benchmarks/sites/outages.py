@@ -17,7 +17,7 @@ import time
 from pathlib import Path
 
 from motserve_client.analytics import Analytics
-from motserve_client.watcher.store import Store
+from motserve_client.watcher.state.store import Store
 from tests.support.cameras import PASSWORD, Camera
 from tests.support.servers import BLOBS, ServerProcess, free_port, wait_until
 from tests.support.sites import Broker, Watcher, camera_table, pacing, read_events, write_site

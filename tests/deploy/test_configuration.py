@@ -13,7 +13,7 @@ import yaml
 
 from motserve.app.settings import Settings, read_settings
 from motserve_client.watcher import DEFAULT_PORT
-from motserve_client.watcher.site_file import parse_site
+from motserve_client.watcher.config.site_file import parse_site
 from tests.support.programs import needs, run
 from tests.support.servers import ROOT
 from tests.support.stack import DEPLOY, make_secrets

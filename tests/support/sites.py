@@ -16,12 +16,12 @@ from paho.mqtt.client import Client as MqttClient
 from paho.mqtt.enums import CallbackAPIVersion
 from prometheus_client.parser import text_string_to_metric_families
 
-from motserve_client.watcher.camera import Playback, open_camera
+from motserve_client.watcher.cameras.camera import Playback, open_camera
+from motserve_client.watcher.config.site_file import read_site
 from motserve_client.watcher.page import serve_page
 from motserve_client.watcher.servers import open_server
 from motserve_client.watcher.site import Site
-from motserve_client.watcher.site_file import read_site
-from motserve_client.watcher.store import Store
+from motserve_client.watcher.state.store import Store
 from tests.support.footage import write_video
 from tests.support.servers import MOTSERVE, PATIENCE_SECONDS, ROOT, free_port, wait_until
 

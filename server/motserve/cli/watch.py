@@ -11,7 +11,7 @@ from motserve.cli.options import MODELS, Int8
 from motserve.cli.server_flags import ServerFlags
 from motserve_client import ClientError
 from motserve_client.watcher import DEFAULT_PORT, watch_site
-from motserve_client.watcher.site_file import read_site
+from motserve_client.watcher.config.site_file import read_site
 
 Port = Annotated[int, typer.Option(min=0, max=65535, help="The port of the page and the metrics. 0 takes a free one.")]
 

@@ -8,7 +8,7 @@ from unittest import mock
 import pytest
 
 from motserve_client.video.pictures import Picture
-from motserve_client.watcher import camera, health
+from motserve_client.watcher.cameras import camera, health
 from tests.support import sites
 from tests.support.cameras import PASSWORD, DirectCamera, mjpeg_camera
 from tests.support.footage import encoded, write_video

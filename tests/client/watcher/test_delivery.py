@@ -12,7 +12,7 @@ import pytest
 
 from motserve_client.watcher.errors import Backoff
 from motserve_client.watcher.outputs import Sender, open_output
-from motserve_client.watcher.store import Progress, Record, Store
+from motserve_client.watcher.state.store import Progress, Record, Store
 from tests.support.programs import needs
 from tests.support.servers import wait_until
 from tests.support.sites import Broker, webhook

@@ -3,8 +3,8 @@
 import json
 import re
 
-from motserve_client.watcher.site_file import parse_site
-from motserve_client.watcher.tally import FIELDS
+from motserve_client.watcher.config.site_file import parse_site
+from motserve_client.watcher.state.store import FIELDS
 from tests.support.pages import examples
 
 

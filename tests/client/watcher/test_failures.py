@@ -1,5 +1,6 @@
 """A server that freezes or starts slowly, a camera that falls silent, and a state or a site's file that is spoilt."""
 
+import importlib
 import json
 import os
 import re
@@ -13,11 +14,11 @@ from pathlib import Path
 
 import pytest
 
-import motserve_client.watcher
-from motserve_client.watcher import editing, health
-from motserve_client.watcher.database import FILE_NAME
-from motserve_client.watcher.editing import Edit
-from motserve_client.watcher.store import Progress, Record, Store
+from motserve_client.watcher.cameras import health
+from motserve_client.watcher.config import editing
+from motserve_client.watcher.config.editing import Edit
+from motserve_client.watcher.state.database import FILE_NAME
+from motserve_client.watcher.state.store import Progress, Record, Store
 from tests.support.cameras import PASSWORD, Camera, mjpeg_camera
 from tests.support.commands import motserve
 from tests.support.footage import encoded
@@ -201,12 +202,12 @@ def test_s62_an_older_copy_that_undoes_the_pages_changes_is_reported(blob_server
     assert "the line 'gate' of the camera 'hall', with points = [[0.4, 0.0], [0.4, 1.0]]" in problem
 
 
-@pytest.mark.parametrize("moment", ["editing._edited", "replacing._exchange"])
+@pytest.mark.parametrize("moment", ["config.editing._edited", "replacing._exchange"])
 @pytest.mark.parametrize("is_in_place", [False, True])
 def test_s62_a_save_by_hand_during_the_pages_keeps_both_changes(tmp_path, monkeypatch, moment, is_in_place):
     path = write_site(tmp_path, None, camera_table("hall", "clip.mp4"))
-    module, name = moment.split(".")
-    module = getattr(motserve_client.watcher, module)
+    module, name = moment.rsplit(".", 1)
+    module = importlib.import_module(f"motserve_client.watcher.{module}")
     step = getattr(module, name)
 
     def save_by_hand_first(*arguments):

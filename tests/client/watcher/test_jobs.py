@@ -13,7 +13,7 @@ import cv2
 import pytest
 
 from motserve_client.watcher import run
-from motserve_client.watcher.store import Store
+from motserve_client.watcher.state.store import Store
 from tests.support.cameras import mjpeg_camera
 from tests.support.commands import motserve
 from tests.support.footage import encoded, read_packets, write_video

@@ -7,9 +7,10 @@ from contextlib import closing
 
 import pytest
 
-from motserve_client.watcher import SiteError, database
+from motserve_client.watcher import SiteError
 from motserve_client.watcher.outputs import open_output
-from motserve_client.watcher.store import Progress, Record, Store
+from motserve_client.watcher.state import database
+from motserve_client.watcher.state.store import Progress, Record, Store
 
 
 def records(numbers, date="2027-01-01", camera="door"):

@@ -10,8 +10,8 @@ import tomllib
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from motserve_client.watcher import health
-from motserve_client.watcher.store import Progress, Record
+from motserve_client.watcher.cameras import health
+from motserve_client.watcher.state.store import Progress, Record
 from tests.support.cameras import mjpeg_camera
 from tests.support.footage import encoded
 from tests.support.programs import needs

@@ -12,7 +12,7 @@ from unittest.mock import ANY
 import pytest
 
 from benchmarks.sites.kills import SLOW_FPS, events_with_kills
-from motserve_client.watcher.store import Store
+from motserve_client.watcher.state.store import Store
 from tests.support.cameras import PASSWORD, Camera, mjpeg_camera
 from tests.support.commands import motserve
 from tests.support.footage import encoded

@@ -5,8 +5,8 @@ import tomllib
 import pytest
 
 from motserve_client.watcher import SiteError
-from motserve_client.watcher.editing import Edit, apply_edit
-from motserve_client.watcher.site_file import parse_site, read_text
+from motserve_client.watcher.config.editing import Edit, apply_edit
+from motserve_client.watcher.config.site_file import parse_site, read_text
 
 CAMERA = '[[cameras]]\nname = "door"\nsource = "rtsp://viewer:hunter2@door/1"\n'
 WEBCAM = '[[cameras]]\nname = "desk"\nsource = 0\n'

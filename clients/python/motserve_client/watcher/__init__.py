@@ -1,9 +1,9 @@
 """The site watcher: it reads a site's cameras, has them tracked, and turns the tracks into counts and events.
 
-Each camera has a thread (`camera`), which saves its checkpoint, counts and events in one transaction (`tally`,
-`store`). A recording's does the same as a job, which is redone when the file or the settings change (`recording`,
-`job`). Each output has a thread that delivers the saved events (`outputs`). The main thread follows the
-site's file (`site`) and serves the page and the metrics (`page`).
+Each camera has a thread (`cameras`), which saves its checkpoint, counts and events in one transaction (`state`). A
+recording's does the same as a job, which is redone when the file or the settings change. Each output has a thread that
+delivers the saved events (`outputs`). The main thread (`run`, `site`) follows the site's file (`config`), and another
+serves the page and the metrics (`page`).
 """
 
 from motserve_client.watcher.errors import SiteError

@@ -8,12 +8,12 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from motserve_client.watcher.camera import OpenSource, Playback, open_camera
+from motserve_client.watcher.cameras.camera import OpenSource, Playback, open_camera
+from motserve_client.watcher.config.site_file import read_site
 from motserve_client.watcher.page import serve_page
 from motserve_client.watcher.servers import StartServer, open_server
 from motserve_client.watcher.site import Site
-from motserve_client.watcher.site_file import read_site
-from motserve_client.watcher.store import Store
+from motserve_client.watcher.state.store import Store
 
 log = logging.getLogger(__name__)
 

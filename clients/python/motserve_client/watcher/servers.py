@@ -10,8 +10,8 @@ from contextlib import AbstractContextManager, ExitStack, suppress
 
 from motserve_client import Client, ClientError, UnreachableError
 from motserve_client.connection import DEFAULT_TIMEOUT_SECONDS
+from motserve_client.watcher.config.settings import SiteSettings, read_tokens
 from motserve_client.watcher.errors import Backoff, Problem, SiteError, cause_of
-from motserve_client.watcher.settings import SiteSettings, read_tokens
 
 log = logging.getLogger(__name__)
 

@@ -6,15 +6,15 @@ import time
 from pathlib import Path
 
 from motserve_client import ClientError
-from motserve_client.watcher.camera import Camera, Playback
-from motserve_client.watcher.editing import Edit, EditLog, apply_edit
+from motserve_client.watcher.cameras.camera import Camera, Playback
+from motserve_client.watcher.cameras.recording import Recording
+from motserve_client.watcher.config.editing import Edit, EditLog, apply_edit
+from motserve_client.watcher.config.settings import CameraSettings, SiteSettings
+from motserve_client.watcher.config.site_file import parse_site, read_text
 from motserve_client.watcher.errors import Problem, SiteError
 from motserve_client.watcher.outputs import Sender, open_output
-from motserve_client.watcher.recording import Recording
 from motserve_client.watcher.servers import Server
-from motserve_client.watcher.settings import CameraSettings, SiteSettings
-from motserve_client.watcher.site_file import parse_site, read_text
-from motserve_client.watcher.store import Store
+from motserve_client.watcher.state.store import Store
 
 log = logging.getLogger(__name__)
 

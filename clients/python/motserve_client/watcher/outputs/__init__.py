@@ -1,11 +1,11 @@
 """Where events go: a file, an MQTT broker or a webhook."""
 
+from motserve_client.watcher.config.values import STANDARD_OUTPUT
 from motserve_client.watcher.outputs.files import EventFile, StandardOutput
 from motserve_client.watcher.outputs.mqtt import Broker
 from motserve_client.watcher.outputs.output import Output
 from motserve_client.watcher.outputs.sender import Sender
 from motserve_client.watcher.outputs.webhook import Webhook
-from motserve_client.watcher.values import STANDARD_OUTPUT
 
 __all__ = ["Sender", "open_output"]
 

@@ -16,13 +16,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from motserve_client.spreadsheets import csv_rows
+from motserve_client.watcher.config.values import DATE
 from motserve_client.watcher.errors import SiteError, cause_of
 from motserve_client.watcher.outputs.output import Output
 from motserve_client.watcher.replacing import replacing
-from motserve_client.watcher.schema import MAX_RECORDING_SECONDS
-from motserve_client.watcher.store import Record
-from motserve_client.watcher.tally import FIELDS
-from motserve_client.watcher.values import DATE
+from motserve_client.watcher.state.schema import MAX_RECORDING_SECONDS
+from motserve_client.watcher.state.store import FIELDS, Record
 
 log = logging.getLogger(__name__)
 

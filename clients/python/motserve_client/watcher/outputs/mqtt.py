@@ -19,10 +19,10 @@ from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
 from motserve_client.sources.urls import origin
+from motserve_client.watcher.config.values import topic_of
 from motserve_client.watcher.errors import cause_of
 from motserve_client.watcher.outputs.output import TIMEOUT_SECONDS, Fault, Output, UndeliveredError
-from motserve_client.watcher.store import Record
-from motserve_client.watcher.values import topic_of
+from motserve_client.watcher.state.store import Record
 
 log = logging.getLogger(__name__)
 

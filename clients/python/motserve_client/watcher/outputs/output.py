@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from motserve_client.watcher.errors import SiteError
-from motserve_client.watcher.store import Record
+from motserve_client.watcher.state.store import Record
 
 TIMEOUT_SECONDS = 10.0
 

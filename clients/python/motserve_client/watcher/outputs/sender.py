@@ -7,7 +7,7 @@ import time
 
 from motserve_client.watcher.errors import Backoff, Problem, SiteError, cause_of
 from motserve_client.watcher.outputs.output import Output, UndeliveredError
-from motserve_client.watcher.store import Record, Store
+from motserve_client.watcher.state.store import Record, Store
 
 log = logging.getLogger(__name__)
 

@@ -14,7 +14,7 @@ from motserve_client.connection import is_loopback
 from motserve_client.sources.urls import origin
 from motserve_client.watcher.errors import cause_of
 from motserve_client.watcher.outputs.output import TIMEOUT_SECONDS, Fault, Output, UndeliveredError
-from motserve_client.watcher.store import Record
+from motserve_client.watcher.state.store import Record
 
 #: Any other status is about the webhook, such as its address, its password or its load.
 FAULTS: dict[int, Fault] = {400: "event", 409: "event", 413: "event", 422: "event", 403: "either", 500: "either"}

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 
 from aiohttp import web
 
+from motserve_client.watcher.config.settings import PageSettings
 from motserve_client.watcher.errors import SiteError, cause_of
 from motserve_client.watcher.page.access import Guard, add_headers, tls_context
 from motserve_client.watcher.page.routes import Routes
-from motserve_client.watcher.settings import PageSettings
 from motserve_client.watcher.site import Site
 
 MAX_REQUEST_BYTES = 2**16

@@ -15,8 +15,8 @@ from aiohttp.typedefs import Handler
 
 from motserve_client.connection import is_loopback
 from motserve_client.errors import ClientError
+from motserve_client.watcher.config.settings import PageSettings, read_tokens
 from motserve_client.watcher.errors import SiteError, cause_of
-from motserve_client.watcher.settings import PageSettings, read_tokens
 
 COOKIE_SECONDS = 400 * 24 * 3600  # The most that browsers allow.
 #: An unknown token is looked for once more after this long, since an editor may be halfway through writing the file.

@@ -15,9 +15,9 @@ from pydantic import ValidationError
 from motserve_client.analytics.sightings import Anchor, frame_size, sight
 from motserve_client.drawing import colour_of
 from motserve_client.results import Result
-from motserve_client.watcher.editing import Edit
+from motserve_client.watcher.config.editing import Edit
 from motserve_client.watcher.errors import SiteError
-from motserve_client.watcher.metrics import render_metrics
+from motserve_client.watcher.page.metrics import render_metrics
 from motserve_client.watcher.page.status import describe_site
 from motserve_client.watcher.site import Site
 from motserve_client.writers import pixels_of

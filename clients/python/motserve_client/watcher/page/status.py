@@ -5,7 +5,7 @@ import time
 from dataclasses import asdict
 from typing import Any
 
-from motserve_client.watcher.report import report_camera
+from motserve_client.watcher.page.snapshot import report_camera
 from motserve_client.watcher.site import Site
 
 #: Some cameras keep a secret in their URL's path, so the page is shown no part of one.

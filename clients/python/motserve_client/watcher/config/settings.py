@@ -11,8 +11,7 @@ from motserve_client.analytics.shapes import LINE_MARGIN, ZONE_MARGIN
 from motserve_client.analytics.sightings import Anchor, Point
 from motserve_client.connection import TOKEN_PATTERN, is_loopback
 from motserve_client.motchallenge import read_lines
-from motserve_client.watcher.errors import SiteError
-from motserve_client.watcher.values import (
+from motserve_client.watcher.config.values import (
     Address,
     BrokerUrl,
     Classes,
@@ -30,6 +29,7 @@ from motserve_client.watcher.values import (
     check_unique,
     is_camera,
 )
+from motserve_client.watcher.errors import SiteError
 
 SERVER_KEYS = ("token_file", "tls", "ca_certificate", "insecure")
 

@@ -8,7 +8,7 @@ from prometheus_client.core import GaugeMetricFamily as Gauge
 from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
-from motserve_client.watcher.report import CameraReport, report_camera
+from motserve_client.watcher.page.snapshot import CameraReport, report_camera
 from motserve_client.watcher.site import Site
 
 

@@ -22,12 +22,12 @@ from motserve_client import (
 )
 from motserve_client.frames import PAUSE
 from motserve_client.sources import Source, open_source
+from motserve_client.watcher.cameras.health import NO_ANSWER, Health
+from motserve_client.watcher.cameras.tally import Tally
+from motserve_client.watcher.config.settings import CameraSettings
 from motserve_client.watcher.errors import Backoff, Problem, SiteError, cause_of
-from motserve_client.watcher.health import NO_ANSWER, Health
 from motserve_client.watcher.servers import Server
-from motserve_client.watcher.settings import CameraSettings
-from motserve_client.watcher.store import Store
-from motserve_client.watcher.tally import Tally
+from motserve_client.watcher.state.store import Store
 
 log = logging.getLogger(__name__)
 

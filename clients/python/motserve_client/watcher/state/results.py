@@ -3,7 +3,7 @@
 import sqlite3
 from collections.abc import Sequence
 
-from motserve_client.watcher.store import Progress, Store, write_progress
+from motserve_client.watcher.state.store import Progress, Store, write_progress
 
 
 class Results:

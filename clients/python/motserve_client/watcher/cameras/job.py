@@ -12,12 +12,12 @@ from motserve_client import Frame, Stream
 from motserve_client.analytics import Analytics
 from motserve_client.results import Result
 from motserve_client.sources import Source
+from motserve_client.watcher.cameras.tally import Tally
+from motserve_client.watcher.config.settings import CameraSettings
 from motserve_client.watcher.errors import SiteError
-from motserve_client.watcher.results import Results
-from motserve_client.watcher.schema import FORMAT_1
-from motserve_client.watcher.settings import CameraSettings
-from motserve_client.watcher.store import Progress, Store
-from motserve_client.watcher.tally import Tally
+from motserve_client.watcher.state.results import Results
+from motserve_client.watcher.state.schema import FORMAT_1
+from motserve_client.watcher.state.store import Progress, Store
 
 FORMAT_1_DIGEST_BYTES = 2**16
 

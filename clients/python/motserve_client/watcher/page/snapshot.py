@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from motserve_client.analytics import Analytics, Line, Shape, Zone
 from motserve_client.analytics.sightings import Point
-from motserve_client.watcher.camera import Camera
+from motserve_client.watcher.cameras.camera import Camera
 
 ByClass = dict[str, float]
 

@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from motserve_client.watcher.errors import Problem, SiteError, cause_of
-from motserve_client.watcher.schema import MIGRATIONS, VERSION
+from motserve_client.watcher.state.schema import MIGRATIONS, VERSION
 
 log = logging.getLogger(__name__)
 

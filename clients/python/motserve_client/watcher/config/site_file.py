@@ -8,8 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from motserve_client.watcher.errors import SiteError
-from motserve_client.watcher.settings import (
+from motserve_client.watcher.config.settings import (
     CameraSettings,
     LineSettings,
     MaskSettings,
@@ -19,6 +18,7 @@ from motserve_client.watcher.settings import (
     Table,
     ZoneSettings,
 )
+from motserve_client.watcher.errors import SiteError
 
 TABLES: dict[str, type[Table]] = {
     "output": OutputSettings,

@@ -8,12 +8,12 @@ from pathlib import Path
 from motserve_client import RefusedError, Stream
 from motserve_client.detection_files import read_detections
 from motserve_client.sources import Source
-from motserve_client.watcher.camera import Camera, Playback
+from motserve_client.watcher.cameras.camera import Camera, Playback
+from motserve_client.watcher.cameras.job import Job, Stamps, digest_files, digest_settings, stamps_of
+from motserve_client.watcher.config.settings import CameraSettings
 from motserve_client.watcher.errors import SiteError
-from motserve_client.watcher.job import Job, Stamps, digest_files, digest_settings, stamps_of
 from motserve_client.watcher.servers import Server
-from motserve_client.watcher.settings import CameraSettings
-from motserve_client.watcher.store import Progress, Store
+from motserve_client.watcher.state.store import Progress, Store
 
 log = logging.getLogger(__name__)
 

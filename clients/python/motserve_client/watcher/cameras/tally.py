@@ -13,16 +13,15 @@ from dataclasses import asdict
 
 from motserve_client.analytics import Analytics, Event, Line, Shape, Zone
 from motserve_client.results import Result
+from motserve_client.watcher.config.settings import CameraSettings
 from motserve_client.watcher.errors import SiteError
-from motserve_client.watcher.schema import FORMAT_1
-from motserve_client.watcher.settings import CameraSettings
-from motserve_client.watcher.store import Progress, Record, Store
+from motserve_client.watcher.state.schema import FORMAT_1
+from motserve_client.watcher.state.store import FIELDS, Progress, Record, Store
 
 #: The longest time between saves. A frame that brings an event is saved at once.
 SAVE_SECONDS = 1.0
 #: While the disk is full, this many events of a camera wait in memory.
 MAX_UNSAVED_EVENTS = 10_000
-FIELDS = ("id", "time", "camera", "kind", "name", "epoch", "track", "class_name", "direction", "dwell_seconds")
 
 
 class Tally:

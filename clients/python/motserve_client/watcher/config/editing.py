@@ -10,11 +10,11 @@ import tomlkit
 from tomlkit.items import AoT, Comment, Item, Table, Whitespace
 
 from motserve_client.analytics.sightings import Point
-from motserve_client.watcher import settings
+from motserve_client.watcher.config import settings
+from motserve_client.watcher.config.site_file import decode, parse_site, read_bytes
+from motserve_client.watcher.config.values import Name
 from motserve_client.watcher.errors import SiteError
 from motserve_client.watcher.replacing import ChangedError, replacing
-from motserve_client.watcher.site_file import decode, parse_site, read_bytes
-from motserve_client.watcher.values import Name
 
 DECIMALS = 4  # Finer than a pixel of a 4K frame.
 #: Marks the header of a table that has been emptied, so that its line can be removed from the text.

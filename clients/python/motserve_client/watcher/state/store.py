@@ -14,12 +14,13 @@ from typing import NamedTuple, Protocol
 from pydantic import TypeAdapter, ValidationError
 
 from motserve_client.analytics.state import read_state
-from motserve_client.watcher.database import Database, pragma
 from motserve_client.watcher.errors import SiteError
+from motserve_client.watcher.state.database import Database, pragma
 
 log = logging.getLogger(__name__)
 
 DISCARDED_AT_ONCE = 100
+FIELDS = ("id", "time", "camera", "kind", "name", "epoch", "track", "class_name", "direction", "dwell_seconds")
 
 
 class Progress(NamedTuple):
