@@ -5,7 +5,7 @@ import pytest
 
 from motserve import Tracker
 from motserve.tracking import InputError
-from tests.support.scenes import FPS, box
+from tests.support.scenes import FPS, box, ids_in, play
 
 EVERY = 8
 
@@ -57,4 +57,66 @@ def test_looking_ahead_changes_nothing_and_bad_velocities_are_refused_or_ignored
     tracker.follow([[np.inf, 1e300, np.nan, 5]], [[1, 1, 1, 0]])
     with pytest.raises(InputError, match=r"shape \(1, 4\)"):
         tracker.follow(np.zeros((2, 4)), np.ones((2, 4)))
+    assert tracker.checkpoint() == before
+
+
+LEFT_HALF = (0, 0, 500, 500)
+
+
+def two_tracked():
+    """Two people who stand, one in each half of the frame."""
+    tracker = Tracker(frame_size=(1000, 500))
+    play(tracker, [[box(100), box(800)]] * 10)
+    return tracker
+
+
+def test_a_track_outside_the_region_is_neither_missed_nor_matched():
+    tracker = two_tracked()
+    results = play(tracker, [[box(100)]] * 10, start=10 / FPS, region=LEFT_HALF)
+    assert [(tracks.ids.tolist(), tracks.predicted.tolist()) for tracks in results] == [([1, 2], [False, True])] * 10
+    assert results[-1].boxes[1] == pytest.approx(box(800), abs=1)
+    assert not tracker.survey().missed.any()
+    play(tracker, [[]], start=20 / FPS, region=LEFT_HALF)
+    assert tracker.survey().missed.tolist() == [True, False]
+
+
+def test_a_box_that_the_regions_edge_cuts_off_is_left_out_but_not_one_at_the_frames_border():
+    tracker = Tracker(frame_size=(1000, 500))
+    results = play(tracker, [[box(470, width=30), box(0)]] * 5, region=LEFT_HALF)
+    assert results[-1].detection_indices.tolist() == [1]
+
+
+def test_a_track_that_is_too_small_for_the_detector_is_not_missed():
+    tracker = Tracker(frame_size=(1000, 500))
+    play(tracker, [[box(100), box(800, width=8, height=20)]] * 10)
+    play(tracker, [[]], start=10 / FPS, min_size=20)
+    assert tracker.survey().missed.tolist() == [True, False]
+
+
+def test_a_track_that_is_never_looked_at_ends_unless_it_stands_still():
+    for stands, ids in ((False, [1]), (True, [1, 2])):
+        tracker = two_tracked()
+        for number in range(10, 20 * FPS):
+            tracker.stand_still((tracker.survey().ids == 2) & stands)
+            tracks = tracker.update([box(100)], [0.9], number / FPS, region=LEFT_HALF)
+        assert tracks.ids.tolist() == ids
+
+
+def test_a_track_that_stands_still_stays_in_place_and_keeps_its_id_when_it_moves_off():
+    tracker = Tracker(frame_size=(1000, 500))
+    stopped = play(tracker, [[box(100 + number / 2)] for number in range(30)])[-1].boxes
+    for number in range(30, 600):
+        tracker.stand_still([True])
+        assert tracker.propagate(number / FPS).boxes == pytest.approx(stopped)
+    assert ids_in(play(tracker, [[box(115 + 3 * number)] for number in range(30)], start=600 / FPS)) == {1}
+
+
+def test_a_bad_region_or_list_of_standing_tracks_is_refused():
+    tracker = two_tracked()
+    before = tracker.checkpoint()
+    for region in ((0, 0, 5), (5, 0, 5, 5), (0, 0, np.nan, 5)):
+        with pytest.raises(InputError, match="region"):
+            tracker.update([], [], 1.0, region=region)
+    with pytest.raises(InputError, match=r"shape \(2,\)"):
+        tracker.stand_still([True])
     assert tracker.checkpoint() == before

@@ -2,7 +2,7 @@
 
 `tracker` is the public face, and `steps` lists a frame's steps in order. `state/` holds the records and the life
 cycle, `motion/` the Kalman filter, `matching/` the match score and the two associations, and `checkpoint/` the format.
-`sparse` has what is added where only some frames are detected.
+`sparse` has what is added where only some frames, or parts of them, are detected.
 """
 
 from motserve.tracking.checkpoint import CheckpointError

@@ -115,6 +115,8 @@ def choose_tracks(
     for track in tracks:
         if track.id == 0 or not is_wanted(track.class_id, wanted):
             track.shown = False
+        elif track.overlooked and track.detection == NONE:
+            track.shown = track.shown > 0 and (not track.lost or _may_coast(track, stream))
         elif track.lost:
             is_kept = is_sparse and track.shown > 0 and track.misses <= SPARSE_MISSES
             is_known = is_kept or _deviation(track) <= rules.coasting_deviation
@@ -128,7 +130,8 @@ def choose_tracks(
     # A miss in the open is evidence that the object is gone. Behind another object, it is what one expects.
     grid, neighbours = build_grid(detections), np.empty(MAX_NEIGHBOURS, np.int64)
     for track in tracks:
-        if track.lost and track.id > 0 and is_wanted(track.class_id, wanted) and _may_coast(track, stream):
+        is_missed = track.lost > 0 and not track.overlooked
+        if is_missed and track.id > 0 and is_wanted(track.class_id, wanted) and _may_coast(track, stream):
             covered = _covered_share(track, tracks, detections, neighbours[: gather_near(track, grid, neighbours)])
             if _deviation(track) <= rules.coasting_deviation * (1 + rules.occluded_coasting * covered):
                 track.shown = True

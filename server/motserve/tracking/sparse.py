@@ -1,4 +1,4 @@
-"""What the tracker adds where a detector runs on only some frames, and `Tracker.propagate` takes the others.
+"""What the tracker adds where a detector runs on only some frames, or on only a part of one.
 
 Between detections, a velocity that was measured in the pixels can correct a track's filter. A detection then corrects
 the track by several frames' error at once, so the reported box is eased over to its new place.
@@ -18,25 +18,42 @@ from motserve.tracking.settings import Rules
 from motserve.tracking.state import rest
 from motserve.tracking.state.classes import is_wanted
 from motserve.tracking.state.columns import Rows
-from motserve.tracking.state.records import MAX_STATE, MIN_SIDE, NEARLY_ALL, ClassModel, StreamRecord, Track, corners
+from motserve.tracking.state.records import (
+    AXES,
+    MAX_STATE,
+    MIN_SIDE,
+    NEARLY_ALL,
+    ClassModel,
+    Detection,
+    StreamRecord,
+    Track,
+    corners,
+)
 from motserve_kernels.boxes import Box
 
 #: The time constant in which a reported box takes up a correction. Longer is smoother, and lags more.
 EASING_SECONDS = 0.05
 #: A measured velocity counts for less from this many standard deviations on, since it may be an occluder's.
 VELOCITY_GATE = 2.0
+#: A detection this near to a region's edge, in sizes, may be cut off by it. So may that of a track which is this near.
+DETECTION_MARGIN = 0.03
+TRACK_MARGIN = 0.15
 
 
 class Survey(NamedTuple):
     """The tracks that are reported or were just detected, oldest first."""
 
+    ids: NDArray[np.int64]
+    """0 until a track is confirmed."""
     boxes: NDArray[np.float64]
     velocities: NDArray[np.float64]
     """Across and down, in pixels a second."""
     shown: NDArray[np.bool_]
     """Whether each is a row of the last `Tracks`."""
     missed: NDArray[np.bool_]
-    """Whether the last update had no detection of it."""
+    """Whether the last update that looked for it had no detection of it."""
+    wanted: NDArray[np.bool_]
+    """Whether it is of a class to report."""
     awaited: NDArray[np.bool_]
     """Whether it is of a wanted class, and needs a second detection to be reported."""
     overlaps: NDArray[np.float64]
@@ -60,11 +77,11 @@ def count_surveyed(tracks: Rows[Track]) -> int:
 
 
 @compiled
-def survey(tracks: Rows[Track], models: Rows[ClassModel], wanted: np.ndarray) -> Survey:
+def survey(tracks: Rows[Track], models: Rows[ClassModel], wanted_classes: np.ndarray) -> Survey:
     """Describe the tracks that are reported or were just detected."""
     count = count_surveyed(tracks)
-    boxes, velocities = np.empty((count, 4)), np.empty((count, 2))
-    overlaps, deformations = np.empty(count), np.empty(count)
+    boxes, velocities, deformations = np.empty((count, 4)), np.empty((count, 2)), np.empty(count)
+    ids, overlaps, wanted = np.empty(count, np.int64), np.empty(count), np.empty(count, np.bool_)
     shown, missed, awaited = np.empty(count, np.bool_), np.empty(count, np.bool_), np.empty(count, np.bool_)
     row = 0
     for track in tracks:
@@ -73,12 +90,13 @@ def survey(tracks: Rows[Track], models: Rows[ClassModel], wanted: np.ndarray) ->
         boxes[row, 0], boxes[row, 1], boxes[row, 2], boxes[row, 3] = corners(track)
         velocities[row, 0], velocities[row, 1] = track.velocity[0], track.velocity[1]
         shown[row], missed[row] = track.shown > 0, track.misses > 0
-        awaited[row] = track.id == 0 and track.hits == 1 and is_wanted(track.class_id, wanted)
+        ids[row], wanted[row] = track.id, is_wanted(track.class_id, wanted_classes)
+        awaited[row] = track.id == 0 and track.hits == 1 and wanted[row]
         overlaps[row] = track.overlaps[-1] if track.run >= 3 and track.misses == 0 else math.nan
         noise = models[track.model].process_noise
         deformations[row] = math.sqrt(noise[2] * noise[3])
         row += 1
-    return Survey(boxes, velocities, shown, missed, awaited, overlaps, deformations)
+    return Survey(ids, boxes, velocities, shown, missed, wanted, awaited, overlaps, deformations)
 
 
 @compiled
@@ -101,6 +119,47 @@ def follow(tracks: Rows[Track], velocities: np.ndarray, deviations: np.ndarray) 
                 variance *= 1 + innovation**2 / (track.velocity_variance[axis] + variance) / VELOCITY_GATE**2
                 kalman.correct_velocity(track, axis, innovation, variance)
         row += 1
+
+
+@compiled
+def stand_still(tracks: Rows[Track], standing: np.ndarray) -> None:
+    """Keep these tracks of the survey where they are for the next frame."""
+    row = 0
+    for track in tracks:
+        if not _is_surveyed(track):
+            continue
+        if standing[row]:
+            track.standing = True
+            for axis in range(AXES):
+                track.velocity[axis] = track.covariance[axis] = 0.0
+        row += 1
+
+
+@compiled
+def _is_within(box: Box, region: Box, margin: float) -> bool:
+    across, down = margin * (box[2] - box[0]), margin * (box[3] - box[1])
+    fits_across = region[0] <= box[0] - across and box[2] + across <= region[2]
+    return fits_across and region[1] <= box[1] - down and box[3] + down <= region[3]
+
+
+@compiled
+def confine(
+    tracks: Rows[Track], detections: Rows[Detection], stream: StreamRecord, rules: Rules, region: Box, min_size: float
+) -> Rows[Detection]:
+    """Mark the tracks that the detector could not have found, and return the detections that the region left whole.
+
+    A track that has gone unseen for its whole lifetime is no longer spared, so that every track ends.
+    """
+    for track in tracks:
+        is_large_enough = track.position[2] * track.position[3] >= min_size**2
+        was_shown = is_large_enough and _is_within(corners(track), region, TRACK_MARGIN)
+        track.overlooked = not was_shown and track.unseen_seconds <= rest.usual_lifetime(stream, rules)
+    count = 0
+    for detection in detections:
+        if _is_within(corners(detection), region, DETECTION_MARGIN):
+            detections[count] = detection
+            count += 1
+    return detections[:count]
 
 
 @compiled

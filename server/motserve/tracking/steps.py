@@ -21,6 +21,7 @@ from motserve.tracking.settings import Rules
 from motserve.tracking.state import births, classes, lifecycle, rest
 from motserve.tracking.state.columns import Rows
 from motserve.tracking.state.records import NONE, ClassModel, Detection, Embeddings, Pair, StreamRecord, Track
+from motserve_kernels.boxes import Box
 
 MAX_STEP_SECONDS = 1e6
 
@@ -44,7 +45,7 @@ def advance(
     kalman.predict(tracks, classes.models_in_use(models), rules, seconds)
     sparse.ease(tracks, seconds)
     for track in tracks:
-        track.unseen_seconds += seconds
+        rest.pass_time(track, seconds)
         track.detection = NONE
         track.supported = False
         # Where no frame resembles the one before, the pixels say nothing about cuts.
@@ -64,6 +65,8 @@ def open_frame(
     time: float,
     camera_motion: np.ndarray,
     scene_cut: bool,
+    region: Box,
+    min_size: float,
     recalls: bool,
     boxes: np.ndarray,
     scores: np.ndarray,
@@ -81,6 +84,7 @@ def open_frame(
     if clock.doubted and len(tracks):
         # Until the next frame says whether the gap was real, these may be the old objects or new ones.
         detections = detections[:0]
+    detections = sparse.confine(tracks, detections, stream, rules, region, min_size)
     for detection in detections:
         detection.group = classes.group_of(detection.class_id, groups)
         detection.model = classes.model_of(detection.class_id, models)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from motserve.tracking import sparse, steps
 from motserve.tracking.checkpoint import Envelope, migrate
 from motserve.tracking.checkpoint.sections import read_state, write_state
-from motserve.tracking.detections import check_input
+from motserve.tracking.detections import check_input, one_each
 from motserve.tracking.errors import InputError
 from motserve.tracking.matching import adaptive, motdt
 from motserve.tracking.matching.context import ComparePairs, Context, ScoreBoxes
@@ -20,9 +20,11 @@ from motserve.tracking.settings import TrackerSettings, pack_rules
 from motserve.tracking.state.classes import MAX_CLASS_MODELS, check_names, pack_groups, regroup, renumber_classes
 from motserve.tracking.state.records import AXES, DETECTION, ClassModel, StreamRecord
 from motserve.tracking.state.table import TrackTable
+from motserve_kernels.boxes import Box
 
 ASSOCIATIONS = {"adaptive": adaptive.associate, "motdt": motdt.associate}
 _STILL_CAMERA = np.empty((0, 3))
+_WHOLE_FRAME = (-math.inf, -math.inf, math.inf, math.inf)
 
 
 class Tracker:
@@ -81,6 +83,8 @@ class Tracker:
         frame_size: tuple[float, float] | None = None,
         camera_motion: ArrayLike | None = None,
         scene_cut: bool = False,
+        region: ArrayLike | None = None,
+        min_size: float = 0.0,
         score_boxes: ScoreBoxes | None = None,
         compare_pairs: ComparePairs | None = None,
     ) -> Tracks:
@@ -97,6 +101,9 @@ class Tracker:
             frame_size: (width, height); when it changes, the tracks are scaled to the new size.
             camera_motion: 2×3 affine map from the previous frame's pixels to this one's.
             scene_cut: True if this frame shows another scene than the last. Every track then ends.
+            region: (left, top, right, bottom) of the part of the frame that the detector saw. A track outside it is
+                neither matched nor missed, and a box that its edge cuts off is left out.
+            min_size: Nor is a track missed if the square root of its area is under this many pixels.
             score_boxes: Scores boxes on this frame. MOTDT calls it at most once, on predicted boxes.
             compare_pairs: Compares tracks with detections. "adaptive" calls it at most once, on the hard pairs.
 
@@ -110,14 +117,16 @@ class Tracker:
         embedding_size, known_size = views.shape[1], table.embeddings.shape[1]
         if embedding_size and known_size and embedding_size != known_size:
             raise InputError(f"this stream's embeddings have {known_size} values each, got {embedding_size}")
+        edges = _WHOLE_FRAME if region is None else _inner_edges(region, frame_size or self._frame_size)
         seconds, affine = self._take_camera(time, frame_size, camera_motion)
         table.reserve(len(given[0]), embedding_size)
         tracks, track_embeddings = table.live, table.embeddings
         compares = compare_pairs is not None and self.association == "adaptive"
         recalls = self._may_recall and (track_embeddings.shape[1] > 0 or compares)
 
+        camera = seconds, affine, bool(scene_cut), edges, float(min_size)
         detections, pairs, rejected = steps.open_frame(
-            tracks, models, clock, stream, rules, self._groups, seconds, affine, bool(scene_cut), recalls, *given
+            tracks, models, clock, stream, rules, self._groups, *camera, recalls, *given
         )
         context = Context(
             tracks, detections, pairs, track_embeddings, views, stream, rules, recalls, score_boxes, compare_pairs
@@ -179,6 +188,16 @@ class Tracker:
             raise InputError(f"velocities and deviations must have the shape {shape}, as the survey's boxes do")
         sparse.follow(self._table.live, *given)
 
+    def stand_still(self, standing: ArrayLike) -> None:
+        """Before a frame's `update` or `propagate`, say which tracks of `survey` have not changed in the picture.
+
+        They stay where they are, and the frame does not count as time for which they went unseen.
+        """
+        given = np.array(standing, np.bool_)
+        if given.shape != (shape := (sparse.count_surveyed(self._table.live),)):
+            raise InputError(f"standing must have the shape {shape}, as the survey's IDs do")
+        sparse.stand_still(self._table.live, given)
+
     def bytes_needed(self, detections: int = 0, embedding_size: int = 0) -> int:
         """Return the memory that the tracks take now, or after an update with so many detections."""
         return self._table.bytes_needed(detections, embedding_size)
@@ -227,6 +246,17 @@ class Tracker:
         return math.nan if time is None else float(time), affine
 
 
+def _inner_edges(region: ArrayLike, frame_size: tuple[float, ...]) -> Box:
+    """A region's edges. One that lies on the frame's border cuts off no more than the frame does, and is infinite."""
+    left, top, right, bottom = one_each("region", region, 4).tolist()
+    if not (left < right and top < bottom):
+        raise InputError(f"region must be (left, top, right, bottom) and not empty, got {(left, top, right, bottom)}")
+    width, height = frame_size if any(frame_size) else (math.inf, math.inf)
+    is_inner = left > 0, top > 0, right < width, bottom < height
+    left, top, right, bottom = np.where(is_inner, (left, top, right, bottom), _WHOLE_FRAME).tolist()
+    return left, top, right, bottom
+
+
 def _as_tracks(columns: Columns, ended_ids: np.ndarray, rejected: np.ndarray, settled: int) -> Tracks:
     embeddings = columns[-1]
     return Tracks(*columns[:-1], embeddings if embeddings.shape[1] else None, ended_ids, rejected, settled)
@@ -250,6 +280,7 @@ def warm_up() -> None:
         # With no embeddings to decide it, the tie goes to Fine-Match.
         tracker.update(twins, np.ones(len(twins)), compare_pairs=lambda ids, _: np.ones(len(ids)))
         tracker.follow(*[tracker.survey().boxes] * 2)
+        tracker.stand_still(tracker.survey().shown)
         tracker.seconds_until(None)
         tracker.propagate(frame_size=(2, 2))
         tracker.checkpoint()

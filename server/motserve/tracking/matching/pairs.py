@@ -110,6 +110,8 @@ def find_pairs(
                 continue
             pair.track, pair.detection = row, neighbours[place]
             weigh(pair, track, detection, models[track.model], rules)
+            if track.overlooked and not track.lost and pair.overlap < PAPER_MIN_OVERLAP:
+                continue
             if remoteness > 1:
                 pair.match_score = HOPELESS_MATCH_SCORE
             elif recallable:

@@ -23,7 +23,7 @@ SHIFT_SHARE = 0.1
 
 @compiled
 def _votes(track: Track) -> bool:
-    return track.id > 0 and not track.lost
+    return track.id > 0 and not (track.lost or track.overlooked)
 
 
 @compiled
@@ -114,7 +114,7 @@ def follow_common_shift(pairs: Rows[Pair], tracks: Rows[Track], detections: Rows
             best_support, shift = support, (end[0] - start[0], end[1] - start[1])
     for track in tracks:
         for axis in range(2):
-            track.position[axis] += shift[axis]
+            track.position[axis] += 0.0 if track.overlooked else shift[axis]
     return shift != (0.0, 0.0)
 
 
@@ -122,7 +122,7 @@ def follow_common_shift(pairs: Rows[Pair], tracks: Rows[Track], detections: Rows
 def follow_shared_innovation(
     tracks: Rows[Track], detections: Rows[Detection], models: Rows[ClassModel], stream: StreamRecord, rules: Rules
 ) -> None:
-    """Move every track, lost ones too, by the weighted mean of the matched tracks' innovations."""
+    """Move every track that was looked for, lost ones too, by the weighted mean of the matched tracks' innovations."""
     for axis in range(2):
         total, weights, voters = 0.0, 0.0, 0
         for track in tracks:
@@ -137,6 +137,8 @@ def follow_shared_innovation(
             continue
         shift = total / weights * (voters - 1) / voters
         for track in tracks:
+            if track.overlooked:
+                continue
             track.position[axis] += shift
             if not track.parked:
                 track.velocity[axis] += rules.shared_velocity * shift / max(stream.update_seconds, MANOEUVRE_SECONDS)

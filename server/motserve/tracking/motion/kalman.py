@@ -50,14 +50,14 @@ def transition(
 
 @compiled
 def predict(tracks: Rows[Track], models: Rows[ClassModel], constants: Constants, seconds: float) -> None:
-    """Move every track forward in time, but for those that were lost at rest."""
+    """Move every track forward in time, but for those that stand still or were lost at rest."""
     transitions = np.empty((len(models), 5))
     for axis in range(AXES):
         for row, model in enumerate(models):
             for place, term in enumerate(transition(model, constants, axis, seconds)):
                 transitions[row, place] = term
         for track in tracks:
-            if track.parked:
+            if track.parked or track.standing:
                 continue
             travel, kept, area = transitions[track.model, 0], transitions[track.model, 1], size_along(track, axis) ** 2
             area *= 1 + track.own_noise[axis]

@@ -128,6 +128,8 @@ def update_tracks(
 ) -> None:
     """Book each track's match or miss, and confirm the new tracks that have earned it."""
     for track in tracks:
+        if track.overlooked and track.detection == NONE:
+            continue
         model = models[track.model]
         if track.on_trial:
             model.birth_trust += rules.running_rate * ((track.detection != NONE) - model.birth_trust)

@@ -73,6 +73,8 @@ class Track(Record):
     lost: bool = column("u1")  # the last frame held neither a detection of it nor a supported prediction
     supported: bool = column("u1")  # MOTDT: this frame's maps bear out the predicted box
     leaving: bool = column("u1")  # lost while crossing the frame's border
+    overlooked: bool = column("u1")  # the last update's detector was not shown all of it, or not closely enough
+    standing: bool = column("u1")  # its pixels have not changed in this frame
     has_embedding: bool = column("u1")
     on_trial: bool = column("u1")  # born of a high-scoring detection in the last frame
     shown: bool = column("u1")  # in the last update's result

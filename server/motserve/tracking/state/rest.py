@@ -8,6 +8,7 @@ from motserve_kernels.boxes import area, intersection, iou
 #: Each such time at rest adds one lifetime, up to this many.
 REST_SECONDS = 4.0
 MAX_LIFETIMES = 5.0
+MAX_REST_SECONDS = 2 * MAX_LIFETIMES * REST_SECONDS
 REST_OVERLAP = 0.7
 #: However slow the stream, a lost track lives for this many of its intervals between detections.
 MIN_LIFETIME_UPDATES = 3.5
@@ -18,13 +19,23 @@ def note_rest(track: Track, detection: Detection) -> None:
     """Count the time for which a track's detections have stayed in one box. A part of that box only wears it down."""
     box, rest = corners(detection), (track.rest_box[0], track.rest_box[1], track.rest_box[2], track.rest_box[3])
     if iou(box, rest) >= REST_OVERLAP:
-        track.rest_seconds = min(track.rest_seconds + track.unseen_seconds, 2 * MAX_LIFETIMES * REST_SECONDS)
+        track.rest_seconds = min(track.rest_seconds + track.unseen_seconds, MAX_REST_SECONDS)
     elif intersection(box, rest) > area(box) / 2 and track.rest_seconds > REST_SECONDS:
         track.rest_seconds -= 2 * track.unseen_seconds
     else:
         track.rest_seconds = 0.0
         for slot in range(4):
             track.rest_box[slot] = box[slot]
+
+
+@compiled
+def pass_time(track: Track, seconds: float) -> None:
+    """Count a frame's time as rest if the track's pixels have not changed, and otherwise as time unseen."""
+    if track.standing:
+        track.rest_seconds = min(track.rest_seconds + seconds, MAX_REST_SECONDS)
+    else:
+        track.unseen_seconds += seconds
+    track.standing = False
 
 
 @compiled
