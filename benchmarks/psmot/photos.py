@@ -44,32 +44,33 @@ def average_precision(scores, outcomes, objects):
     return 100 * np.maximum.accumulate(precision[::-1])[::-1] @ hits / objects
 
 
-def score(detector, folder, groups, limit=None):
-    """The average precision of each group of classes that has a label. Boxes are clipped to the photo."""
-    classes, source = detector.manifest.classes, PhotoSet(path=folder, renamed={"motorbike": "motorcycle"})
-    members = {group: [classes.index(name) for name in group if name in classes] for group in groups}
-    scores, outcomes, objects = (
-        {group: [] for group in groups},
-        {group: [] for group in groups},
-        dict.fromkeys(groups, 0),
-    )
-    for photo in read_set(source, Path(), classes, folder)[:limit]:
+def labelled_photos(detector, folder, limit):
+    """Each photo's labels and detections, whose boxes are clipped to it."""
+    source = PhotoSet(path=folder, renamed={"motorbike": "motorcycle"})
+    for photo in read_set(source, Path(), detector.manifest.classes, folder)[:limit]:
         image = read_picture(photo.path)
         (found,) = detector.detect([detector.prepare(image, low_score=LOW_SCORE)])
         found.release()
-        boxes = found.boxes.clip(0, np.tile(image.shape[1::-1], 2))
-        ignored = [label.box for label in photo.labels if label.class_id == IGNORED]
-        for group, class_ids in members.items():
-            rows = np.isin(found.class_ids, class_ids)
-            truth = [label.box for label in photo.labels if label.class_id in class_ids]
-            scores[group] += found.scores[rows].tolist()
-            outcomes[group] += match(boxes[rows], truth, ignored).tolist()
-            objects[group] += len(truth)
-    return {
-        group: average_precision(np.array(scores[group]), np.array(outcomes[group]), count)
-        for group, count in objects.items()
-        if count
-    }
+        found.boxes = found.boxes.clip(0, np.tile(image.shape[1::-1], 2))
+        yield photo.labels, found
+
+
+def match_classes(labels, found, class_ids):
+    """The scores and the outcomes of the boxes of these classes, which are taken as one."""
+    rows = np.isin(found.class_ids, class_ids)
+    truth, ignored = ([label.box for label in labels if label.class_id in ids] for ids in (class_ids, [IGNORED]))
+    return found.scores[rows], match(found.boxes[rows], truth, ignored)
+
+
+def score(detector, folder, groups, limit=None):
+    """The average precision of each group of classes that has a label."""
+    classes, photos, figures = detector.manifest.classes, list(labelled_photos(detector, folder, limit)), {}
+    for group in groups:
+        class_ids = [classes.index(name) for name in group if name in classes]
+        if objects := sum(label.class_id in class_ids for labels, _ in photos for label in labels):
+            matches = zip(*(match_classes(*photo, class_ids) for photo in photos), strict=True)
+            figures[group] = average_precision(*map(np.concatenate, matches), objects)
+    return figures
 
 
 if __name__ == "__main__":

@@ -8,6 +8,8 @@ import pytest
 import torch
 
 from motserve_engines import load_detector
+from motserve_engines.folders import find_folder
+from motserve_engines.manifest import read_manifest
 from motserve_engines.synthetic import DemoScene
 from motserve_kernels.boxes import iou_matrix
 from motserve_training.checkpoints import CHECKPOINT_FILE, Checkpoint
@@ -77,6 +79,8 @@ def test_a_run_on_new_classes_exports_to_a_model_that_finds_them(folder):
         (["train", "{}/data", "--config", "fast"], "nor one of the recipes: fine-match, "),
         (["train", "{}/data", "--classes", "walker,cat", "--output", "{}/new"], "no set of photos has a box of 'cat'"),
         (["train", "{}/data", "--classes", "walker", "--output", "{}/run"], "another network or other classes"),
+        (["train", "{}/data", "--from", "detr", "--output", "{}/run"], "holds a run from psmot-balance, not detr"),
+        (["train", "{}/data", "--steps", "2", "--output", "{}/run"], f"has taken {STEPS} steps"),
         (["train", "{}/data", "--device", "abacus"], "cannot train on the device 'abacus'"),
         (["export", "{}/recipe.toml", "--output", "{}/none"], "is not a checkpoint"),
         (["export", "{}/data", "--output", "{}/none"], "a folder with no checkpoint.pt. Supported are"),
@@ -89,6 +93,22 @@ def test_a_mistake_gets_one_line(folder, arguments, message):
     assert (result.exit_code, len(result.stderr.splitlines())) == (1, 1)
     assert message in result.stderr
     assert not (folder / "none").exists()
+
+
+def test_a_recipe_that_extends_another_merges_its_tables_and_replaces_its_lists(folder, tmp_path):
+    (tmp_path / "own.toml").write_text('extends = "fine-tune"\nschedule = { steps = 7 }\nphotos = [{ path = "." }]')
+    own, base = (read_recipe(name, folder / "data") for name in (str(tmp_path / "own.toml"), "fine-tune"))
+    assert own.schedule == base.schedule.model_copy(update={"steps": 7})
+    assert base.photos[0].invent_identities and not own.photos[0].invent_identities
+
+
+@pytest.mark.parametrize("name", ["psmot-teacher", "psmot-prune", "psmot-masked-embedding"])
+def test_the_shipped_weights_recipes_name_their_classes_and_presets(name, tmp_path):
+    recipe = read_recipe(name, tmp_path)
+    for preset in recipe.presets:
+        manifest = read_manifest(find_folder(preset.name))
+        assert recipe.network.classes == manifest.classes
+        assert (preset.thresholds, preset.score_weights) == (manifest.thresholds, manifest.score_weights)
 
 
 def test_a_checkpoint_cannot_run_code(tmp_path):

@@ -14,7 +14,8 @@ from motserve_training.data.batches import Batches, collate
 from motserve_training.data.canvas import BACKGROUND, IGNORE, Canvas
 from motserve_training.data.crops import CropMaker
 from motserve_training.data.labels import Label
-from motserve_training.data.tiles import place_clutter, place_photo, turned
+from motserve_training.data.pictures import make_adverse
+from motserve_training.data.tiles import paste_captions, paste_from_above, place_clutter, place_photo, turned
 from tests.support.datasets import write_cutouts, write_sequence
 
 ALL_LABELLED = np.array([[False], [True]])
@@ -122,3 +123,37 @@ def test_clutter_fills_the_tile_from_several_photos():
     tile, shades = Canvas(50, 70), iter(range(1, 100))
     place_clutter(tile, lambda: np.full((3, 1, 3), next(shades), np.uint8), np.random.default_rng(0))
     assert len(np.unique(tile.image)) == tile.image.max() >= 4
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(st.integers(0, 2**32))
+def test_a_caption_shows_and_is_background(seed):
+    tile = Canvas(160, 160)
+    tile.image[:] = 128
+    paste_captions(tile, np.random.default_rng(seed))
+    assert (tile.image != 128).any() and not tile.objects
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(st.integers(0, 2**32), st.floats(30, 90))
+def test_someone_seen_from_above_has_a_box_around_what_shows(seed, height):
+    def person(tall):
+        return block(round(0.35 * tall), round(tall)), 7
+
+    tile = Canvas(256, 256)
+    paste_from_above(tile, person, lambda _: np.uint8(block(4, 4) * (0, 0, 0, 1)), height, np.random.default_rng(seed))
+    boxed = np.zeros((256, 256), bool)
+    for left, top, right, bottom in (item.box.round().clip(0).astype(int) for item in tile.objects):
+        boxed[max(top - 2, 0) : bottom + 2, max(left - 2, 0) : right + 2] = True
+    drawn = (tile.image[..., 0] > 200) & (tile.certainty != IGNORE)
+    assert drawn.any() and (drawn & ~boxed).sum() <= 0.02 * drawn.sum()
+
+
+@settings(max_examples=20, derandomize=True, deadline=None)
+@given(st.integers(0, 2**32))
+def test_adverse_conditions_lower_the_contrast_and_move_nothing(seed):
+    image = np.zeros((60, 80, 3), np.uint8)
+    image[:, 40:] = 255
+    changed = make_adverse(image, np.random.default_rng(seed))
+    assert (changed.shape, changed.dtype) == (image.shape, image.dtype)
+    assert 20 < changed[:, 42:].mean() - changed[:, :38].mean() < 255

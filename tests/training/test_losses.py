@@ -5,6 +5,11 @@ import pytest
 import torch
 from torchvision.ops import box_iou, deform_conv2d
 
+from motserve_engines.folders import find_folder
+from motserve_engines.manifest import read_manifest
+from motserve_engines.psmot.contract import roi_layout
+from motserve_kernels.roi.layout import DELTAS, make_rois, unpack_masks
+from motserve_kernels.roi.operators import CpuRoiOperators
 from motserve_training.config import NetworkConfig
 from motserve_training.data.batches import collate
 from motserve_training.data.canvas import FIRST_SET, Canvas
@@ -12,7 +17,7 @@ from motserve_training.losses.joint import JointLoss
 from motserve_training.losses.regions import box_loss, sample_regions
 from motserve_training.network.deformable import DeformableConvolution
 from motserve_training.network.psmot import DenseMaps
-from motserve_training.network.regions import AnchorCells, pool_position_sensitive
+from motserve_training.network.regions import AnchorCells, pool_position_sensitive, threshold_mask
 
 BOX = [36.0, 12.0, 84.0, 108.0]
 GRID, SIDE, STRIDE = 3, 128, 8
@@ -82,3 +87,17 @@ def test_feature_adaptation_equals_torchvisions_deformable_convolution():
     layer, features, offsets = DeformableConvolution(5), torch.randn(2, 5, 6, 9), 2 * torch.randn(2, 18, 6, 9)
     expected = deform_conv2d(features, offsets, layer.mix.weight.view(5, 5, 3, 3), layer.mix.bias, padding=1)
     torch.testing.assert_close(layer(features, offsets), expected, atol=1e-4, rtol=0)
+
+
+def test_the_mask_that_training_predicts_is_the_one_that_is_served():
+    layout = roi_layout(read_manifest(find_folder("psmot-balance")))
+    random = np.random.default_rng(0)
+    classes = random.normal(0, 4, (1, *layout.class_map_shape)).astype(np.float32)
+    boxes = np.zeros((*classes.shape[:3], layout.bins * DELTAS), np.float32)
+    corners = random.uniform(0, 200, (50, 2))
+    rois = make_rois(0, np.hstack([corners, corners + random.uniform(20, 150, (50, 2))]))
+    served = unpack_masks(CpuRoiOperators(layout).classify(classes, boxes, rois)["mask"], layout.grid)
+    maps = torch.from_numpy(classes).permute(0, 3, 1, 2)
+    bins = pool_position_sensitive(maps, torch.from_numpy(rois), layout.grid, layout.stride)
+    assert 0 < served.mean() < 1
+    assert np.array_equal(threshold_mask(bins, layout.visibility_threshold), served.reshape(50, -1))

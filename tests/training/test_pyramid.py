@@ -9,13 +9,13 @@ from motserve_training.checkpoints import Checkpoint
 from motserve_training.config import NetworkConfig, TrainingConfig
 from motserve_training.data.batches import Batches
 from motserve_training.data.crops import CropMaker
-from motserve_training.features import StoredFeatures
+from motserve_training.features import FEATURE_FOLDER, StoredFeatures
 from motserve_training.graph import ServedPsmot
 from motserve_training.muon import orthogonalised
 from motserve_training.network.blocks import standardise
 from motserve_training.network.choice import build_psmot
 from motserve_training.network.regions import AnchorCells, by_anchor
-from motserve_training.trainer import FEATURE_FOLDER, Trainer
+from motserve_training.trainer import Trainer
 from motserve_training.weights import transfer
 from tests.support.datasets import write_sequence
 
@@ -96,7 +96,7 @@ def test_stored_features_are_the_trunks_and_come_round_again(data, tmp_path):
     config, trunk = small_config(1), small_network().trunk
     batches = Batches(CropMaker(config, data, tmp_path), config.schedule)
     stored = StoredFeatures(batches, trunk, 2, tmp_path)
-    for found, exact in zip(stored[3].levels, trunk(standardise(batches[1].frames))[1:], strict=True):
+    for found, exact in zip(stored[3].features, trunk(standardise(batches[1].frames))[1:], strict=True):
         assert (found - exact).norm() < 0.15 * exact.norm()
     assert torch.equal(stored[3].boxes, batches[1].boxes)
     assert [path.name for path in tmp_path.glob("*.batch")] == ["1.batch"]

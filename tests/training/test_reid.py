@@ -58,8 +58,9 @@ def train(data, run, steps, **table):
     return Checkpoint.read(run)
 
 
-def test_training_the_embedding_alone_changes_nothing_else(data, tmp_path):
-    run = train(data, tmp_path, 3, start_from="psmot-balance", embedding_only=True)
+@pytest.mark.parametrize("predicted_masks", [False, True])
+def test_training_the_embedding_alone_changes_nothing_else(data, tmp_path, predicted_masks):
+    run = train(data, tmp_path, 3, start_from="psmot-balance", embedding_only=True, predicted_masks=predicted_masks)
     start = build_psmot(run.config.network)
     transfer(read_network("psmot-balance"), start)
     shipped, trained = start.state_dict(), run.states["network"]

@@ -40,6 +40,14 @@ def find_checkpoint(run: Path) -> Checkpoint | None:
     return Checkpoint.read(run) if (run / CHECKPOINT_FILE).exists() else None
 
 
+def starting_point(run: Path, asked: str | None) -> str | None:
+    """What a run starts from. One that is resumed keeps its own, which a pruning run still needs as its teacher."""
+    resumed = find_checkpoint(run)
+    if resumed and asked not in (None, resumed.config.start_from):
+        raise TrainingError(f"{run} holds a run from {resumed.config.start_from}, not {asked}: choose another folder")
+    return resumed.config.start_from if resumed else asked
+
+
 def write_calibration_pictures(run: Path, make_picture: Callable[[int], np.ndarray]) -> None:
     """Saves the pictures from which export measures the INT8 ranges."""
     folder = run / CALIBRATION_FOLDER
@@ -99,7 +107,7 @@ class TrainingLoop(ABC):
         if checkpoint.config.network != self._config.network:
             raise TrainingError(f"{self._run} holds a run of another network or other classes: choose another folder")
         if checkpoint.step > self._config.schedule.steps:
-            raise TrainingError(f"{self._run} has taken {checkpoint.step} steps already: ask for more, or for none")
+            raise TrainingError(f"{self._run} has taken {checkpoint.step} steps: give --steps at least that")
         try:
             for name, part in self._parts().items():
                 part.load_state_dict(checkpoint.states[name])

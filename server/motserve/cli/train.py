@@ -32,14 +32,14 @@ def train(
         from motserve_training.errors import TrainingError
         from motserve_training.fine_match.config import FineMatchConfig
         from motserve_training.fine_match.trainer import FineMatchTrainer
-        from motserve_training.loop import TrainingLoop, choose_device
+        from motserve_training.loop import TrainingLoop, choose_device, starting_point
         from motserve_training.pruning.trainer import PruningTrainer
         from motserve_training.recipes import read_recipe
         from motserve_training.trainer import Trainer
 
     with failing_on(TrainingError, EngineError, OSError):
         names = [name.strip() for name in classes.split(",")] if classes else None
-        recipe = read_recipe(config, data, names, steps, start_from)
+        recipe = read_recipe(config, data, names, steps, starting_point(output, start_from))
         place = data, output, choose_device(device)
         trainer: TrainingLoop
         if isinstance(recipe, FineMatchConfig):

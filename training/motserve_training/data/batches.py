@@ -30,9 +30,7 @@ class Batch:
     object_layers: Tensor  # (B, G)
     class_ids: Tensor  # (B, G)
     identities: Tensor  # (B, G)
-    features: tuple[
-        Tensor, ...
-    ] = ()  # What a network that doesn't learn has made of the frames, if the loader ran one.
+    features: tuple[Tensor, ...] = ()  # What a frozen network made of the frames, if the loader ran one.
 
     def to(self, device: torch.device) -> "Batch":
         """The same batch on a device."""
