@@ -103,7 +103,7 @@ def test_a_recipe_that_extends_another_merges_its_tables_and_replaces_its_lists(
 
 
 @pytest.mark.parametrize("name", ["psmot-teacher", "psmot-prune", "psmot-masked-embedding"])
-def test_the_shipped_weights_recipes_name_their_classes_and_presets(name, tmp_path):
+def test_the_recipes_for_smaller_presets_keep_the_shipped_classes_and_thresholds(name, tmp_path):
     recipe = read_recipe(name, tmp_path)
     for preset in recipe.presets:
         manifest = read_manifest(find_folder(preset.name))

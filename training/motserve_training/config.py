@@ -235,10 +235,8 @@ class TrainingConfig(RunConfig):
             raise ValueError("pruning trains the whole network, so it excludes detection_only and embedding_only")
         if self.detection_only and (self.embedding_only or not self.network.pyramid_widths):
             raise ValueError("detection_only needs network.pyramid_widths, and excludes embedding_only")
-        if self.embedding_teacher and not self.embedding_only:
-            raise ValueError("embedding_teacher needs embedding_only")
-        if self.predicted_masks and not (self.embedding_only and self.network.pyramid_widths):
-            raise ValueError("predicted_masks needs embedding_only and network.pyramid_widths")
+        if (self.embedding_teacher or self.predicted_masks) and not self.embedding_only:
+            raise ValueError("embedding_teacher needs embedding_only, and so does predicted_masks")
         if self.cached_batches and not self.detection_only:
             raise ValueError("cached_batches needs detection_only")
         return self

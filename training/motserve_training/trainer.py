@@ -44,6 +44,8 @@ class Trainer(TrainingLoop):
         config = _inheriting(config, resumed.config.network if resumed else source and source.config)
         if config.embedding_only and not config.network.reid_trunk:
             raise TrainingError("embedding_only needs network.reid_trunk")
+        if config.predicted_masks and not config.network.pyramid_widths:
+            raise TrainingError("predicted_masks needs network.pyramid_widths")
         maker, random = CropMaker(config, data, scratch=run / "frames"), np.random.default_rng(0)
 
         torch.manual_seed(config.schedule.seed)

@@ -72,9 +72,7 @@ class CropMaker:
         )
         """For each value of a canvas's `certainty`, the classes whose every object has a box."""
         self._set_weights = np.array([source.weight for source in config.photos])
-        self._cumulative_chances = [
-            _cumulative_chances(photos, config.crops.rare_class_power) for _, photos in self._sets
-        ]
+        self._chances = [_chances(photos, config.crops.rare_class_power) for _, photos in self._sets]
         self._cutouts = [list_cutouts(data, source, self._read) for source in config.cutouts]
         self._cutout_weights = np.array([source.weight for source in config.cutouts])
         self._occluders = [list_cutouts(data, source, self._read) for source in config.occluders]
@@ -138,7 +136,7 @@ class CropMaker:
     ) -> None:
         stretch = float(np.exp(random.uniform(*np.log(STRETCHES))))
         synthetic = random.random() < self._config.synthetic_share
-        from_above = not (synthetic or line_up) and random.random() < self._config.overhead_share
+        from_above = not (synthetic or line_up) and _happens(self._config.overhead_share, random)
         overhead = False
         if synthetic:
             tile.image[:] = draw_square((3 * tile.width, tile.height), random)[:, : tile.width]
@@ -151,7 +149,7 @@ class CropMaker:
             number, photo = self._pick_photo(random)
             source, image, labels = self._sets[number][0], self._read(photo.path), list(photo.labels)
             overhead = source.overhead
-            is_turned = overhead or random.random() < self._config.turned_share
+            is_turned = overhead or _happens(self._config.turned_share, random)
             for _ in range(random.integers(4) if is_turned else 0):
                 image, labels = turned(image, labels)
             tile.certainty[:] = FIRST_SET + number
@@ -186,7 +184,7 @@ class CropMaker:
             paste_occluder(tile, make_occluder, random)
         if varied and random.random() < self._config.adverse_share:
             tile.image = make_adverse(tile.image, random)
-        if random.random() < self._config.caption_share:
+        if _happens(self._config.caption_share, random):
             paste_captions(tile, random)
         if varied:
             tile.image = vary_look(tile.image, random)
@@ -196,15 +194,21 @@ class CropMaker:
         if self._empty and random.random() < self._config.empty_share:
             return self._pick_empty(random)
         number = int(random.choice(len(self._sets), p=self._set_weights / self._set_weights.sum()))
-        return number, self._sets[number][1][np.searchsorted(self._cumulative_chances[number], random.random())]
+        photos = self._sets[number][1]
+        return number, photos[random.choice(len(photos), p=self._chances[number])]
 
     def _pick_empty(self, random: np.random.Generator) -> tuple[int, Photo]:
         return self._empty[random.integers(len(self._empty))]
 
 
-def _cumulative_chances(photos: Sequence[Photo], power: float) -> np.ndarray:
+def _happens(share: float, random: np.random.Generator) -> bool:
+    """What a recipe leaves off draws no number, so that a stored run resumes on the batches that it would have had."""
+    return share > 0 and random.random() < share
+
+
+def _chances(photos: Sequence[Photo], power: float) -> np.ndarray | None:
     """Repeat factor sampling (Gupta et al. 2019), so that buses are seen more often than their share of the photos."""
     classes = [{label.class_id for label in photo.labels} - {IGNORED} for photo in photos]
     counts = Counter(chain(*classes))
-    total = np.cumsum([min(counts[class_id] for class_id in present) ** -power for present in classes])
-    return total / total[-1]
+    weights = np.array([min(counts[class_id] for class_id in present) ** -power for present in classes])
+    return weights / weights.sum() if power else None
