@@ -15,7 +15,6 @@ import pytest
 from motserve_client import AsyncClient
 from motserve_client.call import BlockingCall
 from motserve_client.sources import open_source
-from motserve_client.v1 import tracker_pb2 as pb
 from motserve_client.video.pictures import Video
 from tests.support.footage import blob_boxes, blob_image, panning_demo, write_video
 
@@ -187,14 +186,3 @@ def test_another_codec_is_decoded_here(blob_server, tmp_path):
             client.stream().track_all(open_source(write_video(tmp_path / "a.avi", IMAGES, encoding="mpeg4")))
         )
     assert (len(results), results[-1].ids.tolist(), results[-1].frame.picture) == (30, [1, 2], None)
-
-
-def test_a_server_that_names_no_codec_gets_decoded_frames(blob_server, videos):
-    source = open_source(videos["b.mkv"])
-    with blob_server.client() as client, client.stream(detect_every=1) as stream:
-        stream._opened.ClearField("video_codecs")
-        stream._take_opened(stream._opened)
-        with mock.patch.object(BlockingCall, "send", autospec=True, side_effect=BlockingCall.send) as send:
-            assert outcomes(stream.track_all(source)) == as_pixels(blob_server, iter(source), detect_every=1)
-    sent = [pb.TrackRequest.FromString(call.args[1]).frame for call in send.call_args_list]
-    assert {frame.raw_image.format for frame in sent if frame.sequence} == {pb.PIXEL_FORMAT_BGR}

@@ -14,25 +14,19 @@ class Encoder:
         size = opened.model.input_size
         self._connection, self._max_frame_bytes = connection, opened.limits.max_frame_bytes
         self._input_size = (size.width_pixels, size.height_pixels) if size.width_pixels else None
-        self._codecs = {name for name, codec in VIDEO_CODECS.items() if codec in opened.video_codecs}
-
-    @property
-    def forwards_video(self) -> bool:
-        return self._connection.forward_video and bool(self._codecs)
 
     def takes_packet(self, frame: Frame) -> bool:
         """Whether the frame is of a video that travels as it is."""
         video = frame.picture.video if frame.picture and self._connection.forward_video else None
-        return video is not None and video.codec in self._codecs and not video.is_interlaced
+        return video is not None and video.codec in VIDEO_CODECS and not video.is_interlaced
 
     def pack(self, pending: Pending) -> None:
         """Give the pending frame its request. A packet is added to that later."""
         frame, quality = pending.frame, self._jpeg_quality(pending.frame)
         # The input size says what the detector needs, and no detector runs on a frame that brings detections.
         needed = self._input_size if self._connection.shrink and frame.detections is None else None
-        takes_planes = self._codecs and not quality
         request = to_request(
-            frame, needed, quality, "packet" if pending.is_forwarded else "planes" if takes_planes else "array"
+            frame, needed, quality, "packet" if pending.is_forwarded else "array" if quality else "planes"
         )
         request.frame.MergeFrom(pending.fields)
         pending.request = request.SerializeToString()

@@ -84,8 +84,8 @@ class StreamState:
 
     @property
     def forwards_video(self) -> bool:
-        """Whether H.264 and H.265 travel as they are. A server of 0.1.0 gets them decoded."""
-        return self._encoder.forwards_video
+        """Whether H.264 and H.265 travel as they are."""
+        return self._connection.forward_video
 
     @property
     def checkpoint(self) -> bytes:
