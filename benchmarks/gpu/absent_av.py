@@ -1,6 +1,6 @@
 """What the bundle has in place of PyAV, which is over twice the bundle's limit. pack.py installs this file as `av`.
 
-The server and `motserve bench` import PyAV, but the check sends only JPEG frames. So every name in it exists, as a
+The server and `motserve bench` import PyAV, but without it the check sends JPEG. So every name in it exists, as a
 class that can stand in an annotation, an `isinstance` or an `except`, and calling any of them is an error.
 """
 

@@ -1,6 +1,6 @@
 """Everything that needs a real GPU, in one command that uses no network. It prints a report in Markdown.
 
-    python -m benchmarks.gpu.check [--bundle build/gpu-check.tar.xz] [STEP ...] > report.md
+    python -m benchmarks.gpu.check [--bundle build/gpu-check.tar.xz] [--cameras 100] [STEP ...] > report.md
 
 Each step has a process of its own, so that a crash loses no other, and is stopped after five minutes. The exit status
 is 0 only if all ran and passed. This file needs only the standard library, since the rest may be in the bundle.
@@ -30,6 +30,7 @@ NAME_THE_GPU = "from motserve_kernels.cuda.gpu import Gpu; print(Gpu().name)"
 class Step(NamedTuple):
     title: str
     command: list[str]
+    takes_cameras: bool = False
 
 
 def python(module: str, *arguments: str) -> list[str]:
@@ -47,8 +48,8 @@ STEPS = {
     "roi-speed": Step(
         "The RoI stage, five times as fast as torchvision's", python("benchmarks.roi_stage", "cuda", "5")
     ),
-    "load": Step("100 cameras through the detector", python("benchmarks.gpu.load")),
-    "node": Step("100 cameras through the service", python("benchmarks.gpu.node")),
+    "load": Step("The cameras through the detector", python("benchmarks.gpu.load"), takes_cameras=True),
+    "node": Step("The cameras through the service", python("benchmarks.gpu.node"), takes_cameras=True),
 }
 
 
@@ -88,6 +89,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("steps", nargs="*", metavar="STEP", help=f"Any of {', '.join(STEPS)}. By default all.")
     parser.add_argument("--bundle", type=Path, help="What `python -m benchmarks.gpu.pack` wrote.")
+    parser.add_argument("--cameras", type=int, help="How many the machine must hold. By default 100.")
     chosen = parser.parse_args(arguments)
     if unknown := set(chosen.steps) - set(STEPS):
         parser.error(f"no step {min(unknown)}: choose from {', '.join(STEPS)}")
@@ -100,7 +102,10 @@ def main(arguments: list[str] | None = None) -> None:
         if gpu.returncode:
             sys.exit("error: " + (gpu.stderr.splitlines() or ["opening the GPU crashed Python"])[-1])
         print(f"# motserve on {gpu.stdout}")
-        passed = [run_step(STEPS[name], variables) for name in chosen.steps or STEPS]
+        passed = []
+        for step in (STEPS[name] for name in chosen.steps or STEPS):
+            flags = [f"--cameras={chosen.cameras}"] if step.takes_cameras and chosen.cameras else []
+            passed.append(run_step(step._replace(command=step.command + flags), variables))
     print(f"{sum(passed)} of {len(passed)} steps passed.")
     sys.exit(0 if all(passed) else 1)
 

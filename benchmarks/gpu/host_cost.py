@@ -10,7 +10,6 @@ the test doubles, and needs g++. The time inside the real driver's and TensorRT'
 
 import argparse
 import asyncio
-import math
 import os
 import statistics
 import tempfile
@@ -44,9 +43,7 @@ MODEL = "psmot-balance"
 SIZE, BITS_A_SECOND = (1920, 1080), 4_000_000
 CLIP_FRAMES = 61  # To and fro, these are two whole groups of pictures.
 COSTED_CAMERAS = 3  # Few enough that two cores drop no frame.
-ESTIMATED_CAMERAS = (10, 100, 1000, 100_000)
-MAX_LOCKED_SHARE = 0.4  # Past this, a frame is assumed to wait too long for the lock.
-BATCH, BATCHES = 2, 7  # A replica's cameras seldom fill a larger batch in the time that it is given.
+BATCH, BATCHES = 1, 7  # A replica that keeps up mostly detects one frame at a time.
 
 
 def camera_clip(video: str) -> list[Frame]:
@@ -79,6 +76,10 @@ def totals(server: ServerProcess) -> np.ndarray:
     return np.array([*(server.metric(f"motserve_{name}") for name in names), processor_seconds(server.process.pid)])
 
 
+def batch_totals(server: ServerProcess) -> np.ndarray:
+    return np.array([server.metric(f"motserve_batch_size_{name}") for name in ("sum", "count")])
+
+
 def service(clip: list[Frame], seconds: float, model: str = MODEL, cameras: int = COSTED_CAMERAS) -> None:
     print(f"{8e-6 * CAMERA_FPS * mean_bytes(clip):.1f} Mbit/s; decoding alone: {1e3 * decoding_seconds(clip):.2f} ms")
     with replaying_server(clip, model) as (server, samples), asyncio.Runner() as runner:
@@ -97,16 +98,13 @@ def service(clip: list[Frame], seconds: float, model: str = MODEL, cameras: int 
         load = Load(clip, CAMERA_FPS, seconds, BOUND_MILLISECONDS / 1000, {"live": True})
         cores = len(os.sched_getaffinity(0))
         for count in range(int(cores * frames / used / CAMERA_FPS), 0, -1):
+            before = batch_totals(server)
             trial = runner.run(run_trial(server.client(AsyncClient), load, count))
             print(f"{count} cameras on {cores} cores: median {trial.p50_ms} ms, p99 {trial.p99_ms} ms", flush=True)
             if trial.held:
-                print(f"held at a p99 of {BOUND_MILLISECONDS} ms: {count}")
+                detected, batches = batch_totals(server) - before
+                print(f"held at a p99 of {BOUND_MILLISECONDS} ms: {count}; mean batch {detected / batches:.1f}")
                 break
-    for count in ESTIMATED_CAMERAS:
-        cores = count * CAMERA_FPS * used / frames
-        print(f"estimated for {count:,} cameras: {math.ceil(cores):,} cores,", end=" ")
-        print(f"{math.ceil(cores * locked / MAX_LOCKED_SHARE):,} replicas,", end=" ")
-        print(f"{count * CAMERA_FPS * detected / frames:,.0f} detections a second")
 
 
 def batch() -> None:

@@ -23,7 +23,7 @@ SMALL_COMMANDS = {
     "kernels": [sys.executable, "-c", SMALL_PARITY],
     "self-check": [*check.STEPS["self-check"].command, MODEL],
     "roi-speed": [sys.executable, "-c", SMALL_ROI_STAGE],
-    "load": [*check.STEPS["load"].command, MODEL],
+    "load": [*check.STEPS["load"].command, "--model", MODEL],
     "node": [*check.STEPS["node"].command, *SMALL_NODE],
 }
 

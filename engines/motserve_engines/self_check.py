@@ -1,6 +1,6 @@
 """The start-up self-check: a runtime must reproduce the fp32 reference on a built-in input, or it is not used."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,21 +46,42 @@ def compare_outputs(actual: Arrays, expected: Arrays) -> dict[str, float]:
 def check_network(
     network: Network, graph: Graph, compare: Comparison = compare_outputs, note: str = ""
 ) -> list[Finding]:
-    """Run the example on every worker, alone and in every slot of a full batch, which also warms them up.
+    """Run the example on every worker, and then a full batch, which also warms them up.
 
     `note` is added to each subject, to tell a model's graphs apart.
     """
     errors: dict[str, list[float]] = {}
     with network.on_device():
-        for worker in network.workers:
-            for batch in sorted({1, network.max_batch}):
-                outputs = worker.run({name: [row[0]] * batch for name, row in graph.example.items()})
-                for slot in range(batch):
-                    actual = outputs.read(slice(slot, slot + 1))
-                    for subject, error in compare(actual, graph.reference).items():
-                        errors.setdefault(subject + note, []).append(error)
+        for actual, expected in _cases(network, graph):
+            for subject, error in compare(actual, expected).items():
+                errors.setdefault(subject + note, []).append(error)
     tolerance = TOLERANCES[network.precision]
     return required(Finding(subject, float(np.max(values)), tolerance) for subject, values in errors.items())
+
+
+def _cases(network: Network, graph: Graph) -> Iterator[tuple[Arrays, Arrays]]:
+    """Pairs of a row's outputs and the right ones. In a batch, those are what the row gives alone."""
+    for worker in network.workers:
+        yield worker.run(graph.example).read(), graph.reference
+    if network.max_batch == 1:
+        return
+    batch = distinct_rows(graph.example, network.max_batch)
+    slots = [slice(slot, slot + 1) for slot in range(network.max_batch)]
+    alone = [network.workers[0].run({name: rows[slot] for name, rows in batch.items()}).read() for slot in slots]
+    for worker in network.workers:
+        outputs = worker.run(batch)
+        yield from zip(map(outputs.read, slots), alone, strict=True)
+
+
+def distinct_rows(example: Arrays, count: int) -> Arrays:
+    """A batch in which no row can pass for another: each is the example, rolled further round its width."""
+
+    def rolled(row: np.ndarray) -> np.ndarray:
+        axis = min(2, row.ndim - 1)
+        step = max(1, row.shape[axis] // count)
+        return np.concatenate([np.roll(row, slot * step, axis) for slot in range(count)])
+
+    return {name: rolled(row) for name, row in example.items()}
 
 
 def required(findings: Iterable[Finding]) -> list[Finding]:

@@ -10,7 +10,7 @@ from motserve_engines import ModelError, load_matcher
 from motserve_engines.cache import Cache
 from motserve_engines.errors import SelfCheckError
 from motserve_engines.fine_match.crops import CROP_SIDE, cut_crops
-from motserve_engines.fine_match.matcher import GPU_BATCH, matcher_graphs
+from motserve_engines.fine_match.matcher import GPU_BATCH, USUAL_CROPS, matcher_graphs
 from motserve_engines.folders import find_folder
 from motserve_engines.synthetic import DemoScene
 from tests.support.gpu.onnxruntime_double import install_cuda_provider
@@ -52,7 +52,7 @@ def test_the_permissive_weights_tell_the_figures_apart(engine_cache):
 
 def test_both_graphs_build_into_engines(engine_cache):
     for graph in matcher_graphs(find_folder("fine-match"), Cache(engine_cache)):
-        assert_graph_builds(graph, GPU_BATCH)
+        assert_graph_builds(graph, USUAL_CROPS, GPU_BATCH)
 
 
 def test_a_crop_has_one_appearance_in_any_company(engine_cache):

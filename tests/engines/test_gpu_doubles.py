@@ -1,4 +1,11 @@
-"""The doubles offer nothing that the real packages lack, so code that runs on them calls only real names."""
+"""The doubles offer nothing that the real packages lack, so code that runs on them calls only real names.
+
+.ci/requirements.txt has TensorRT's packages, which install without a GPU. pycuda needs the stub of libcuda.so in STUBS:
+
+    benchmarks/gpu/build_pycuda.sh /usr/local/cuda STUBS wheels && pip install wheels/pycuda-*.whl
+    ln -s libcuda.so STUBS/libcuda.so.1
+    LD_LIBRARY_PATH=STUBS pytest tests/engines/test_gpu_doubles.py
+"""
 
 import importlib.util
 import inspect
@@ -35,7 +42,7 @@ def public_members(double):
 
 def real_docs(module, names):
     if importlib.util.find_spec(module.split(".")[0]) is None:
-        pytest.skip(f"needs {module}: docs/gpu.md says how to install it without a GPU")
+        pytest.skip(f"needs {module}: this file's docstring says how to install it without a GPU")
     described = subprocess.run([sys.executable, "-c", DESCRIBE, module, *names], capture_output=True, text=True)
     if "libcuda.so" in described.stderr:
         pytest.skip("pycuda needs libcuda.so.1, or its stub, on the library path")

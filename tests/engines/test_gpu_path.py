@@ -14,11 +14,11 @@ from motserve import Tracker
 from motserve_engines import DeviceError, EngineError
 from motserve_engines.cache import Cache
 from motserve_engines.errors import SelfCheckError
-from motserve_engines.psmot.roi_stage import affordable_slots
+from motserve_engines.psmot.roi_stage import DeviceRoiStage, affordable_slots
 from motserve_engines.runtimes.network import ACTIVATION_BYTES_PER_INPUT_VALUE, RuntimeOptions
 from motserve_kernels.cuda.gpu import Gpu
 from motserve_kernels.roi import embedding
-from motserve_kernels.roi.layout import RoiLayout, VisibilityRule
+from motserve_kernels.roi.layout import RoiLayout, VisibilityRule, make_rois
 from tests.support.gpu.onnxruntime_double import install_cuda_provider
 from tests.support.models import assert_same_detections, detect
 from tests.support.servers import wait_until
@@ -115,6 +115,13 @@ def test_a_truncated_or_foreign_engine_is_rebuilt(gpu, load_tiny, tmp_path):
     assert builds_to_start() == 0
     sys.modules["tensorrt"].__version__ = "12.0.pretend"
     assert builds_to_start() == 1
+    gpu.multiprocessors //= 8  # As under MPS.
+    assert builds_to_start() == 1
+
+
+def test_a_detectors_engine_is_tuned_for_a_lone_frame(gpu, load_tiny):
+    load_tiny(runtime="tensorrt", max_batch=6)
+    assert gpu.controls.tuned_batch == 1
 
 
 def test_of_replicas_that_start_together_one_builds_and_the_others_wait(gpu, load_tiny, caplog):
@@ -156,17 +163,18 @@ def test_batches_and_slots_shrink_to_an_eighth_of_a_small_gpu(gpu, load, tmp_pat
     assert sum(map(len, gpu.memory.values())) < gpu.total_memory / 8
 
 
-@pytest.mark.parametrize("classes", [6, 80])
+# `inputs` is the pixels of all of a model's input sizes, as a multiple of the largest's.
+@pytest.mark.parametrize(("classes", "inputs"), [(6, 3.5), (80, 2)])
 @pytest.mark.parametrize(("size", "grid"), [((320, 192), 3), ((640, 384), 5), ((1088, 608), 7)])
 @pytest.mark.parametrize("replicas", [4, 8])
-def test_a_replica_fits_in_each_2_gb_with_any_number_of_classes(size, grid, classes, replicas):
+def test_a_replica_fits_in_each_2_gb_with_any_number_of_classes(size, grid, classes, inputs, replicas):
     layout = RoiLayout(size[0] // 8, size[1] // 8, 8, grid, classes + 1, 64, VisibilityRule.THRESHOLD, 0.5)
     frame = np.empty((*size, 3), np.uint8)
     maps = np.empty((layout.map_height, layout.map_width, grid**2 * (classes + 5) + 64), np.float32)
     graph, card = SimpleNamespace(example={"frames": frame}, reference={"maps": maps}), replicas * 2 * 2**30
     workers, batch = RuntimeOptions().on_gpu(graph, card)
     slots = affordable_slots(layout, SimpleNamespace(gpu=SimpleNamespace(memory_bytes=card), workers=[None] * workers))
-    buffers = 2 * workers * batch * (frame.nbytes * (1 + ACTIVATION_BYTES_PER_INPUT_VALUE) + maps.nbytes)
+    buffers = inputs * workers * batch * (frame.nbytes * (1 + ACTIVATION_BYTES_PER_INPUT_VALUE) + maps.nbytes)
     assert buffers + slots * 4 * np.prod(layout.class_map_shape) < 1.4 * 2**30  # The rest is the context and weights.
 
 
@@ -178,6 +186,16 @@ def blank_second_slot(outputs):
     outputs["class_maps"][1:] = 0
 
 
+def first_frames_maps_for_all(outputs):
+    outputs["reid_map"][1:] = outputs["reid_map"][0]
+
+
+def last_two_frames_swapped(outputs):
+    if len(outputs["box_maps"]) > 2:
+        for output in outputs.values():
+            output[[-1, -2]] = output[[-2, -1]]
+
+
 def shifted_anchors(outputs):
     outputs["anchor_cells"][...] = -1
 
@@ -187,13 +205,15 @@ def shifted_anchors(outputs):
     [
         (nan_in_one_cell, "reid_map has an error of nan"),
         (blank_second_slot, "class_maps"),
+        (first_frames_maps_for_all, "reid_map"),
+        (last_two_frames_swapped, "box_maps"),
         (shifted_anchors, "anchor_edges"),
     ],
 )
 def test_the_self_check_refuses_a_wrong_engine(gpu, load_tiny, fault, subject):
     gpu.controls.tamper = fault
     with pytest.raises(SelfCheckError, match=subject):
-        load_tiny(runtime="tensorrt", max_batch=2)
+        load_tiny(runtime="tensorrt", max_batch=3)
     assert not gpu.memory
 
 
@@ -212,6 +232,15 @@ def test_the_self_check_refuses_a_kernel_that_differs_from_its_twin(gpu, load_ti
     monkeypatch.setattr("motserve_kernels.roi.operators.masked_embedding", ignoring_the_mask)
     with pytest.raises(SelfCheckError, match="the kernels' embeddings"):
         load_tiny(runtime="tensorrt")
+
+
+def test_the_self_check_refuses_kernels_that_read_another_frames_maps(gpu, load_tiny, monkeypatch):
+    def from_the_first_frame(stage, outputs, rois, masks, embed=DeviceRoiStage.embed):
+        return embed(stage, outputs, make_rois(0, rois[:, 1:]), masks)
+
+    monkeypatch.setattr(DeviceRoiStage, "embed", from_the_first_frame)
+    with pytest.raises(SelfCheckError, match="the kernels' embeddings"):
+        load_tiny(runtime="tensorrt", max_batch=2)
 
 
 def test_a_gpu_that_fails_while_serving_is_a_device_error(gpu, load_tiny, images):

@@ -8,9 +8,10 @@ from contextlib import nullcontext
 from unittest import mock
 
 import numpy as np
+import onnx
 import pytest
 
-from benchmarks.gpu import check, load, node, pack, parity, self_check, stand_in
+from benchmarks.gpu import check, load, node, pack, parity, self_check, sizing, stand_in
 from motserve_engines import EngineError
 from tests.support.gpu.pretend import no_gpu
 from tests.support.servers import ServerProcess
@@ -57,7 +58,7 @@ def test_the_parity_step(gpu, monkeypatch, capsys):
 
 def test_the_load_step_times_each_frame_from_when_it_was_due(exact_cpu):
     with ThreadPoolExecutor(1) as threads:
-        milliseconds = load.latencies(exact_cpu, threads, cameras=2, seconds=0.1)
+        milliseconds = load.latencies(exact_cpu, threads, cameras=8, seconds=0.1)
     assert len(milliseconds) == 6
     assert np.all(milliseconds > 0)
 
@@ -67,16 +68,32 @@ def test_the_load_step_fails_under_100_cameras(monkeypatch, slowest_held, fails)
     monkeypatch.setattr(load, "open_detector", lambda _: nullcontext(mock.Mock(workers=1)))
     monkeypatch.setattr(load, "latencies", lambda _, __, cameras, ___: [50 * cameras / slowest_held])
     with pytest.raises(SystemExit, match="it held 50 cameras") if fails else nullcontext():
-        load.main()
+        load.main([])
 
 
 def test_the_node_step_shares_the_cameras_among_replicas_needs_no_pyav_and_can_fail(capsys, monkeypatch, tmp_path):
+    def lines():
+        return [line.split(",")[0] for line in capsys.readouterr().out.splitlines()]
+
     shutil.copy(check.ROOT / "benchmarks/gpu/absent_av.py", tmp_path / "av.py")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setattr(node, "HAS_PYAV", False)
     with ServerProcess("psmot-fast", command=stand_in.command("replay"), runtime="cpu", matcher="none") as server:
         assert node.holds([server, server], 3, "320x180", seconds=0.2, p99_ms=60_000)
-        assert [line.split(",")[0] for line in capsys.readouterr().out.splitlines()] == [
-            "2 cameras: 12 of 12 frames",
-            "1 cameras: 6 of 6 frames",
-        ]
+        assert lines() == ["2 cameras: 12 of 12 frames as JPEG", "1 cameras: 6 of 6 frames as JPEG"]
         assert not node.holds([server], 1, "1920x1080", seconds=0.2, p99_ms=1)
+
+
+def test_the_node_step_sends_h264_where_there_is_pyav(blob_server, capsys):
+    assert node.holds([blob_server], 1, "320x180", seconds=0.2, p99_ms=60_000)
+    assert "6 of 6 frames as H.264" in capsys.readouterr().out
+
+
+def test_sizing_counts_a_graphs_multiplications():
+    model = onnx.parser.parse_model("""
+        <ir_version: 9, opset_import: ["": 19]>
+        net (float[batch, 4, 8, 8] image, float[6, 2, 3, 3] kernel, float[3, 5] matrix) => (float[] mixed) {
+            maps = Conv<group = 2, strides = [2, 2]>(image, kernel)
+            mixed = MatMul(maps, matrix)
+        }""")
+    assert sizing.multiplications(model) == (6 * 3 * 3) * (2 * 3 * 3) + (6 * 3 * 5) * 3

@@ -1,11 +1,9 @@
 """The order in which the batcher serves streams, and how it lends the detector's buffers."""
 
 import threading
-from concurrent.futures import wait
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 
-from motserve.pipeline import batcher as batcher_module
 from motserve.pipeline.batcher import Batcher, Share
 from motserve_engines import FrameResult
 from tests.support.servers import PATIENCE_SECONDS, wait_until
@@ -51,18 +49,15 @@ def test_a_newcomer_goes_before_a_backlog_and_a_closed_stream_is_skipped():
     assert batches == [["greedy 1"], ["polite", "greedy 2"], ["greedy 3"]]
 
 
-def test_a_batch_waits_for_frames_under_way_and_never_in_an_idle_server(monkeypatch):
-    monkeypatch.setattr(batcher_module, "GATHER_SECONDS", 2 * PATIENCE_SECONDS)
-    with batching(workers=2, max_batch=3) as (batcher, batches, _):
-        with ExitStack() as stack:
-            submit(stack, batcher, Share(), "alone").result(PATIENCE_SECONDS)
-        with ExitStack() as stack:
-            decoding = stack.enter_context(batcher.under_way())
-            first = submit(stack, batcher, Share(), "first")
-            assert not wait([first], timeout=0.1).done
-            batcher.submit(decoding, Share(), SimpleNamespace(name="second", keep_maps=False))
-            first.result(PATIENCE_SECONDS)
-    assert batches == [["alone"], ["first", "second"]]
+def test_frames_that_come_while_the_worker_is_busy_share_its_next_batches():
+    gate = threading.Event()
+    with batching(gate, max_batch=3) as (batcher, batches, _), ExitStack() as stack:
+        submit(stack, batcher, Share(), "alone")
+        wait_until(lambda: batches)
+        *_, last = (submit(stack, batcher, Share(), name) for name in "abcd")
+        gate.set()
+        last.result(PATIENCE_SECONDS)
+    assert batches == [["alone"], ["a", "b", "c"], ["d"]]
 
 
 def test_a_batch_starts_without_a_frame_that_is_late():

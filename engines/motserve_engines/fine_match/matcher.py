@@ -24,6 +24,7 @@ SUPPORTS, QUERIES, LOGITS = "supports", "queries", "logits"
 # A map's root mean square is 1, so a byte holds a value of up to 8 times that.
 STEPS_PER_UNIT = 16
 GPU_BATCH = 32  # On a CPU, rows run one at a time: it is as fast, and no result depends on its neighbours.
+USUAL_CROPS = 8  # About the objects in a busy frame.
 # About how far the logits of different pairs lie apart. The self-check has one pair, so it can't measure this.
 LOGIT_SPREAD = 4.0
 
@@ -81,7 +82,9 @@ def load_matcher(
 ) -> Matcher:
     """Load the preset or a model folder, built, warmed and self-checked, or raise EngineError. See `load_detector`."""
     runtimes = candidates(runtime) if isinstance(runtime, str) else runtime
-    options = RuntimeOptions(workers=workers, max_batch=GPU_BATCH, full_precision=full_precision)
+    options = RuntimeOptions(
+        workers=workers, max_batch=GPU_BATCH, usual_batch=USUAL_CROPS, full_precision=full_precision
+    )
     return Matcher(find_folder(model), runtimes, options, Cache(cache_dir))
 
 

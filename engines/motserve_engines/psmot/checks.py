@@ -6,7 +6,7 @@ from motserve_engines.graphs.graph import Arrays, Graph
 from motserve_engines.psmot.contract import MAPS
 from motserve_engines.psmot.roi_stage import RoiStage
 from motserve_engines.runtimes.network import Network
-from motserve_engines.self_check import Finding, compare_outputs, relative_error, required
+from motserve_engines.self_check import Finding, compare_outputs, distinct_rows, relative_error, required
 from motserve_kernels.roi.layout import RoiLayout, make_rois
 from motserve_kernels.roi.operators import CpuRoiOperators
 
@@ -38,14 +38,16 @@ def check_kernels(network: Network, graph: Graph, layout: RoiLayout, stage: RoiS
     size = np.array([layout.map_width, layout.map_height]) * layout.stride
     random = np.random.default_rng(0)
     corners = random.uniform(-0.1, 0.9, (FIXED_BOXES, 2)) * size  # Some boxes cross the border.
-    rois = make_rois(0, np.hstack([corners, corners + random.uniform(0.02, 0.4, corners.shape) * size]))
+    boxes = np.hstack([corners, corners + random.uniform(0.02, 0.4, corners.shape) * size])
+    last = network.max_batch - 1  # The boxes are in this frame, so a kernel that reads another's maps is found out.
+    rois = make_rois(last, boxes)
     class_ids = 1 + np.arange(FIXED_BOXES, dtype=np.int32) % (layout.classes - 1)
     with network.borrow() as worker:
-        outputs = worker.run(graph.example)
-        predictions = stage.classify(outputs, rois, slots={0: 0})
+        outputs = worker.run(distinct_rows(graph.example, network.max_batch))
+        predictions = stage.classify(outputs, rois, slots={last: 0})
         embeddings = stage.embed(outputs, rois, predictions["mask"])
         maps = outputs.read()
-    scores = stage.score(rois, class_ids)
+    scores = stage.score(make_rois(0, boxes), class_ids)
     if network.gpu is None:
         return []
 

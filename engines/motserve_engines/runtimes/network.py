@@ -21,8 +21,9 @@ Rows = np.ndarray | Sequence[np.ndarray]  # A batch, stacked or not.
 MAX_DEFAULT_CPU_WORKERS = 8  # Each holds its own activations. Further cores join in as threads of these.
 DEFAULT_GPU_WORKERS = 2  # One uploads and runs its RoI stage while the other's network runs.
 LARGEST_DEFAULT_BATCH = 16
-# A process has two workers for each of two graphs, and a GPU must hold a process for each 2 GB, up to eight.
-WORKER_SHARE_OF_GPU = 1 / 64
+# A GPU must hold a process for each 2 GB, up to eight. A process has two workers for each input size, and all the
+# sizes together have under four times the pixels of the largest.
+WORKER_SHARE_OF_GPU = 1 / 128
 # An estimate, from a ResNet-50's widest stage in fp16: four live tensors of 256 channels at a stride of 4.
 ACTIVATION_BYTES_PER_INPUT_VALUE = 43
 
@@ -34,6 +35,8 @@ class RuntimeOptions:
     workers: int | None = None
     max_batch: int | None = None
     """On a GPU. On a CPU a row fills a core on its own, and alone its result can't depend on its neighbours."""
+    usual_batch: int = 1
+    """The batch that TensorRT tunes its engine for. A replica that keeps up mostly detects one frame at a time."""
     full_precision: bool = False
     """Run in fp32, whatever the model and the hardware offer."""
     wide_worker: bool = False
@@ -56,10 +59,15 @@ class RuntimeOptions:
 
     def on_gpu(self, graph: Graph, memory_bytes: int) -> tuple[int, int]:
         """The number of workers, and the largest batch. By default that is what a worker's share of memory holds."""
-        row_bytes = sum(row.nbytes + row.size * ACTIVATION_BYTES_PER_INPUT_VALUE for row in graph.example.values())
-        row_bytes += sum(row.nbytes for row in graph.reference.values())
+        buffers = *graph.example.values(), *graph.reference.values()
+        row_bytes = activation_bytes(graph.example) + sum(row.nbytes for row in buffers)
         affordable = max(1, int(memory_bytes * WORKER_SHARE_OF_GPU // row_bytes))
         return self.workers or DEFAULT_GPU_WORKERS, self.max_batch or min(affordable, LARGEST_DEFAULT_BATCH)
+
+
+def activation_bytes(example: Mapping[str, np.ndarray]) -> int:
+    """About how much of a GPU's memory a network needs for one row."""
+    return sum(row.size for row in example.values()) * ACTIVATION_BYTES_PER_INPUT_VALUE
 
 
 def stacked(rows: Rows) -> np.ndarray:

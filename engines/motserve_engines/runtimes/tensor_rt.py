@@ -12,14 +12,13 @@ from motserve_engines.cache import digest
 from motserve_engines.errors import DeviceError, RuntimeUnavailableError
 from motserve_engines.graphs.graph import Graph
 from motserve_engines.runtimes.gpu_worker import GpuWorker, gpu_network
-from motserve_engines.runtimes.network import Network, RuntimeOptions
+from motserve_engines.runtimes.network import Network, RuntimeOptions, activation_bytes
 from motserve_kernels.cuda.gpu import Gpu
 
 if TYPE_CHECKING:
     from tensorrt import ICudaEngine, ILogger, Runtime
 
-# The builder would otherwise try kernels with all the free memory, which the other replicas on the GPU need.
-WORKSPACE_BYTES = 256 * 2**20
+SMALLEST_WORKSPACE_BYTES = 256 * 2**20
 
 logger = logging.getLogger(__name__)
 
@@ -43,8 +42,13 @@ def _log_bridge(tensorrt: ModuleType) -> "ILogger":
     return LogBridge()
 
 
-def build_engine(tensorrt: ModuleType, model: bytes, example: Mapping[str, np.ndarray], max_batch: int) -> bytes:
-    """Build an engine for batches of 1 to `max_batch`. `tensorrt` is that module, or a sibling with the same calls."""
+def build_engine(
+    tensorrt: ModuleType, model: bytes, example: Mapping[str, np.ndarray], usual_batch: int, max_batch: int
+) -> bytes:
+    """Build an engine for batches of 1 to `max_batch`, with the kernels that are fastest at `usual_batch`.
+
+    `tensorrt` is that module, or a sibling with the same calls.
+    """
     bridge = _log_bridge(tensorrt)
     builder = tensorrt.Builder(bridge)
     network = builder.create_network()
@@ -54,10 +58,11 @@ def build_engine(tensorrt: ModuleType, model: bytes, example: Mapping[str, np.nd
         raise RuntimeUnavailableError(f"TensorRT cannot read the graph: {reason}")
     profile = builder.create_optimization_profile()
     for name, row in example.items():
-        # Tuned for half the limit, since a server that keeps up gathers fewer frames than that.
-        profile.set_shape(name, *((batch, *row.shape[1:]) for batch in (1, (max_batch + 1) // 2, max_batch)))
+        profile.set_shape(name, *((batch, *row.shape[1:]) for batch in (1, usual_batch, max_batch)))
     config = builder.create_builder_config()
-    config.set_memory_pool_limit(tensorrt.MemoryPoolType.WORKSPACE, WORKSPACE_BYTES)
+    # With no limit, the builder tries kernels with all the free memory, which the other replicas on the GPU need.
+    workspace_bytes = max(SMALLEST_WORKSPACE_BYTES, max_batch * activation_bytes(example))
+    config.set_memory_pool_limit(tensorrt.MemoryPoolType.WORKSPACE, workspace_bytes)
     config.add_optimization_profile(profile)
     engine = builder.build_serialized_network(network, config)
     if engine is None:
@@ -111,12 +116,15 @@ def open_network(graph: Graph, options: RuntimeOptions) -> Network:
     except ImportError as error:
         raise RuntimeUnavailableError(f"tensorrt, which the gpu extra installs, did not load: {error}") from error
     _, max_batch = options.on_gpu(graph, gpu.memory_bytes)
-    target = (tensorrt.__version__, gpu.name, gpu.compute_capability, options.gpu_precision, max_batch)
+    batches = min(options.usual_batch, max_batch), max_batch
+    # Under MPS a process may have only some of the multiprocessors, and the builder fits its kernels to their number.
+    device = gpu.name, gpu.compute_capability, gpu.multiprocessors
+    target = (tensorrt.__version__, device, options.gpu_precision, batches)
     name = f"{digest(graph.key, str(target))}.engine"
 
     def build() -> bytes:
         logger.info("building a TensorRT engine for %s, which can take minutes; later starts reuse it", gpu.name)
-        return build_engine(tensorrt, graph.onnx(options.gpu_precision), graph.example, max_batch)
+        return build_engine(tensorrt, graph.onnx(options.gpu_precision), graph.example, *batches)
 
     with gpu.current():
         bridge = _log_bridge(tensorrt)

@@ -82,6 +82,7 @@ class Gpu:
             self.name: str = device.name()
             self.compute_capability: tuple[int, int] = device.compute_capability()
             self.memory_bytes: int = device.total_memory()
+            self.multiprocessors: int = device.get_attribute(driver.device_attribute.MULTIPROCESSOR_COUNT)
             self._context = _primary_context(driver)
 
     @contextmanager

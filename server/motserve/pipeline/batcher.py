@@ -12,9 +12,6 @@ from typing import NamedTuple
 
 from motserve_engines import Detector, FrameResult, Prepared
 
-# Longer gives a GPU larger batches, which it runs faster, and adds as much to each frame's latency under load.
-GATHER_SECONDS = 0.004
-
 
 @dataclass(slots=True)
 class Share:
@@ -37,11 +34,13 @@ class _Entry(NamedTuple):
     arrival: int
     ticket: Ticket
     frame: Prepared
-    queued_at: float
 
 
 class Batcher:
-    """Runs the detector on whatever is waiting. While other frames are under way, it gives a batch a moment to fill.
+    """Runs the detector on whatever is waiting, as soon as a worker is free.
+
+    No frame waits for company: at the automatic rate a replica's next detection is seldom near. Batches form while the
+    workers are busy, so they grow with the load.
 
     Frames are served in rounds of one frame a stream, so a stream with a backlog delays only itself. A stream's
     frames are taken in order: one that holds a buffer for its maps never waits for an earlier one that has none.
@@ -85,9 +84,7 @@ class Batcher:
         ticket.detections, ticket.keeps_maps = Future(), frame.keep_maps
         with self._changed:
             share.last_round = max(share.last_round + 1, self._round)
-            heapq.heappush(
-                self._waiting, _Entry(share.last_round, next(self._arrivals), ticket, frame, time.monotonic())
-            )
+            heapq.heappush(self._waiting, _Entry(share.last_round, next(self._arrivals), ticket, frame))
             self._changed.notify()
 
     def close(self) -> None:
@@ -105,8 +102,7 @@ class Batcher:
     def _take_batch(self, size: int) -> list[_Entry]:
         batch: list[_Entry] = []
         with self._changed:
-            while not self._is_closed and (seconds := self._seconds_to_wait(size)) != 0:
-                self._changed.wait(seconds)
+            self._changed.wait_for(lambda: self._is_closed or self._can_take())
             while len(batch) < size and self._can_take():
                 entry = heapq.heappop(self._waiting)
                 self._round = entry.round
@@ -116,14 +112,6 @@ class Batcher:
             if self._can_take():
                 self._changed.notify()
         return batch
-
-    def _seconds_to_wait(self, size: int) -> float | None:
-        """How long until the next batch starts, unless a frame or a buffer comes first. None is without end."""
-        if not self._can_take():
-            return None
-        if len(self._waiting) >= min(size, self._under_way):
-            return 0
-        return max(0, min(entry.queued_at for entry in self._waiting) + GATHER_SECONDS - time.monotonic())
 
     def _can_take(self) -> bool:
         return bool(self._waiting) and self._free_buffers >= self._waiting[0].ticket.keeps_maps

@@ -4,6 +4,7 @@ Device memory is host memory, and starts as NaN. It is as strict as a GPU can be
 thread, a copy must stay within its allocation, and a stream does nothing until an event on it is synchronised.
 """
 
+import enum
 import itertools
 import threading
 from types import ModuleType
@@ -17,6 +18,8 @@ ADDRESS_SPACING = 1 << 34
 MOST_THREADS = 1024
 BLOCKING_SYNC = 1
 
+device_attribute = enum.Enum("device_attribute", ["MULTIPROCESSOR_COUNT"])
+
 
 class Error(Exception):
     pass
@@ -29,6 +32,7 @@ class Machine:
         self.kernels = kernels
         self.memory, self.streams = {}, {}
         self.allocations = self.downloaded_bytes = self.waits = self.destroyed_contexts = 0
+        self.multiprocessors = 128
         self.total_memory = 8 * 2**30
         self.failure = None
         self.thread = threading.local()
@@ -85,6 +89,9 @@ def make_driver(machine):
 
         def total_memory(self):
             return machine.total_memory
+
+        def get_attribute(self, attr):
+            return {device_attribute.MULTIPROCESSOR_COUNT: machine.multiprocessors}[attr]
 
         def retain_primary_context(self):
             return Context()
@@ -172,7 +179,7 @@ def make_driver(machine):
         machine.enqueue(stream.handle, lambda: np.copyto(machine.view(dest, size), machine.view(src, size)))
 
     named = [Error, Context, Device, DeviceAllocation, Stream, Event, Function, Module, pagelocked_empty]
-    named += [memcpy_htod_async, memcpy_dtoh_async, memcpy_dtod_async]
+    named += [memcpy_htod_async, memcpy_dtoh_async, memcpy_dtod_async, device_attribute]
     module = ModuleType("pycuda.driver")
     vars(module).update(
         **{member.__name__: member for member in named},

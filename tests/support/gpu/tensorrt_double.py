@@ -25,7 +25,7 @@ class IOptimizationProfile:
 
     def set_shape(self, input, min, opt, max):
         assert all(low <= middle <= high for low, middle, high in zip(min, opt, max, strict=True))
-        self._limits[input] = (min, max)
+        self._limits[input], self._tuned_batch = (min, max), opt[0]
 
 
 MemoryPoolType = enum.Enum("MemoryPoolType", ["WORKSPACE"])
@@ -37,7 +37,7 @@ class IBuilderConfig:
         self._workspace = pool_size
 
     def add_optimization_profile(self, profile):
-        self._limits = profile._limits
+        self._limits, self._tuned_batch = profile._limits, profile._tuned_batch
         return 0
 
 
@@ -59,6 +59,7 @@ class Controls:
 
     def __init__(self):
         self.builds = 0
+        self.tuned_batch = None
         self.before_build = lambda: None
         self.tamper = lambda outputs: None
 
@@ -83,6 +84,7 @@ def make_tensorrt(machine, controls):
             assert config._workspace <= 2**30  # By default it is all of the memory.
             controls.before_build()
             controls.builds += 1
+            controls.tuned_batch = config._tuned_batch
             return memoryview(MAGIC + json.dumps(config._limits).encode() + b"\n" + network._model)
 
     class IExecutionContext:
