@@ -45,7 +45,7 @@ spec:
             - {name: metrics, containerPort: 9464}
           resources:
             # No limit on the CPU: throttling would show in the latency.
-            requests: {cpu: "2", memory: 4Gi}
+            requests: {cpu: 1600m, memory: 4Gi} # Two fit a node of 4 vCPUs beside its own pods, and eight one of 16.
             limits: {nvidia.com/gpu.shared: 1, memory: 12Gi} # An eighth of a GPU: see device-plugin.yaml.
           # Kubernetes' gRPC probes speak no TLS, so these use the metrics port.
           startupProbe: # 20 minutes for the engine's build.

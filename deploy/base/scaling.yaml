@@ -6,16 +6,13 @@ spec:
   scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: motserve}
   minReplicas: 2
   maxReplicas: 8 # One GPU. components/many-nodes raises it.
-  # Whichever runs out first decides. The last two come through monitoring/prometheus-adapter.yml.
+  # Whichever runs out first decides. The second comes through monitoring/prometheus-adapter.yml.
+  # The detector's load is left out. It rises when the GPU is full, and another replica would only share that GPU.
   metrics:
     - type: Resource
       resource:
         name: cpu
-        target: {type: Utilization, averageUtilization: 80} # 1.6 cores. At 2, frames wait for Python's lock.
-    - type: Pods
-      pods:
-        metric: {name: motserve_detector_load}
-        target: {type: AverageValue, averageValue: 600m}
+        target: {type: AverageValue, averageValue: 1500m} # At 2 cores, frames wait for Python's lock.
     - type: Pods
       pods:
         metric: {name: motserve_stream_share}

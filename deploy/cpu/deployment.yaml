@@ -22,7 +22,7 @@ spec:
             - {name: MOTSERVE_MODEL, value: psmot-fast}
           resources:
             # The detector starts a worker for each core of the limit.
-            requests: {cpu: "2", memory: 1Gi}
+            requests: {cpu: 1600m, memory: 1Gi}
             limits: {cpu: "2", memory: 3Gi, nvidia.com/gpu.shared: null}
       volumes:
         - {name: cache, emptyDir: {}, persistentVolumeClaim: null}

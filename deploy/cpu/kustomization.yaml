@@ -11,4 +11,7 @@ patches:
   - target: {kind: HorizontalPodAutoscaler, name: motserve}
     patch: |-
       - {op: replace, path: /spec/maxReplicas, value: 16}
-      - {op: replace, path: /spec/metrics/0/resource/target/averageUtilization, value: 60}
+      - {op: replace, path: /spec/metrics/0/resource/target/averageValue, value: 1200m}
+      - op: add # Here each replica brings a detector of its own.
+        path: /spec/metrics/-
+        value: {type: Pods, pods: {metric: {name: motserve_detector_load}, target: {type: AverageValue, averageValue: 600m}}}

@@ -41,6 +41,12 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: Streams keep being refused by replicas at their limit.
+        - alert: MotserveDetectorFull
+          expr: avg by (instance) (motserve:detector_load) > 0.8
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: "The detector of {{ $labels.instance }} is busy {{ $value | humanizePercentage }} of the time."
         - alert: MotserveFellBackToCpu
           expr: sum by (instance, runtime) (motserve_info{requested_runtime="auto", runtime=~"openvino|onnxruntime-cpu"}) > 0
           for: 1m

@@ -86,6 +86,21 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations: {summary: No replica is ready.}
 
+  - name: a full detector
+    interval: 30s
+    input_series:
+      - {series: 'motserve_detector_busy_seconds_total{instance="bad"}', values: 0+54x30}
+      - {series: 'motserve_detector_workers{instance="bad"}', values: 2+0x30}
+      - {series: 'motserve_detector_busy_seconds_total{instance="sound"}', values: 0+45x30}
+      - {series: 'motserve_detector_workers{instance="sound"}', values: 2+0x30}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: MotserveDetectorFull}
+      - eval_time: 13m
+        alertname: MotserveDetectorFull
+        exp_alerts:
+          - exp_labels: {instance: bad, severity: warning}
+            exp_annotations: {summary: The detector of bad is busy 90% of the time.}
+
   - name: the autoscaler's load
     interval: 30s
     input_series:

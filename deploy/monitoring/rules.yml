@@ -41,6 +41,14 @@ groups:
         annotations:
           summary: Streams keep being refused by replicas at their limit.
 
+      # On a GPU this counts the wait for other replicas' work too, so it says that the whole GPU is full.
+      - alert: MotserveDetectorFull
+        expr: avg by (instance) (motserve:detector_load) > 0.8
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The detector of {{ $labels.instance }} is busy {{ $value | humanizePercentage }} of the time."
+
       # Only `auto` can fall back. A server that is meant for the CPU says so with --runtime cpu.
       - alert: MotserveFellBackToCpu
         expr: sum by (instance, runtime) (motserve_info{requested_runtime="auto", runtime=~"openvino|onnxruntime-cpu"}) > 0

@@ -133,7 +133,7 @@ def test_kubernetes_has_the_current_rules_and_they_record_what_the_autoscaler_re
     rules = yaml.safe_load((MONITORING / "rules.yml").read_text())
     assert built["PrometheusRule"]["spec"] == rules, "run deploy/monitoring/wrap-rules.sh"
     recorded = {rule["record"] for group in rules["groups"] for rule in group["rules"] if "record" in rule}
-    metrics = built["HorizontalPodAutoscaler"]["spec"]["metrics"]
+    metrics = manifests("cpu")["HorizontalPodAutoscaler"]["spec"]["metrics"]
     read = {metric["pods"]["metric"]["name"] for metric in metrics if metric["type"] == "Pods"}
     assert read == {name.replace("motserve:", "motserve_") for name in recorded}
     labels = built["Deployment"]["spec"]["template"]["metadata"]["labels"]

@@ -3,6 +3,7 @@
 import shutil
 
 import kubernetes_validate
+import pytest
 import yaml
 
 from tests.support.programs import needs, run
@@ -11,6 +12,7 @@ from tests.support.stack import DEPLOY
 # From docs/measurements/sizing.md: past this, a replica's frames wait for Python's lock.
 MAX_CORES_A_REPLICA = 2
 MIN_CORES_A_GPU = 12
+CORES_OF_THE_NODES_OWN_PODS = 0.75
 
 pytestmark = needs("kustomize")
 
@@ -20,19 +22,42 @@ def build(folder):
     return built, built["Deployment"]["spec"]["template"]["spec"], built["HorizontalPodAutoscaler"]["spec"]
 
 
-def test_replicas_fill_one_gpu_and_share_a_cache():
-    built, pod, scaling = build(DEPLOY / "base")
-    slicing = yaml.safe_load((DEPLOY / "base/device-plugin.yaml").read_text())["sharing"]["timeSlicing"]
-    (gpu,), (container,) = slicing["resources"], pod["containers"]
-    assert slicing["renameByDefault"] and container["resources"]["limits"][f"{gpu['name']}.shared"] == 1
-    assert scaling["maxReplicas"] == gpu["replicas"]
+def cores(quantity):
+    return int(quantity[:-1]) / 1000 if quantity.endswith("m") else int(quantity)
+
+
+def cores_before_scaling(scaling):
     (target,) = (metric["resource"]["target"] for metric in scaling["metrics"] if metric["type"] == "Resource")
-    cores_before_scaling = int(container["resources"]["requests"]["cpu"]) * target["averageUtilization"] / 100
-    assert gpu["replicas"] * cores_before_scaling >= MIN_CORES_A_GPU
-    assert cores_before_scaling <= MAX_CORES_A_REPLICA
+    return cores(target["averageValue"])
+
+
+@pytest.mark.parametrize(("file", "way"), [("device-plugin.yaml", "timeSlicing"), ("device-plugin-mps.yaml", "mps")])
+def test_replicas_fill_one_gpu_and_share_a_cache(file, way):
+    built, pod, scaling = build(DEPLOY / "base")
+    sharing = yaml.safe_load((DEPLOY / "base" / file).read_text())["sharing"][way]
+    (gpu,), (container,) = sharing["resources"], pod["containers"]
+    assert sharing["renameByDefault"] and container["resources"]["limits"][f"{gpu['name']}.shared"] == 1
+    assert scaling["maxReplicas"] == gpu["replicas"]
+    assert gpu["replicas"] * cores_before_scaling(scaling) >= MIN_CORES_A_GPU
+    assert cores_before_scaling(scaling) <= MAX_CORES_A_REPLICA
     (cache,) = (volume for volume in pod["volumes"] if volume["name"] == "cache")
     assert cache["persistentVolumeClaim"]["claimName"] == built["PersistentVolumeClaim"]["metadata"]["name"]
     assert list(pod["affinity"]["podAffinity"]) == ["requiredDuringSchedulingIgnoredDuringExecution"]
+
+
+@pytest.mark.parametrize("folder", ["base", "cpu"])
+def test_the_fewest_replicas_fit_a_node_of_4_vcpus_and_can_scale_from_it(folder):
+    _, pod, scaling = build(DEPLOY / folder)
+    request = cores(pod["containers"][0]["resources"]["requests"]["cpu"])
+    assert scaling["minReplicas"] * request <= 4 - CORES_OF_THE_NODES_OWN_PODS
+    assert cores_before_scaling(scaling) < request  # On a full node, a replica gets no more than its request.
+
+
+@pytest.mark.parametrize(("folder", "scales"), [("base", False), ("cpu", True)])
+def test_a_busy_detector_adds_replicas_only_where_they_do_not_share_it(folder, scales):
+    _, _, scaling = build(DEPLOY / folder)
+    names = [metric["pods"]["metric"]["name"] for metric in scaling["metrics"] if metric["type"] == "Pods"]
+    assert ("motserve_detector_load" in names) == scales
 
 
 def test_the_components_add_a_runtime_class_and_more_nodes(tmp_path):
