@@ -13,7 +13,7 @@ from tests.support import ultralytics_results
 from tests.support.footage import blob_boxes, blob_image, walkers, write_video
 from tests.support.hiding import hide_and_return
 from tests.support.pages import examples
-from tests.support.peers import peers_folder, run_with_ultralytics
+from tests.support.peers import peers_folder, run_with_peers
 from tests.support.servers import ServerProcess
 
 
@@ -171,4 +171,4 @@ def test_a_bad_argument_is_named(arguments, cause):
 
 
 def test_ultralytics_results_and_the_manuals_recipe(tmp_path):
-    run_with_ultralytics(ultralytics_results, tmp_path)
+    run_with_peers(ultralytics_results, tmp_path)

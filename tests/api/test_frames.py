@@ -176,7 +176,7 @@ def test_classes_are_chosen_by_name_and_grids_sent_on_request(blob_server):
     with blob_server.client() as client:
         (wide,) = list(client.stream(classes=["wide"], include_visibility=True).track_all(blob_frames(3)))[-1].tracks
         plain = list(client.stream().track_all(blob_frames(3)))[-1].tracks
-        with pytest.raises(RefusedError, match="no class 'cat'; the model has: tall, wide"):
+        with pytest.raises(RefusedError, match=r"no class 'cat'; the model has: tall, wide\. .* --classes cat`"):
             client.stream(classes=["cat"])
     assert (wide.class_name, wide.visible_share, wide.visibility.tolist()) == ("wide", 0.75, [[1, 0], [1, 1]])
     assert [(track.visibility, track.embedding) for track in plain] == [(None, None)] * 2

@@ -9,11 +9,11 @@ import pytest
 
 from motserve_engines import ModelError
 from motserve_engines.manifest import read_manifest
-from motserve_engines.third_party.yolo import convert_yolo
+from motserve_engines.third_party.onnx_files import convert_onnx
 from tests.support import ultralytics_exports
 from tests.support.gpu.rtx import assert_builds
 from tests.support.models import assert_same_detections, detect
-from tests.support.peers import run_with_ultralytics
+from tests.support.peers import run_with_peers
 from tests.support.yolo_files import NAMES, RAW, write_detector
 
 BEST = 20
@@ -26,7 +26,7 @@ FINAL = [[15, 22, 25, 42, 0.9, 0], [16, 22, 26, 42, 0.8, 0], [0, 0, 9, 9, 0.01, 
     ids=["raw", "final"],
 )
 def test_each_layout_gives_boxes_in_the_sources_pixels(load, tmp_path, output, boxes, class_ids):
-    convert_yolo(write_detector(tmp_path / "mine.onnx", output), tmp_path / "model")
+    convert_onnx(write_detector(tmp_path / "mine.onnx", output), tmp_path / "model")
     detector = load(tmp_path / "model")
     assert (detector.manifest.classes, detector.manifest.class_groups) == (
         ("person", "car", "truck"),
@@ -42,14 +42,14 @@ def test_each_layout_gives_boxes_in_the_sources_pixels(load, tmp_path, output, b
 def test_classic_yolov5_is_read_with_any_number_of_classes(load, tmp_path, names, chances, class_id):
     output = np.tile([32, 32, 8, 8, 0.001, *chances], (252, 1))
     output[[100, 200], :5] = [[21, 32, 10, 20, 0.6], [20, 32, 10, 20, 0.8]]
-    convert_yolo(write_detector(tmp_path / "v5.onnx", output, metadata={"names": names}), tmp_path / "model")
+    convert_onnx(write_detector(tmp_path / "v5.onnx", output, metadata={"names": names}), tmp_path / "model")
     (result,) = detect(load(tmp_path / "model"), [np.zeros((64, 128, 3), np.uint8)])
     assert (result.boxes.tolist(), result.class_ids.tolist()) == ([[30, 12, 50, 52]], [class_id])
     assert result.scores[0] == pytest.approx(0.8 * max(chances), abs=0.01)
 
 
 def test_a_file_whose_name_is_not_utf_8_is_converted(tmp_path):
-    convert_yolo(write_detector(tmp_path / os.fsdecode(b"caf\xe9.onnx"), RAW), tmp_path / "model")
+    convert_onnx(write_detector(tmp_path / os.fsdecode(b"caf\xe9.onnx"), RAW), tmp_path / "model")
     assert read_manifest(tmp_path / "model").name == "caf\N{REPLACEMENT CHARACTER}"
 
 
@@ -59,8 +59,8 @@ def test_a_file_that_states_no_size_needs_the_flag_that_gives_one(tmp_path):
         side.dim_param = "side"
     onnx.save(model, tmp_path / "mine.onnx")
     with pytest.raises(ModelError, match="`motserve export` with `--input-size"):
-        convert_yolo(tmp_path / "mine.onnx", tmp_path / "model")
-    convert_yolo(tmp_path / "mine.onnx", tmp_path / "model", (96, 64))
+        convert_onnx(tmp_path / "mine.onnx", tmp_path / "model")
+    convert_onnx(tmp_path / "mine.onnx", tmp_path / "model", (96, 64))
     assert read_manifest(tmp_path / "model").input_size == (96, 64)
 
 
@@ -68,7 +68,7 @@ def test_a_graph_that_cannot_take_a_batch_is_run_one_frame_at_a_time(gpu, load, 
     model = onnx.load(write_detector(tmp_path / "mine.onnx", RAW))
     model.graph.node[0].ClearField("attribute")  # The mean is now over the batch too.
     onnx.save(model, tmp_path / "mine.onnx")
-    convert_yolo(tmp_path / "mine.onnx", tmp_path / "model")
+    convert_onnx(tmp_path / "mine.onnx", tmp_path / "model")
     detector = load(tmp_path / "model", "tensorrt", max_batch=4)
     assert detector.max_batch == 1
     assert [len(result.boxes) for result in detect(detector, [np.zeros((64, 128, 3), np.uint8)] * 2)] == [2, 2]
@@ -87,7 +87,7 @@ def test_a_graph_that_cannot_take_a_batch_is_run_one_frame_at_a_time(gpu, load, 
 )
 def test_a_file_that_we_do_not_understand_is_described(tmp_path, arguments, found):
     with pytest.raises(ModelError, match=f"{found}.*supported are"):
-        convert_yolo(write_detector(tmp_path / "mine.onnx", **arguments), tmp_path / "model")
+        convert_onnx(write_detector(tmp_path / "mine.onnx", **arguments), tmp_path / "model")
     assert not (tmp_path / "model").exists()
 
 
@@ -95,14 +95,14 @@ def test_a_file_that_we_do_not_understand_is_described(tmp_path, arguments, foun
 def exports(tmp_path_factory, images):
     folder = tmp_path_factory.mktemp("yolo")
     cv2.imwrite(str(folder / "frame.png"), images[0][::2, ::2])
-    run_with_ultralytics(ultralytics_exports, folder)
+    run_with_peers(ultralytics_exports, folder)
     return folder
 
 
 @pytest.fixture(scope="module", params=ultralytics_exports.EXPORTS)
 def folder(request, exports):
     """The model folder of a real export."""
-    convert_yolo(exports / f"{request.param}.onnx", exports / request.param)
+    convert_onnx(exports / f"{request.param}.onnx", exports / request.param)
     return exports / request.param
 
 

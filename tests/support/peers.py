@@ -15,8 +15,8 @@ def peers_folder():
     )
 
 
-def run_with_ultralytics(module, folder):
-    """Run a module as a script. Importing ultralytics changes settings of OpenCV and PyTorch, so tests never do."""
+def run_with_peers(module, folder):
+    """Run a module as a script. Importing a peer changes settings of OpenCV and PyTorch, so tests never do."""
     path = os.pathsep.join([peers_folder(), str(ROOT), *filter(None, [os.environ.get("PYTHONPATH")])])
     offline = {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "false", "YOLO_CONFIG_DIR": str(folder), "PYTHONPATH": path}
     subprocess.run([sys.executable, "-P", "-m", module.__name__], cwd=folder, env=os.environ | offline, check=True)

@@ -13,6 +13,7 @@ from motserve.cli.models import servable_model
 from motserve_client.sources import open_source
 from motserve_engines import ModelError, load_detector
 from motserve_engines.manifest import read_manifest
+from motserve_engines.placement import place_for
 from motserve_engines.synthetic import DemoScene
 from motserve_kernels.boxes import iou_matrix
 from tests.support.gpu.rtx import assert_builds
@@ -33,7 +34,7 @@ needs_hub = pytest.mark.skipif(
 )
 
 
-def save_small(kind, folder):
+def save_small(kind, folder, **processing):
     """An untrained model with few, narrow layers."""
     torch.manual_seed(0)
     trunk = {"embedding_size": 8, "hidden_sizes": [8, 16, 16, 32], "depths": [1] * 4, "layer_type": "basic"}
@@ -49,7 +50,7 @@ def save_small(kind, folder):
             )
             sizes["decoder_n_points"] = [3, 6, 3]  # As the published models have.
         sizes |= {"encoder_hidden_dim": 32, "decoder_in_channels": [32] * 3, "encoder_in_channels": [16, 16, 32]}
-        processor = transformers.RTDetrImageProcessor(size={"width": SIZE[0], "height": SIZE[1]})
+        processor = transformers.RTDetrImageProcessor(**{"size": {"width": SIZE[0], "height": SIZE[1]}} | processing)
     else:
         sizes |= {"backbone_config": transformers.ResNetConfig(**trunk, out_indices=[4])}
         processor = (
@@ -69,7 +70,13 @@ def assert_matches_transformers(source, folder, tmp_path, size):
     with load_detector(folder, "openvino", workers=1, cache_dir=tmp_path, full_precision=True) as detector:
         assert detector.manifest.batched
         raw = detector._network.run({"frames": image[None]})
-        assert len(detect(detector, [image])) == 1
+        (found,) = detect(detector, [image])
+    # As in transformers, there is no NMS.
+    corners = raw["boxes"][0].clip(0, size * 2)
+    is_reported = (raw["scores"][0] >= detector.manifest.thresholds.low_score) & (corners[:, 2:] > corners[:, :2]).all(
+        1
+    )
+    assert np.array_equal(found.scores, raw["scores"][0, is_reported])
     model = transformers.AutoModelForObjectDetection.from_pretrained(source).eval()
     processor = transformers.AutoImageProcessor.from_pretrained(source)
     with torch.no_grad():
@@ -88,6 +95,21 @@ def test_each_kind_matches_transformers_and_builds(kind, tmp_path):
     convert_detr(str(source), tmp_path / "model", SIZE)
     assert_matches_transformers(source, tmp_path / "model", tmp_path, SIZE)
     assert_builds(tmp_path / "model", tmp_path)
+
+
+@pytest.mark.parametrize("normalises", [False, True])
+def test_a_processor_with_a_largest_height_and_width_keeps_the_frames_shape(tmp_path, normalises):
+    sizes = {"size": {"max_height": 96, "max_width": 128}, "pad_size": {"height": 96, "width": 128}}
+    source = save_small("rt_detr", tmp_path / "source", **sizes, do_pad=True, do_normalize=normalises)
+    convert_detr(str(source), tmp_path / "model")
+    processor = transformers.AutoImageProcessor.from_pretrained(source)
+    mean, spread = (processor.image_mean, processor.image_std) if normalises else (0, 1)
+    for shape in (180, 320), (320, 180):
+        image = np.full((*shape, 3), 255, np.uint8)
+        own = processor(image, return_tensors="pt")["pixel_values"][0].permute(1, 2, 0).numpy()
+        ours = place_for(read_manifest(tmp_path / "model"), image).pixels
+        # Our padding is a grey, where the mean colour has a tint.
+        np.testing.assert_allclose(ours / 255, own * spread + mean, atol=0.05)
 
 
 def test_a_d_fine_on_the_hub_is_exported_once_matches_transformers_and_builds(tmp_path, monkeypatch, capfd):

@@ -72,6 +72,18 @@ def test_labels_are_found_from_inside_the_folder_and_beside_their_images(tmp_pat
     np.testing.assert_allclose(boxes(tmp_path), BOXES)
 
 
+def test_label_studios_folder_is_read_and_says_which_images_it_lacks(tmp_path):
+    write(tmp_path)
+    (tmp_path / "data.yaml").unlink()
+    (tmp_path / "classes.txt").write_text("not used\ncat\ndog\n")
+    (tmp_path / "notes.json").write_text('{"categories": [{"id": 0, "name": "not used"}], "info": {}}')
+    assert read_classes(tmp_path) == ("cat", "dog")
+    np.testing.assert_allclose(boxes(tmp_path), BOXES)
+    (tmp_path / "images/a.b.jpg").unlink()
+    with pytest.raises(TrainingError, match=r'lacks 1 of the labelled images, such as a\.b: .* "YOLO with Images"'):
+        read_classes(tmp_path)
+
+
 def test_a_name_that_yaml_could_take_for_a_value_stays_as_written(tmp_path):
     write(tmp_path, "train: images\nnames: [null, no, 010]\n")
     assert read_classes(tmp_path) == ("no", "010")

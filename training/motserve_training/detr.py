@@ -3,13 +3,15 @@
 import os
 import sys
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from motserve_engines.errors import ModelError, one_line
-from motserve_engines.third_party.wrapping import write_folder
+from motserve_engines.manifest import PADDED_WITH_BLACK, Size
+from motserve_engines.third_party.wrapping import ANY_STRETCH, NO_NMS, write_folder
 from motserve_training.graph import to_onnx
 
 # The first kinds take a softmax whose last class is "nothing"; the others, a sigmoid for each class.
@@ -17,7 +19,6 @@ SOFTMAX_KINDS = ("detr",)
 SIGMOID_KINDS = ("conditional_detr", "d_fine", "rt_detr", "rt_detr_v2")
 DEFAULT_SIZE = (800, 480)  # For kinds that take any size: near the shortest side that they were trained on.
 MILD_STRETCH = 1.34
-ANY_STRETCH = 1000.0
 
 
 class RawHead(nn.Module):
@@ -41,9 +42,8 @@ class RawHead(nn.Module):
 def convert_detr(source: str, folder: Path, input_size: tuple[int, int] | None = None) -> None:
     """Write the folder, or raise ModelError. Only safetensors weights are read, and none of the model's code runs."""
     model, processor = _load(source)
-    fixed_size = (processor.size.get("width"), processor.size.get("height"))
-    stretched = all(fixed_size)  # These were trained on images squeezed to one size.
-    width, height = size = input_size or (fixed_size if stretched else DEFAULT_SIZE)
+    own_size, fitting = _fitting(processor, model.config.model_type)
+    width, height = size = input_size or own_size
     try:
         graph = to_onnx(RawHead(model, processor, size), {"images": torch.zeros(1, 3, height, width)}, ["raw"])
     except RuntimeError as error:
@@ -55,10 +55,28 @@ def convert_detr(source: str, folder: Path, input_size: tuple[int, int] | None =
         size,
         [labels[number] for number in sorted(labels)],
         name=Path(source).resolve().name,
-        max_stretch=ANY_STRETCH if stretched else MILD_STRETCH,
-        thresholds={"high_score": _even_score(model.config)},
+        # Training teaches a DETR to box each object once, so NMS would only remove objects that overlap.
+        thresholds={"nms": NO_NMS, "high_score": _even_score(model.config)},
         provenance={"source": source, "architecture": model.config.model_type},
+        **fitting,
     )
+
+
+def _fitting(processor: Any, kind: str) -> tuple[Size, dict[str, Any]]:
+    """The input's size, and the manifest's fields that fit a frame to it as the model's own processor does."""
+    if size := _size(processor.size, "width", "height"):
+        return size, {"max_stretch": ANY_STRETCH}
+    if size := _size(processor.size, "max_width", "max_height"):
+        # It keeps the frame's shape, and pads with zeros after normalising, which is the mean colour.
+        is_black = kind in PADDED_WITH_BLACK or not processor.do_normalize
+        padding = 0 if is_black else round(255 * fmean(processor.image_mean))
+        padded = _size(processor.pad_size, "width", "height") if processor.do_pad else None
+        return padded or size, {"max_stretch": 1, "padding": padding}
+    return DEFAULT_SIZE, {"max_stretch": MILD_STRETCH}
+
+
+def _size(sizes: Any, width: str, height: str) -> Size | None:
+    return (sizes[width], sizes[height]) if sizes and sizes.get(width) and sizes.get(height) else None
 
 
 def _even_score(config: Any) -> float | None:

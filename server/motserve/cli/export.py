@@ -20,7 +20,7 @@ from motserve_engines.manifest import MANIFEST_FILE, BoxDetectorManifest, read_a
 from motserve_engines.third_party import names
 
 SOURCES = (
-    "a run of `motserve train` or its checkpoint, a YOLO's .onnx file,"
+    "a run of `motserve train` or its checkpoint, a YOLO's or an RF-DETR's .onnx file,"
     " or a DETR or D-FINE: its folder, or its OWNER/NAME on the Hugging Face hub."
 )
 INT8_FRAMES = 40
@@ -72,9 +72,9 @@ def _export(source: str, folder: Path, preset: str | None, input_size: tuple[int
     elif is_model_folder:
         _copy(path, folder, input_size)
     elif names.is_onnx(path) and not hub_name:
-        from motserve_engines.third_party.yolo import convert_yolo
+        from motserve_engines.third_party.onnx_files import convert_onnx
 
-        convert_yolo(path, folder, input_size)
+        convert_onnx(path, folder, input_size)
     else:
         with needing_extra("train"):
             from motserve_training.detr import convert_detr

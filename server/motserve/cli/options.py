@@ -29,7 +29,7 @@ TextFormat = Annotated[
     Literal["csv", "jsonl", "txt"] | None,
     typer.Option("--format", help="Of --output. By default its suffix, or jsonl on standard output."),
 ]
-MODELS = "A preset, a model folder, a YOLO's .onnx file, OWNER/NAME on the Hugging Face hub, or 'none'."
+MODELS = "A preset, a model folder, a YOLO's or RF-DETR's .onnx file, OWNER/NAME on the Hugging Face hub, or 'none'."
 Int8 = Annotated[
     Path | None,
     typer.Option(metavar="VIDEO", help="Run your own detector in INT8 on a CPU, calibrated on this typical footage."),

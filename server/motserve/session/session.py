@@ -26,6 +26,7 @@ from motserve.session.schedule import Schedule
 from motserve.tracking import CheckpointError, InputError, Survey, Tracker, TrackerSettings, Tracks
 from motserve_engines import Detector, FrameResult, Matcher
 from motserve_engines.manifest import BoxDetectorManifest, Thresholds
+from motserve_engines.third_party.coco import class_advice
 
 # A status travels in a header, whose size is limited.
 MAX_NAME_QUOTED = 60
@@ -268,6 +269,7 @@ class Session:
     def _find_classes(self, names: list[str]) -> list[int]:
         known = self._manifest.classes if self._manifest else ()
         if unknown := set(names) - set(known):
-            offer = f"the model has: {', '.join(known)[:MAX_CLASSES_QUOTED]}" if known else "this server has no model"
-            raise OpenError(f"there is no class {min(unknown)[:MAX_NAME_QUOTED]!r}; {offer}")
+            name = min(unknown)[:MAX_NAME_QUOTED]
+            offer = f"the model has: {', '.join(known)[:MAX_CLASSES_QUOTED]}. {class_advice(name, known)}"
+            raise OpenError(f"there is no class {name!r}; {offer if known else 'this server has no model'}")
         return [known.index(name) for name in set(names)]

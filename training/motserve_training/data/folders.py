@@ -52,4 +52,6 @@ def _label_file(path: Path) -> Path:
         raise TrainingError(f"{path} does not exist")
     if file := coco.find_label_file(path):
         return file
-    raise TrainingError(f"{path} holds no COCO label file (.json), YOLO data.yaml or MOTChallenge gt/gt.txt")
+    raise TrainingError(
+        f"{path} holds no COCO label file (.json), YOLO data.yaml or classes.txt, or MOTChallenge gt/gt.txt"
+    )

@@ -1,4 +1,4 @@
-"""Reading a data set in YOLO's format: a data.yaml, and a text file of boxes for each image."""
+"""Reading a data set in YOLO's format: a data.yaml or a classes.txt, and a text file of boxes for each image."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,6 +14,7 @@ from motserve_training.errors import TrainingError
 from motserve_training.text_files import read_text
 
 DESCRIPTION_FILE = "data.yaml"
+NAMES_FILE = "classes.txt"  # Label Studio writes this in its place, beside the folders `images` and `labels`.
 IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
 SIDEWAYS_ORIENTATIONS = {5, 6, 7, 8}
 # Rounding and sloppy drawing put a corner a little outside its image. Anything larger is in pixels.
@@ -33,9 +34,12 @@ class _Description(BaseModel):
 
 
 def find_description(path: Path) -> Path | None:
-    """The YAML file that `path` is or holds."""
-    file = path if path.suffix in (".yaml", ".yml") else path / DESCRIPTION_FILE
-    return file if file.is_file() else None
+    """The YAML file or the list of names that `path` is or holds."""
+    if path.suffix in (".yaml", ".yml") or path.name == NAMES_FILE:
+        files = [path]
+    else:
+        files = [path / DESCRIPTION_FILE, *([path / NAMES_FILE] if (path / "labels").is_dir() else [])]
+    return next(filter(Path.is_file, files), None)
 
 
 def read_classes(file: Path) -> tuple[str, ...]:
@@ -56,7 +60,21 @@ def read_photos(file: Path, classes: Sequence[str]) -> list[Photo]:
     return [Photo(image, _read_labels(image, description, classes)) for image in images]
 
 
+def _require_images(folder: Path) -> None:
+    """Label Studio often leaves images out of an export, and the labels' names then show which."""
+    images = {image.stem for image in _list_images(folder / "images")} if (folder / "images").is_dir() else set()
+    labels = (file for file in (folder / "labels").rglob("*.txt") if not file.name.startswith("."))
+    if missing := sorted({file.stem for file in labels if file.name != NAMES_FILE} - images):
+        raise TrainingError(
+            f"{folder / 'images'} lacks {len(missing)} of the labelled images, such as {missing[0]}:"
+            ' in Label Studio export "YOLO with Images", or copy them there'
+        )
+
+
 def _parse(file: Path) -> _Description:
+    if file.name == NAMES_FILE:
+        _require_images(file.parent)
+        return _Description(train="images", names=[name.strip() for name in read_text(file).rstrip().splitlines()])
     try:
         # Every value stays text, or a class named "no" would become False.
         return _Description.model_validate(yaml.load(read_text(file), yaml.BaseLoader) or {})
