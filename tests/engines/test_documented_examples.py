@@ -27,5 +27,5 @@ def test_calibrating(tmp_path, images, monkeypatch):
     ranges = write_tiny_psmot(tmp_path / "my-yolo") / "ranges.json"
     (tmp_path / "frames").mkdir()
     cv2.imwrite("frames/1.jpg", images[0])
-    run_example("model-folders.md", tmp_path)
+    run_example("other-detectors.md", tmp_path)
     assert ranges.exists()
