@@ -19,13 +19,14 @@ ROOM = Zone("room", [(0.5, 0), (1, 0), (1, 1), (0.5, 1)])
 NOISE = np.random.default_rng(0)
 
 
-def result(index, place, class_name="person", missed=False, epoch="a", ended=()):
+def result(index, place, class_name="person", missed=False, epoch="a", ended=(), **track):
     """`place` is the x of the feet, or their x and y, or None if the person is hidden."""
     tracks = []
     if place is not None:
         x, y = place if isinstance(place, tuple) else (place, 500)
         box = (x - 30, y - 170, x + 30, y)
-        tracks = [SimpleNamespace(id=1, box=box, class_name=class_name, class_id=0, missed=missed)]
+        track = {"id": 1, "box": box, "predicted": missed, "earlier": (), "returned": False} | track
+        tracks = [SimpleNamespace(class_name=class_name, class_id=0, missed=missed, **track)]
     frame = Frame(None, index / 10, source_size=(1000, 1000))
     return SimpleNamespace(
         tracks=tracks, frame=frame, time=frame.time, epoch=epoch, ended_ids=ended, dropped=False, error=None

@@ -1,33 +1,43 @@
 """One stream's results in, events and counts out."""
 
+import itertools
+import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
-from motserve_client.analytics.events import Event
-from motserve_client.analytics.history import History
-from motserve_client.analytics.outlines import Outline, Successor, find_successors
-from motserve_client.analytics.shapes import Line, Mask, Shape, Zone
-from motserve_client.analytics.sightings import ANCHOR_DEPTHS, Anchor, Sighting, frame_size, sight
+from motserve_client.analytics.events import SHAPE_KINDS, Event
+from motserve_client.analytics.figures import Figure, in_shares
+from motserve_client.analytics.ground import Ground
+from motserve_client.analytics.journey import Journey
+from motserve_client.analytics.layout import Layout
+from motserve_client.analytics.outlines import Counted, Outline, Successor, find_successors, succeed
+from motserve_client.analytics.shapes import Movement, Shape
+from motserve_client.analytics.sightings import ANCHOR_DEPTHS, Anchor, Sighting, class_name_of, frame_size
 from motserve_client.analytics.state import State, Totals, read_state, write_state
+from motserve_client.frames import Size
 from motserve_client.results import Result, Track
 
 #: A step between frames is a gap if it is longer than this, and than this many of the step before it.
 GAP_SECONDS = 2.0
 GAP_INTERVALS = 5
+#: An object that is unseen for this long has gone, though the tracker may keep its ID for minutes in case it returns.
+GONE_SECONDS = 10.0
 
 
 class Analytics:
-    """Counts one stream's objects at its lines and zones.
+    """Counts one stream's objects at its lines, zones and movements. With a `Ground` among them, events have speeds.
 
     `anchor` is an object's place: the middle of its box's lower edge, of the box, or of its upper edge. `state` is
     an earlier instance's, to carry on from there. A damaged one raises ValueError.
     """
 
-    def __init__(self, shapes: Iterable[Shape], anchor: Anchor = "bottom", state: str | None = None) -> None:
+    def __init__(
+        self, shapes: Iterable[Shape | Movement | Ground], anchor: Anchor = "bottom", state: str | None = None
+    ) -> None:
         if anchor not in ANCHOR_DEPTHS:
             raise ValueError(f"anchor must be one of {', '.join(ANCHOR_DEPTHS)}, not {anchor!r}")
-        shapes = list(shapes)
         saved = State(Totals([], [], []), []) if state is None else read_state(state)
         self.crossings: Counter[tuple[str, str, str]] = Counter(dict(saved.totals.crossings))
         """By line, direction and class."""
@@ -35,126 +45,174 @@ class Analytics:
         """Entries, by zone and class."""
         self.dwell_seconds: defaultdict[tuple[str, str], float] = defaultdict(float, saved.totals.dwell_seconds)
         """The total length of the visits that have ended, by zone and class."""
-        self._anchor = anchor
-        self._histories = {history.track: history for history in saved.histories}
+        self.movements: Counter[tuple[str, str]] = Counter(dict(saved.movements))
+        """By movement and class."""
+        self._anchor, self._layout = anchor, Layout(shapes)
+        self._journeys = {journey.track: journey for journey in saved.histories}
         self._unreported = saved.unreported
         """Counted between two results, and returned with the next."""
-        last_seen = max((history.last.time for history in saved.histories), default=None)
+        last_seen = max((journey.last.time for journey in saved.histories), default=None)
         self._time, self._interval = last_seen if saved.time is None else saved.time, saved.interval
+        self._last_key = saved.last_key
         # A state that does not say what its shapes were is taken to have had these.
-        self._line_outlines = _outlines(shapes, Line) if saved.lines is None else saved.lines
-        self._zone_outlines = _outlines(shapes, Zone) if saved.zones is None else saved.zones
-        self.set_shapes(shapes)
+        self._outlines = self._layout.outlines if saved.outlines is None else saved.outlines
+        self._take(self._layout)
         if saved.anchor not in (None, anchor):  # The step from an old place to a new one might cross a line.
             self._unreported = self.finish()
 
-    def set_shapes(self, shapes: Iterable[Shape]) -> None:
+    def set_shapes(self, shapes: Iterable[Shape | Movement | Ground]) -> None:
         """Use other shapes from the next result on.
 
         Counts follow a shape that keeps its points or its name. Those of a deleted one stay under its name until
         another shape takes that.
         """
-        shapes = list(shapes)
-        lines, zones = _outlines(shapes, Line), _outlines(shapes, Zone)
-        if any(len({shape.name for shape in kind}) < len(kind) for kind in (lines, zones)):
-            raise ValueError("two lines or two zones have the same name")
-        line_successors = find_successors(self._line_outlines, lines)
-        zone_successors = find_successors(self._zone_outlines, zones)
-        for history in self._histories.values():
-            ended = [name for name in history.visits if name not in zone_successors]
-            self._unreported += self._count([history.leave(name) for name in ended])
-            history.rename(line_successors, zone_successors)
-        _move_counts(self.crossings, line_successors, lines)
-        _move_counts(self.visits, zone_successors, zones)
-        _move_counts(self.dwell_seconds, zone_successors, zones)
-        self._line_outlines = lines + _deleted(self._line_outlines, line_successors, lines)
-        self._zone_outlines = zones + _deleted(self._zone_outlines, zone_successors, zones)
-        self._lines = [shape for shape in shapes if isinstance(shape, Line)]
-        self._zones = [shape for shape in shapes if isinstance(shape, Zone)]
-        self._masks = [shape for shape in shapes if isinstance(shape, Mask)]
-        self._needing_names = next((shape for shape in shapes if shape.named_classes), None)
+        self._take(Layout(shapes))
 
     @property
     def occupancy(self) -> Counter[tuple[str, str]]:
         """The objects that are in each zone now, by zone and class. Those that are briefly hidden are among them."""
-        visits = (item for history in self._histories.values() for item in history.visits.items())
+        visits = (item for one in self._journeys.values() if not one.is_replaced for item in one.visits.items())
         return Counter((name, visit.class_name) for name, visit in visits)
+
+    @property
+    def counted(self) -> dict[int, Counted]:
+        """What is being counted, by the `key` that its events have."""
+        return {
+            key: Counted(kind, shape.name, direction)
+            for kind, shapes in self._outlines.items()
+            for shape in shapes
+            if not shape.is_deleted
+            for key, direction in shape.ways
+        }
 
     def update(self, result: Result) -> list[Event]:
         """Take in the stream's next result, and return the events that it settles."""
         if result.dropped or result.error:
             return []
-        if (shape := self._needing_names) and result.frame.detections is not None:
-            raise ValueError(
-                f"{shape.name!r} is for the class {shape.named_classes[0]!r}, but your own detections have no class "
-                "names: give their class IDs as its classes"
-            )
-        # A new epoch gives the same IDs to other objects.
-        events = self._end([track for track, history in self._histories.items() if history.epoch != result.epoch])
+        if result.frame.detections is not None:
+            self._layout.check_class_numbers()
+        # A new epoch gives the same IDs to other objects, and nobody knows where one that returns has been.
+        events = self._end([track for track, journey in self._journeys.items() if journey.epoch != result.epoch])
+        events += self._end(track.id for track in result.tracks if track.returned)
         if self._advance_finds_gap(result.time):
             # The tracker believes a gap only at the next frame, so what it says of old tracks here means nothing.
-            for history in self._histories.values():
-                history.is_in_doubt = True
-            seen = [track for track in result.tracks if not track.missed and track.id not in self._histories]
+            for journey in self._journeys.values():
+                journey.is_in_doubt = True
+            seen = [track for track in result.tracks if not track.missed and track.id not in self._journeys]
         else:
             seen = [track for track in result.tracks if self._is_seen(track)]
         if seen:
             size = frame_size(result.frame)
-            for track in seen:
-                events += self._follow(result.epoch, track.id, sight(track, result.time, size, self._anchor))
+            for track in sorted(seen, key=lambda track: track.id not in self._journeys):
+                self._follow(result, track, size)
+        for journey in self._journeys.values():
+            if journey.unseen_seconds > GONE_SECONDS:
+                self._settle(journey)
+            events += journey.take_measured(self._layout.ground, result.time)
         events += self._end(result.ended_ids)
-        self._time = result.time if self._histories else None
+        self._time = result.time if self._journeys else None
         return self._report(events)
 
     def finish(self) -> list[Event]:
         """The stream is over: count the crossings that are under way, and end every visit."""
-        return self._report(self._end(list(self._histories)))
+        return self._report(self._end(list(self._journeys)))
 
     @property
     def state(self) -> str:
         """The counts and all that is remembered, as JSON. Store it with the stream's checkpoint."""
         totals = Totals(list(self.crossings.items()), list(self.visits.items()), list(self.dwell_seconds.items()))
-        histories, outlines = list(self._histories.values()), (self._line_outlines, self._zone_outlines)
-        return write_state(
-            State(totals, histories, self._anchor, *outlines, self._unreported, self._time, self._interval)
-        )
+        journeys, movements = list(self._journeys.values()), list(self.movements.items())
+        shapes = self._anchor, self._outlines, self._last_key
+        return write_state(State(totals, journeys, movements, *shapes, self._unreported, self._time, self._interval))
+
+    def _take(self, layout: Layout) -> None:
+        before, after = defaultdict(list, self._outlines), layout.outlines
+        successors = {kind: find_successors(before[kind], after[kind]) for kind in after}
+        keys = itertools.count(self._last_key + 1)
+        outlines = {kind: succeed(before[kind], after[kind], successors[kind], keys) for kind in after}
+        for journey in self._journeys.values():
+            is_masked = layout.hides(journey.last)  # It was not when it was seen, so the mask is new.
+            ended = [name for name in journey.visits if is_masked or name not in successors["zone"]]
+            journey.unmeasured += map(journey.leave, ended)
+            if ended or outlines != self._outlines:  # These events have the old names.
+                self._unreported += self._count(journey.take_measured(self._layout.ground))
+            journey.rename(successors["line"], successors["zone"], successors["movement"])
+        _move_counts(self.crossings, successors["line"], after["line"])
+        _move_counts(self.visits, successors["zone"], after["zone"])
+        _move_counts(self.dwell_seconds, successors["zone"], after["zone"])
+        _move_counts(self.movements, successors["movement"], after["movement"])
+        self._layout, self._outlines, self._last_key = layout, outlines, next(keys) - 1
 
     def _advance_finds_gap(self, time: float) -> bool:
         if self._time is None:
             return False
         if (step := time - self._time) < 0:  # The machine's clock was set back.
-            for history in self._histories.values():
-                history.shift(step)
+            for journey in self._journeys.values():
+                journey.shift(step)
             return False
+        for journey in self._journeys.values():
+            journey.unseen_seconds += min(step, GAP_SECONDS)
         usual, self._interval = self._interval, step
-        return step > GAP_SECONDS and step > GAP_INTERVALS * usual
+        return is_gap(step, usual)
 
     def _is_seen(self, track: Track) -> bool:
         """The box of an object that the detector has lost may coast over a line at which the object has stopped."""
-        history = self._histories.get(track.id)
-        return not (track.missed or (history and history.is_in_doubt and track.predicted))
+        journey = self._journeys.get(track.id)
+        return not (track.missed or (journey and journey.is_in_doubt and track.predicted))
 
-    def _follow(self, epoch: str, track: int, sighting: Sighting) -> Iterator[Event]:
-        is_masked = any(mask.applies_to(sighting) and mask.contains(sighting) for mask in self._masks)
-        if track not in self._histories:
-            if is_masked:
-                return
-            self._histories[track] = History(epoch, track, sighting)
-        history = self._histories[track]
-        history.is_in_doubt = False
-        for zone in self._zones:
-            yield from history.follow_zone(zone, sighting, is_masked)
-        if not is_masked:
-            for line in self._lines:
-                yield from history.follow_line(line, sighting)
-            history.last = sighting
+    def _follow(self, result: Result, track: Track, size: Size) -> None:
+        earlier = () if track.id in self._journeys else track.earlier
+        for time, box in (*earlier, (result.time, track.box)):
+            journey = self._journeys.get(track.id)
+            figure = Figure.of(in_shares(box, size), time, self._anchor, journey.figure if journey else None)
+            sighting = figure.sighting(class_name_of(track), size)
+            is_masked = self._layout.hides(sighting)
+            if not journey:
+                if is_masked:
+                    continue
+                if not figure.is_cut():
+                    self._note_replacement(sighting)
+                journey = self._journeys[track.id] = Journey(result.epoch, track.id, sighting)
+            journey.figure, journey.is_in_doubt, journey.is_replaced = figure, False, False
+            for zone in self._layout.zones:
+                self._note(journey, journey.follow_zone(zone, sighting, is_masked))
+            if not is_masked:
+                for line in self._layout.lines:
+                    self._note(journey, journey.follow_line(line, sighting))
+                journey.last, journey.unseen_seconds = sighting, 0.0
+                if self._layout.ground and (time < result.time or not track.predicted):
+                    journey.extend_trail(figure)
+
+    def _note_replacement(self, first: Sighting) -> None:
+        """One who appears in the midst of a zone is most likely the visitor who was lost nearby, with a new ID."""
+        zones = {zone.name for zone in self._layout.zones if zone.contains(first)}
+        nearest, least = None, math.inf
+        for journey in self._journeys.values():
+            last, seconds = journey.last, first.time - journey.last.time
+            is_lost_there = seconds > 0 and not (journey.is_replaced or zones.isdisjoint(journey.visits))
+            if is_lost_there and last.class_name == first.class_name:
+                sizes = last.sizes_to(first)
+                if sizes < min(least, 1 + seconds):  # A walker goes about one size in a second.
+                    nearest, least = journey, sizes
+        if nearest:
+            nearest.is_replaced = True
+
+    def _note(self, journey: Journey, events: Iterable[Event]) -> None:
+        for event in events:
+            journey.unmeasured += [event, *journey.follow_movements(self._layout.movements, event)]
+
+    def _settle(self, journey: Journey) -> None:
+        for line in self._layout.lines if journey.crossings else ():
+            self._note(journey, journey.end_at_line(line))
+        journey.unmeasured += [journey.leave(name) for name in list(journey.visits)]
+        journey.edges_passed.clear()
 
     def _end(self, tracks: Iterable[int]) -> list[Event]:
         events: list[Event] = []
         for track in tracks:
-            if history := self._histories.pop(track, None):
-                events += (event for line in self._lines for event in history.end_at_line(line))
-                events += [history.leave(name) for name in list(history.visits)]
+            if journey := self._journeys.pop(track, None):
+                self._settle(journey)
+                events += journey.take_measured(self._layout.ground)
         return events
 
     def _report(self, events: list[Event]) -> list[Event]:
@@ -162,23 +220,21 @@ class Analytics:
         return earlier + self._count(events)
 
     def _count(self, events: list[Event]) -> list[Event]:
+        """Returns them with their keys."""
         for event in events:
             if event.direction is not None:
                 self.crossings[event.name, event.direction, event.class_name] += 1
-            elif event.dwell_seconds is not None:
-                self.dwell_seconds[event.name, event.class_name] += event.dwell_seconds
-            else:
-                self.visits[event.name, event.class_name] += 1
-        return events
+            elif event.kind == "leave":
+                self.dwell_seconds[event.name, event.class_name] += event.dwell_seconds or 0.0
+            elif event.kind != "stay":
+                (self.visits if event.kind == "enter" else self.movements)[event.name, event.class_name] += 1
+        keys = {counted: key for key, counted in self.counted.items()} if events else {}
+        return [replace(one, key=keys[Counted(SHAPE_KINDS[one.kind], one.name, one.direction)]) for one in events]
 
 
-def _outlines(shapes: list[Shape], kind: type[Line] | type[Zone]) -> list[Outline]:
-    return [Outline.of(shape) for shape in shapes if isinstance(shape, kind)]
-
-
-def _deleted(before: list[Outline], successors: dict[str, Successor], after: list[Outline]) -> list[Outline]:
-    gone = {shape.name for shape in before} - successors.keys() - {shape.name for shape in after}
-    return [shape._replace(is_deleted=True) for shape in before if shape.name in gone]
+def is_gap(step: float, usual_step: float) -> bool:
+    """Whether frames are missing between two that are so many seconds apart."""
+    return step > GAP_SECONDS and step > GAP_INTERVALS * usual_step
 
 
 def _move_counts(counts: dict[Any, Any], successors: dict[str, Successor], after: list[Outline]) -> None:

@@ -1,4 +1,4 @@
-"""Lines, zones and masks, and their geometry. Points are shares of the frame's width and height."""
+"""Lines, zones, masks and movements, and their geometry. Points are shares of the frame's width and height."""
 
 import itertools
 import math
@@ -13,10 +13,11 @@ from motserve_client.analytics.sightings import BORDER, Point, Sighting
 #: An object has passed a line or an edge once it is clear of it by this share of its own size.
 LINE_MARGIN = 0.08
 ZONE_MARGIN = 0.25
-#: Crossing a line again takes this many margins, so that someone who sways on it counts once.
-RETURN_MARGINS = 3
+#: A step over a zone is cut into at most this many.
+MAX_STEPS = 32
 #: A zone's edge that runs along the frame's border is none, since nothing is seen beyond it.
 INTERIOR = shapely.box(BORDER, BORDER, 1 - BORDER, 1 - BORDER)
+ORIGIN = shapely.Point(0, 0)
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,7 @@ class Shape:
     """The classes that it applies to. By default, all."""
 
     def __post_init__(self) -> None:
-        if not all(len(point) == 2 and all(0 <= share <= 1 for share in point) for point in self.points):
-            raise ValueError("each point must be [x, y] in shares of the frame's width and height, from 0 to 1")
+        check_points(self.points)
         if isinstance(self.classes, str):
             raise ValueError("classes must be a list of names")
         object.__setattr__(self, "points", tuple((float(x), float(y)) for x, y in self.points))
@@ -82,9 +82,13 @@ class Line(Shape):
                 total += turn
         return total
 
-    def is_clear(self, sighting: Sighting, is_return: bool) -> bool:
-        """Whether the object is far enough from the line to have crossed it, or to have crossed back."""
-        return not self._path.intersects(_surroundings(sighting, self.margin * (RETURN_MARGINS if is_return else 1)))
+    def distance(self, sighting: Sighting) -> float:
+        """How far the object is from the line, in its own sizes."""
+        return float(shapely.linestrings([sighting.offset_of(point) for point in self.points]).distance(ORIGIN))
+
+    def is_clear(self, sighting: Sighting) -> bool:
+        """Whether the object is far enough from the line to be on one side of it."""
+        return self.distance(sighting) > self.margin
 
 
 @dataclass(frozen=True)
@@ -120,6 +124,13 @@ class Zone(Area):
 
     margin: float = ZONE_MARGIN
     """Raising it ignores wider jitter on the edge, and misses more of those who only cut a corner."""
+    alert_after_seconds: float | None = None
+    """An object that is inside for this long gives one `stay` event."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 <= (self.alert_after_seconds or 0) < math.inf:
+            raise ValueError("alert_after_seconds must be 0 or more")
 
     @cached_property
     def _edge(self) -> shapely.Geometry:
@@ -134,6 +145,34 @@ class Zone(Area):
         """Whether the object is far enough from the edge to have entered, or to have left."""
         return not self._edge.intersects(_surroundings(sighting, self.margin, self._widest_margin))
 
+    def steps_between(self, start: Sighting, end: Sighting) -> list[Sighting]:
+        """Places along a straight step that meets the zone, near enough to each other that none of it is skipped."""
+        extents = end.extent_x, end.extent_y
+        across, down = (min(self.margin * extent, self._widest_margin) or self._widest_margin for extent in extents)
+        count = min(math.ceil(max(abs(end.x - start.x) / across, abs(end.y - start.y) / down)), MAX_STEPS)
+        if count < 2 or not self._polygon.intersects(shapely.LineString([(start.x, start.y), (end.x, end.y)])):
+            return []
+        seconds, x, y = end.time - start.time, end.x - start.x, end.y - start.y
+        shares = (step / count for step in range(1, count))
+        return [end._replace(time=start.time + at * seconds, x=start.x + at * x, y=start.y + at * y) for at in shares]
+
+
+@dataclass(frozen=True)
+class Movement:
+    """Counts the objects that pass one line or zone and then another, such as the cars that turn left.
+
+    `start` and `end` are their names. A line is passed by a crossing either way, and a zone by an entry.
+    """
+
+    name: str
+    start: str
+    end: str
+
+
+def check_points(points: Sequence[Point]) -> None:
+    if not all(len(point) == 2 and all(0 <= share <= 1 for share in point) for point in points):
+        raise ValueError("each point must be [x, y] in shares of the frame's width and height, from 0 to 1")
+
 
 def _is_right_of(segment: tuple[Point, Point], point: Point) -> bool:
     """A point on the segment is to its left, so that a step onto a line and a step off it cross it once in all."""
@@ -141,6 +180,6 @@ def _is_right_of(segment: tuple[Point, Point], point: Point) -> bool:
     return bool((end_x - start_x) * (point[1] - start_y) > (end_y - start_y) * (point[0] - start_x))
 
 
-def _surroundings(sighting: Sighting, margin: float, limit: float = math.inf) -> shapely.Polygon:
+def _surroundings(sighting: Sighting, margin: float, limit: float) -> shapely.Polygon:
     across, down = min(margin * sighting.extent_x, limit), min(margin * sighting.extent_y, limit)
     return shapely.box(sighting.x - across, sighting.y - down, sighting.x + across, sighting.y + down)

@@ -32,15 +32,21 @@ class Sighting(NamedTuple):
     extent_y: float
     """The same in shares of the height."""
 
+    def sizes_to(self, other: "Sighting") -> float:
+        """The distance between the two places, in this object's sizes."""
+        return math.hypot(*self.offset_of((other.x, other.y)))
 
-def sight(track: Track, time: float, size: Size, anchor: Anchor) -> Sighting:
-    """A track's place and size."""
-    left, top, right, bottom = track.box
-    width, height = size
-    x, y = (left + right) / 2 / width, (top + ANCHOR_DEPTHS[anchor] * (bottom - top)) / height
-    x, y = (min(max(share, BORDER), 1 - BORDER) for share in (x, y))
-    extent = math.sqrt(abs((right - left) * (bottom - top)))
-    return Sighting(time, track.class_name or str(track.class_id), x, y, extent / width, extent / height)
+    def offset_of(self, point: Point) -> Point:
+        """From its place to the point, in its sizes."""
+        return (point[0] - self.x) / (self.extent_x or BORDER), (point[1] - self.y) / (self.extent_y or BORDER)
+
+
+def inside_frame(share: float) -> float:
+    return min(max(share, BORDER), 1 - BORDER)
+
+
+def class_name_of(track: Track) -> str:
+    return track.class_name or str(track.class_id)
 
 
 def frame_size(frame: Frame) -> Size:

@@ -1,12 +1,12 @@
 """The analytics' state as JSON."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 
 from pydantic import TypeAdapter, ValidationError
 
 from motserve_client.analytics.events import Event
-from motserve_client.analytics.history import History
+from motserve_client.analytics.journey import Journey
 from motserve_client.analytics.outlines import Outline
 from motserve_client.analytics.sightings import Anchor
 
@@ -28,10 +28,12 @@ class State:
     """All that `Analytics` remembers."""
 
     totals: Totals
-    histories: list[History]
+    histories: list[Journey]
+    movements: list[tuple[tuple[str, str], int]] = field(default_factory=list)
     anchor: Anchor | None = None
-    lines: list[Outline] | None = None
-    zones: list[Outline] | None = None
+    outlines: dict[str, list[Outline]] | None = None
+    """By the kind of shape."""
+    last_key: int = 0
     unreported: list[Event] = field(default_factory=list)
     time: float | None = None
     """Of the last frame, while any object is remembered."""
@@ -42,7 +44,7 @@ _READER = TypeAdapter(State)
 
 
 def write_state(state: State) -> str:
-    return json.dumps({"version": VERSION, **vars(state)}, default=asdict)
+    return json.dumps({"version": VERSION, **vars(state)}, default=vars)
 
 
 def read_state(text: str) -> State:

@@ -12,7 +12,8 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import ValidationError
 
-from motserve_client.analytics.sightings import Anchor, frame_size, sight
+from motserve_client.analytics.figures import Figure, in_shares
+from motserve_client.analytics.sightings import Anchor, class_name_of, frame_size
 from motserve_client.drawing import colour_of
 from motserve_client.results import Result
 from motserve_client.watcher.config.editing import Edit
@@ -110,12 +111,13 @@ def _describe_frame(result: Result, anchor: Anchor, wanted_width: int) -> dict[s
     jpeg = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].tobytes()
     tracks = []
     for track in result.tracks:
-        sighting = sight(track, 0.0, size, anchor)
+        box = in_shares(track.box, size)
+        sighting = Figure.of(box, 0.0, anchor).sighting(class_name_of(track), size)
         tracks.append(
             {
                 "id": track.id,
                 "class_name": sighting.class_name,
-                "box": [edge / side for edge, side in zip(track.box, size * 2, strict=True)],
+                "box": box,
                 "place": [sighting.x, sighting.y],
                 "missed": track.missed,
                 "colour": f"#{bytes(reversed(colour_of(track.id))).hex()}",
