@@ -10,6 +10,7 @@ rules. supervision is no dependency of ours: install it in an environment of its
 import argparse
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -63,8 +64,8 @@ def track(client: Client, clip: Clip, has_model: bool) -> Iterator[Result]:
             yield result
 
 
-def our_counts(_clip: Clip, results: list[Result]) -> Counts:
-    analytics = Analytics(GRID.values())
+def our_counts(_clip: Clip, results: list[Result], **options: float) -> Counts:
+    analytics = Analytics(replace(line, **options) for line in GRID.values())
     events = [event for result in results for event in analytics.update(result)] + analytics.finish()
     return Counter((event.name, str(event.direction)) for event in events)
 
@@ -92,7 +93,7 @@ def counters(thresholds: Sequence[int]) -> dict[str, Callable[[Clip, list[Result
     peers = {"LineZone, four corners (default)": partial(line_zone_counts, by_feet=False, threshold=1)}
     for threshold in thresholds:
         peers[f"LineZone, feet, threshold {threshold}"] = partial(line_zone_counts, by_feet=True, threshold=threshold)
-    return {"motserve": our_counts, **peers}
+    return {"motserve": our_counts, "motserve, margin 0.02": partial(our_counts, margin=0.02), **peers}
 
 
 def print_table(client: Client, clips: list[Clip], has_model: bool, thresholds: Sequence[int]) -> None:

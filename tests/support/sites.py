@@ -224,14 +224,14 @@ def webhook(statuses=(), answer=None):
 
 
 @contextmanager
-def watching(path, opener=open_camera, **playback):
+def watching(path, opener=open_camera, port=0, **playback):
     """A site that runs in this process, with its main thread's work on another. Gives it, and a way to get a page."""
     settings, stopped = read_site(path), threading.Event()
     with ExitStack() as stack:
         store = stack.enter_context(closing(Store(settings.state, settings.max_state_megabytes * 2**20)))
         server = stack.enter_context(closing(open_server(settings, None)))
         site = stack.enter_context(closing(Site(path, settings, store, server, Playback(opener, **playback))))
-        site.url = stack.enter_context(serve_page(site, settings.page, 0))
+        site.url = stack.enter_context(serve_page(site, settings.page, port))
         site.start()
 
         def tend():

@@ -184,5 +184,5 @@ class Result:
             strict=True,
         )
         if arrivals := self._arrivals:
-            return [Track(*row, *arrivals.get(row[0], Arrival())) for row in fields]
+            return list(starmap(Track, (row + arrivals.get(row[0], Arrival()) for row in fields)))
         return list(starmap(Track, fields))

@@ -14,6 +14,7 @@ COMMANDS = {
     "serve": "Run the tracking service.",
     "track": "Track videos, image folders or cameras.",
     "watch": "Count what a site's cameras see, with events and a live page.",
+    "report": "Write a site's counts by interval, as CSV.",
     "demo": "Track a synthetic scene and write demo.mp4.",
     "eval": "Score MOTChallenge sequences: HOTA, MOTA, IDF1.",
     "bench": "Find how many cameras a server holds at a latency bound.",

@@ -60,6 +60,10 @@ def test_someone_who_loiters_on_a_line_counts_once(onward):
     assert doings([DOOR], walk(300, 500) + swaying + onward) == ["right"]
 
 
+def test_someone_who_has_gone_on_past_a_line_crosses_back_by_a_step():
+    assert doings([DOOR], walk(300, 540) + 10 * [535] + walk(535, 480) + 10 * [485]) == ["right", "left"]
+
+
 def test_something_that_only_jitters_on_a_line_or_an_edge_does_nothing():
     assert doings([DOOR], [497, 503] * 50) == []
     assert doings([ROOM], list(500 + NOISE.normal(0, 5, 3000))) == []

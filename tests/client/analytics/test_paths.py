@@ -74,6 +74,13 @@ def test_t40_a_parked_cars_box_that_shrinks_neither_leaves_nor_crosses(blob_serv
     assert [event.kind for event in events] == ["enter", "leave"]
 
 
+def test_a_box_that_shrinks_with_distance_crosses_when_its_edge_does():
+    sizes = 500 * 0.93 ** np.arange(30)
+    results = [result(at, 0, box=(500 - size / 2, 200, 500 + size / 2, 200 + size)) for at, size in enumerate(sizes)]
+    (event,) = counted([Line("far", [(0, 0.3), (1, 0.3)])], results)
+    assert event.time == np.argmax(sizes < 100) / 10
+
+
 def test_a_box_that_keeps_its_new_shape_has_moved_in_the_end():
     results = [result(index, 700, box=(670, 330, 730, 500 if index < 10 else 415)) for index in range(80)]
     assert [event.direction for event in counted([Line("sill", [(0, 0.45), (1, 0.45)])], results)] == ["out"]

@@ -21,10 +21,10 @@ EVENTS = [{"id": f"e-{number}"} for number in range(30)]
 
 
 @contextmanager
-def sending(folder, key, location, events=EVENTS):
+def sending(folder, key, location, events=EVENTS, **options):
     """Gives a running sender, and the store in which these events wait for it."""
     with closing(Store(folder / "state", 2**24)) as store:
-        sender = Sender(key, open_output(key, location), store)
+        sender = Sender(key, open_output(key, location, **options), store)
         store.outputs = {key: sender.output}
         store.save("door", Progress(), [Record("2027-01-01", json.dumps(event)) for event in events])
         sender.start()
@@ -141,13 +141,17 @@ def test_s49_an_event_that_is_refused_for_good_is_kept_and_the_rest_go_on(tmp_pa
 
 
 @pytest.mark.parametrize(("status", "location"), [(302, "https://other.example/echo?key=1"), (303, "/hook")])
-def test_s49_a_redirection_after_acting_is_a_delivery(tmp_path, status, location):
+@pytest.mark.parametrize("means_done", [False, True])
+def test_s49_an_event_is_posted_once_before_a_redirection_and_kept_unless_that_means_done(
+    tmp_path, status, location, means_done
+):
     posted = []
     with (
         webhook(answer=lambda event: posted.append(event) or (status, {"Location": location})) as (address, _taken),
-        sending(tmp_path, "webhook", f"http://{address}/hook") as (_sender, store),
+        sending(tmp_path, "webhook", f"http://{address}/hook", redirects_when_done=means_done) as (_sender, store),
     ):
-        wait_until(lambda: not any(store.backlog("webhook")))
+        wait_until(lambda: not store.backlog("webhook").waiting)
+        assert store.backlog("webhook").set_aside == (0 if means_done else len(EVENTS))
     assert posted == EVENTS
 
 

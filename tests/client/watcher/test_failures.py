@@ -23,7 +23,7 @@ from tests.support.cameras import PASSWORD, Camera, mjpeg_camera
 from tests.support.commands import motserve
 from tests.support.footage import encoded
 from tests.support.programs import needs
-from tests.support.servers import ServerProcess, free_port, wait_until
+from tests.support.servers import PATIENCE_SECONDS, ServerProcess, free_port, wait_until
 from tests.support.sites import (
     LAP,
     SHAPES,
@@ -40,9 +40,10 @@ from tests.support.sites import (
 
 #: `motserve watch` with less patience for its embedded server.
 IMPATIENT = """
-from motserve.cli import main
+from motserve.cli import embedded, main
 from motserve_client.watcher import servers
 servers.HANG_SECONDS = 3, 1000
+embedded.FROZEN_SECONDS = 2
 main()
 """
 GATE = {"camera": "hall", "kind": "lines", "name": "gate"}
@@ -99,6 +100,17 @@ def test_a_signal_ends_a_watcher_whose_server_is_frozen_while_it_starts(tmp_path
         with frozen(server):
             assert watcher.stop() == 0 and "Traceback" not in watcher.log
             assert not Path(f"/proc/{server}").exists()
+
+
+def test_an_embedded_server_that_freezes_while_it_starts_is_replaced(tmp_path, monkeypatch):
+    monkeypatch.setenv("MOTSERVE_MATCHER", "none")
+    site = write_site(tmp_path, None, walks_table("hall", write_walks(tmp_path / "walks", 1)))
+    with Watcher(site, "--model", "none", command=[sys.executable, "-c", IMPATIENT, "watch", site]) as watcher:
+        (server,) = wait_until(lambda: embedded_servers(watcher))
+        time.sleep(0.1)
+        with frozen(server):
+            assert watcher.process.wait(PATIENCE_SECONDS) == 0
+    assert "froze while it was starting" in watcher.log and doings(read_events(tmp_path / "events.jsonl")) == LAP
 
 
 @needs("mediamtx")

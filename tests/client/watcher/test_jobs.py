@@ -117,7 +117,7 @@ def test_a_csv_of_each_day_loses_only_the_recordings_rows(blob_server, tmp_path,
     walks, output = write_walks(tmp_path / "walks", 1), 'events = "days/{date}.csv"'
     count(write_site(tmp_path, blob_server, walks_table('=a, "b"', walks), output=output))
     (today,) = (tmp_path / "days").iterdir()
-    live_row = 'e-1,1800000000.5,"\'=a, ""b""",cross,middle,e,1,person,right,\n'
+    live_row = 'e-1,1800000000.5,"\'=a, ""b""",cross,middle,e,1,person,right,,,,,\n'
     yesterday = today.rename(today.with_name("2026-01-01.csv"))
     header = yesterday.read_text().splitlines(True)[0]
     yesterday.write_text(f"{yesterday.read_text()}{live_row}a note\n")

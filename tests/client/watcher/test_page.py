@@ -3,19 +3,18 @@
 import base64
 import json
 import re
-import shutil
 import ssl
 import tomllib
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from motserve_client.watcher.cameras import health
 from motserve_client.watcher.state.store import Progress, Record
 from tests.support.cameras import mjpeg_camera
 from tests.support.footage import encoded
 from tests.support.programs import needs
-from tests.support.servers import MOTSERVE, PATIENCE_SECONDS, ServerProcess, free_port, wait_until
+from tests.support.servers import MOTSERVE, ServerProcess, free_port, wait_until
 from tests.support.sites import Watcher, camera_table, pacing, watching, webhook, write_laps, write_site
 from tests.support.stack import make_secrets
 
@@ -34,13 +33,6 @@ def site(blob_server, tmp_path_factory):
 def watcher(site):
     with Watcher(site, "--realtime") as watcher:
         yield watcher
-
-
-@pytest.fixture(scope="module")
-def browser():
-    expect.set_options(timeout=1000 * PATIENCE_SECONDS)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
 
 
 def at(page, x, y):
@@ -143,6 +135,7 @@ def test_no_other_site_can_read_it_or_change_the_file(watcher, site):
 def test_s59_on_loopback_only_the_probe_and_the_metrics_need_no_token(watcher, site):
     before, token = site.read_text(), watcher.printed_url.partition("?token=")[2]
     private = ["", "api/site", "api/picture?camera=yard", "api/set-aside?output=events"]
+    private += ["api/day", "api/report", "pictures/a.jpg"]
     for wrong in "", "Bearer ", f"Bearer {token[:-1]}":
         for path, body in [*((path, None) for path in private), ("api/edit", EDIT), ("api/send-again", EDIT)]:
             assert watcher.http(path, body, Authorization=wrong)[0] == 401

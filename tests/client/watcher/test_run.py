@@ -51,9 +51,9 @@ def test_a_file_is_counted_once_and_a_webhook_that_fails_at_first_gets_every_eve
         assert "in an earlier run" in second.log
         assert taken == events == read_events(tmp_path / "events.jsonl")
     epoch = events[0]["epoch"]
-    common = {"camera": "hall", "epoch": epoch, "track": 1, "class_name": "tall"}
+    common = {"camera": "hall", "epoch": epoch, "track": 1, "class_name": "tall", "file": "laps.mp4"}
     crossing = {"id": ANY, "kind": "cross", "name": "middle", "direction": "right"}
-    assert common | crossing | {"time": pytest.approx(0.52, abs=0.05)} in events[:2]
+    assert common | crossing | dict.fromkeys(("time", "file_seconds"), pytest.approx(0.52, abs=0.05)) in events[:2]
     assert [event["id"] for event in events] == [f"{epoch}-{number}" for number in range(1, 9)]
     assert events[2]["dwell_seconds"] == pytest.approx(0.64, abs=0.09)
 
@@ -67,7 +67,8 @@ def live_url():
 def test_a_preview_repeats_a_file_and_leaves_nothing_behind(blob_server, tmp_path):
     site = write_site(tmp_path, blob_server, camera_table("hall", write_laps(tmp_path / "laps.mp4", 1)))
     with Watcher(site, "--preview") as watcher:
-        wait_until(lambda: (watcher.metric("motserve_line_crossings_total") or 0) > 2)
+        wait_until(lambda: watcher.metric("motserve_camera_frames_total", outcome="tracked") > 2 * LAP_FRAMES)
+        assert watcher.metric("motserve_line_crossings_total") == 2
         assert watcher.stop() == 0
     assert {path.name for path in tmp_path.iterdir()} == {"site.toml", "laps.mp4", "log"}
 

@@ -84,6 +84,15 @@ def path(tmp_path, monkeypatch):
         (CAMERA + '[output]\nmqtt = "mqtt://broker/a?retain=1"', "takes no options"),
         (CAMERA + '[output]\nmqtt = "mqtt://:hunter2@broker/a"', "a password needs a user"),
         (CAMERA + '[output]\nwebhook = "https://host/hunter2#unverified"', "nothing after a # is sent"),
+        ('timezone = "Berlin"\n' + CAMERA, "timezone: must be the name of a time zone"),
+        ('timezone = "../x"\n' + CAMERA, "timezone: must be the name of a time zone"),
+        (CAMERA + "started_at = 2026-10-25T02:30:00", "started_at is for a recording"),
+        (RECORDING + "started_at = 2026-10-25", "started_at: must be a date with a time"),
+        (CAMERA + 'movements = [{name = "m", from = "a", to = "b"}]', "'m' goes by 'a', which is no line or zone"),
+        (CAMERA + 'movements = [{name = "m", form = "a", to = "b"}]', "did you mean from"),
+        (CAMERA + f"ground = {{points = {POINTS}, metres = {POINTS}}}", "ground: the ground needs at least 4"),
+        (CAMERA + f'zones = [{{name = "z", points = {POINTS}, alert_picture = true}}]', "needs alert_after_seconds"),
+        (CAMERA + "[output]\nhome_assistant = true", "home_assistant needs mqtt"),
     ],
 )
 def test_an_error_names_the_key_and_no_password(text, message, path):
@@ -172,3 +181,41 @@ def test_a_bad_or_stale_edit_leaves_the_file_alone(path, change, message):
     with pytest.raises(SiteError, match=message):
         apply_edit(path, Edit(**edit | change))
     assert path.read_text() == COMMENTED
+
+
+CORNERS = [[0.1, 0.9], [0.9, 0.9], [0.6, 0.2], [0.4, 0.2]]
+METRES = [[0, 0], [10, 0], [10, 100], [0, 100]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        COMMENTED,
+        'cameras = [{name = "door", source = "0"}]\n',
+        f"{CAMERA}ground.points = {CORNERS}\nground.metres = {METRES}\n",
+        f"{CAMERA}ground = {{points = {CORNERS}, metres = {METRES}}}\n",
+    ],
+)
+def test_the_ground_is_set_moved_and_deleted_in_any_layout(path, text):
+    path.write_text(text)
+    ground, moved = {"camera": "door", "kind": "ground", "name": "ground"}, [[0.2, 0.9], *CORNERS[1:]]
+    if "ground" not in text:
+        apply_edit(path, Edit(action="add", points=CORNERS, metres=METRES, **ground))
+    apply_edit(path, Edit(action="add", camera="door", kind="masks", name="m", points=POINTS))
+    apply_edit(path, Edit(action="move", points=moved, old_points=CORNERS, metres=METRES, **ground))
+    assert tomllib.loads(path.read_text())["cameras"][0]["ground"] == {"points": moved, "metres": METRES}
+    apply_edit(path, Edit(action="delete", old_points=moved, **ground))
+    assert "ground" not in path.read_text() and path.read_text().count("#") == text.count("#")
+
+
+def test_an_alert_comes_and_goes_and_a_movement_keeps_its_shapes(path):
+    zone = {"camera": "door", "kind": "zones", "name": "z", "points": POINTS}
+    apply_edit(path, Edit(action="add", **zone))
+    before = path.read_text()
+    apply_edit(path, Edit(action="move", old_points=POINTS, alert_after_seconds=5, **zone))
+    assert "alert_after_seconds = 5.0\n\n# The back room." in path.read_text()
+    apply_edit(path, Edit(action="move", old_points=POINTS, alert_after_seconds=None, **zone))
+    assert path.read_text() == before
+    apply_edit(path, Edit(action="add", camera="door", kind="movements", name="m", ends=("way", "z")))
+    with pytest.raises(SiteError, match="the movement 'm' needs 'z'"):
+        apply_edit(path, Edit(action="delete", old_points=POINTS, **zone))

@@ -181,7 +181,7 @@ class Analytics:
                     self._note(journey, journey.follow_line(line, sighting))
                 journey.last, journey.unseen_seconds = sighting, 0.0
                 if self._layout.ground and (time < result.time or not track.predicted):
-                    journey.extend_trail(figure)
+                    journey.extend_trail(Figure.of(in_shares(box, size), time, self._anchor))
 
     def _note_replacement(self, first: Sighting) -> None:
         """One who appears in the midst of a zone is most likely the visitor who was lost nearby, with a new ID."""
@@ -228,7 +228,7 @@ class Analytics:
                 self.dwell_seconds[event.name, event.class_name] += event.dwell_seconds or 0.0
             elif event.kind != "stay":
                 (self.visits if event.kind == "enter" else self.movements)[event.name, event.class_name] += 1
-        keys = {counted: key for key, counted in self.counted.items()} if events else {}
+        keys = defaultdict(int, {counted: key for key, counted in self.counted.items()} if events else {})
         return [replace(one, key=keys[Counted(SHAPE_KINDS[one.kind], one.name, one.direction)]) for one in events]
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 SHAPE_KINDS = {"cross": "line", "enter": "zone", "leave": "zone", "stay": "zone", "move": "movement"}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Event:
     """An object crossed a line, completed a movement, or entered, left or overstayed in a zone."""
 

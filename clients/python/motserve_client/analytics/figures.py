@@ -20,6 +20,8 @@ JITTER = 0.1
 #: The object's size changes by at most this share of itself in a second, and this share of the way that it moves.
 GROWTH_PER_SECOND = 0.2
 GROWTH_PER_MOVE = 0.5
+#: It changes by up to this much more in a second if width and height change alike, as they do with distance.
+ZOOM_PER_SECOND = 1.0
 
 
 class Span(NamedTuple):
@@ -35,11 +37,13 @@ class Span(NamedTuple):
     def of(cls, low: float, high: float, depth: float) -> "Span":
         return cls(low, high, high - low, low + depth * (high - low))
 
-    def then(self, low: float, high: float, depth: float, seconds: float) -> "Span":
-        """After its box's edges have moved to these."""
-        moves = low - self.low, high - self.high
-        move = min(map(abs, moves)) if math.prod(moves) > 0 else 0.0
-        growth = GROWTH_PER_SECOND * seconds * self.size + GROWTH_PER_MOVE * move
+    def growth_to(self, other: "Span") -> float:
+        """Of the box, as a share."""
+        return (other.high - other.low) / (self.high - self.low or math.inf) - 1
+
+    def then(self, low: float, high: float, depth: float, share: float) -> "Span":
+        """After its box's edges have moved to these. Its size may have changed by this `share`."""
+        growth = share * self.size + GROWTH_PER_MOVE * _agreed(low - self.low, high - self.high)
         size = min(max(high - low, self.size - growth), self.size + growth)
         if abs(high - low - size) <= JITTER * size:
             return Span.of(low, high, depth)._replace(size=size)
@@ -63,7 +67,9 @@ class Figure(NamedTuple):
         if not before or time - before.since < EMERGING_SECONDS or before.is_cut() or plain.is_cut():
             return plain
         seconds = max(time - before.time, 0.0)
-        across, down = before.across.then(left, right, 0.5, seconds), before.down.then(top, bottom, depth, seconds)
+        zoom = _agreed(before.across.growth_to(plain.across), before.down.growth_to(plain.down))
+        share = GROWTH_PER_SECOND * seconds + min(zoom, ZOOM_PER_SECOND * seconds)
+        across, down = before.across.then(left, right, 0.5, share), before.down.then(top, bottom, depth, share)
         return cls(across, down, time, before.since)
 
     def is_cut(self, border: float = BORDER) -> bool:
@@ -75,6 +81,11 @@ class Figure(NamedTuple):
         extent = math.sqrt(abs(self.across.size * width * self.down.size * height))
         place = inside_frame(self.across.place), inside_frame(self.down.place)
         return Sighting(self.time, class_name, *place, extent / width, extent / height)
+
+
+def _agreed(one: float, other: float) -> float:
+    """How much of two changes goes the same way."""
+    return min(abs(one), abs(other)) if one * other > 0 else 0.0
 
 
 def in_shares(box: Box, size: Size) -> Box:

@@ -22,8 +22,8 @@ HOLD_SECONDS = 0.25
 #: A step or a lean over a line is undone within this time, unless the object goes this many of its sizes beyond.
 LEAN_SECONDS = 0.7
 LEAN_SIZES = 0.8
-#: To cross a line again, an object must come back by this many margins, so that someone who sways on it counts once.
-RETURN_MARGINS = 6
+#: A line counts an object again only once it has been this many margins away, so someone who sways on it counts once.
+RETURN_MARGINS = 3
 #: An object that stays on one side of a zone's edge for this long is not jittering, however near it stands.
 SETTLE_SECONDS = 3.0
 #: The trail's spacing and length. A crossing may be counted a while after its time.
@@ -59,13 +59,11 @@ class Journey:
     cleared: list[str] = field(default_factory=list)
     """The lines that it has been clear of. One that was only ever seen on a line has not crossed it."""
     counted: list[str] = field(default_factory=list)
-    """The lines that have counted it."""
+    """The lines that have counted it, and that it has stayed near to since."""
     crossings: dict[str, Crossing] = field(default_factory=dict)
     visits: dict[str, Visit] = field(default_factory=dict)
     edges_passed: dict[str, float] = field(default_factory=dict)
     """When it passed the edge of a zone that it has not yet entered, or not yet left."""
-    depths: dict[str, float] = field(default_factory=dict)
-    """How far it has gone beyond a line since that last counted it, in its own sizes."""
     alerted: list[str] = field(default_factory=list)
     met: dict[str, float] = field(default_factory=dict)
     """When, between two frames, it last met each line. That tells the order of lines that one step crosses."""
@@ -93,8 +91,7 @@ class Journey:
             if name in lines
         }
         self.visits = {zones[name].name: visit for name, visit in self.visits.items() if name in zones}
-        self.edges_passed, self.depths = _renamed(self.edges_passed, zones), _renamed(self.depths, lines)
-        self.met = _renamed(self.met, lines)
+        self.edges_passed, self.met = _renamed(self.edges_passed, zones), _renamed(self.met, lines)
         self.passed, self.moved = _renamed(self.passed, lines | zones), _renamed(self.moved, moves)
 
     def shift(self, seconds: float) -> None:
@@ -123,8 +120,8 @@ class Journey:
             is_held = seconds >= LEAN_SECONDS or (seconds >= HOLD_SECONDS and line.distance(sighting) > LEAN_SIZES)
             if is_held and self._is_beyond(line, sighting):
                 yield from self._cross(line, sighting)
-        elif name in self.counted and self.depths.get(name, 0.0) < RETURN_MARGINS * line.margin:
-            self.depths[name] = max(self.depths.get(name, 0.0), line.distance(sighting))
+        if name in self.counted and name not in self.crossings and self._is_beyond(line, sighting):
+            self.counted.remove(name)
 
     def end_at_line(self, line: Line) -> Iterator[Event]:
         """The object is gone, so nothing will undo a crossing. One that came up to the line need only be past it."""
@@ -133,15 +130,13 @@ class Journey:
             yield from self._cross(line, self.last)
 
     def _is_beyond(self, line: Line, sighting: Sighting) -> bool:
-        way_back = RETURN_MARGINS * line.margin - self.depths.get(line.name, 0.0) if line.name in self.counted else 0.0
-        return line.distance(sighting) > max(line.margin, way_back)
+        return line.distance(sighting) > line.margin * (RETURN_MARGINS if line.name in self.counted else 1)
 
     def _cross(self, line: Line, sighting: Sighting) -> Iterator[Event]:
         crossing = self.crossings.pop(line.name)
         if line.applies_to(sighting):
             if line.name not in self.counted:
                 self.counted.append(line.name)
-            self.depths[line.name] = line.distance(sighting)
             direction = line.directions[crossing.net < 0]
             yield Event(crossing.time, "cross", line.name, self.epoch, self.track, sighting.class_name, direction)
 
@@ -198,7 +193,7 @@ class Journey:
         return moves
 
     def extend_trail(self, figure: Figure) -> None:
-        """With a detected box. One that the border cuts does not move as the object does."""
+        """With a detected box as it is. One that the border cuts does not move as the object does."""
         if not figure.is_cut(CUT_SHARE) and not (self.trail and figure.time - self.trail[-1][0] < FIX_SECONDS):
             self.trail = [fix for fix in self.trail if figure.time - fix[0] < TRAIL_SECONDS]
             self.trail.append((figure.time, round(figure.across.place, 5), round(figure.down.place, 5)))

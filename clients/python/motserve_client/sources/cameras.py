@@ -160,8 +160,9 @@ def _network_frames(url: str) -> Iterator[Capture]:
     opened_at = time.monotonic()
     try:
         with av.open(address, "r", kind, options, timeout=(STALL_SECONDS, None), **LENIENT_METADATA) as container:
-            for stream in [stream for stream in container.streams.video if stream.codec_context][:1]:
-                yield from _captures(without_secrets(url), container, stream, opened_at)
+            if not (stream := next((one for one in container.streams.video if one.codec_context), None)):
+                raise ConnectionError("it has no video that can be decoded")
+            yield from _captures(without_secrets(url), container, stream, opened_at)
     except (av.ExitError, av.TimeoutError):
         raise ConnectionError(f"it sent nothing for {STALL_SECONDS:g} s") from None
     except (av.HTTPUnauthorizedError, av.HTTPForbiddenError):

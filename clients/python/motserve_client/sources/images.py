@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import cv2
@@ -19,14 +19,20 @@ SERVER_SIGNATURES = (b"\xff\xd8", b"\x89PNG")
 
 
 def list_images(folder: Path) -> list[Path]:
-    """The folder's images in natural order, so that 2.jpg comes before 10.jpg. Other files are passed over."""
+    """The folder's images in natural order. Other files are passed over."""
+    if not (paths := list_files(folder, IMAGE_SUFFIXES)):
+        raise SourceError(f"{folder} has no images, and no seqinfo.ini or videos")
+    return paths
+
+
+def list_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
+    """In natural order, so that 2.jpg comes before 10.jpg."""
     try:
-        paths = sorted((path for path in folder.iterdir() if _is_image(path)), key=_natural_order)
+        # macOS leaves a hidden "._1.jpg" beside each file that it copies.
+        paths = (path for path in folder.iterdir() if path.suffix.lower() in suffixes and not path.name.startswith("."))
+        return sorted(filter(Path.is_file, paths), key=_natural_order)
     except OSError as error:
         raise SourceError(f"cannot read {folder}: {error.strerror}") from None
-    if not paths:
-        raise SourceError(f"{folder} has no images, and no seqinfo.ini")
-    return paths
 
 
 def open_images(name: str, paths: Sequence[Path | None], fps: float) -> Source:
@@ -36,11 +42,6 @@ def open_images(name: str, paths: Sequence[Path | None], fps: float) -> Source:
         return (Frame(_read_image(path) if path else b"", index / fps) for index, path in enumerate(paths))
 
     return Source(name, read, len(paths), inputs=tuple(filter(None, paths)))
-
-
-def _is_image(path: Path) -> bool:
-    # macOS leaves a hidden "._1.jpg" beside each image that it copies.
-    return path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".") and path.is_file()
 
 
 def _natural_order(path: Path) -> tuple[list[int | str], str]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from threading import Event
+from typing import NamedTuple
 
 from motserve_client.frames import PAUSE, Frame
 from motserve_client.pacing import MAX_CALLER_LAG_SECONDS
@@ -13,6 +14,14 @@ from motserve_client.pacing import MAX_CALLER_LAG_SECONDS
 log = logging.getLogger(__name__)
 
 LONG_WAIT_SECONDS = 2.0
+
+
+class Part(NamedTuple):
+    """One of a folder's videos."""
+
+    seconds: float
+    """The time of its first frame."""
+    path: Path
 
 
 @dataclass(frozen=True)
@@ -30,6 +39,16 @@ class Source:
     stopped: Event = field(default_factory=Event, repr=False)
     has_detections: bool = False
     """Whether its frames bring detections, and so need no detector."""
+    started_at: float | None = None
+    """The Unix time of a recording's first frame, if its name or its metadata says."""
+    parts: list[Part] = field(default_factory=list, repr=False)
+    """A folder's videos, as far as they have been read."""
+    estimated_frames: int | None = None
+    """For a recording that states only how long it lasts."""
+
+    @property
+    def expected_frames(self) -> int | None:
+        return self.frame_count or self.estimated_frames
 
     def __iter__(self) -> Iterator[Frame]:
         """The decoded frames. A camera passes over those that its reader is too slow for."""

@@ -1,11 +1,13 @@
 """Video files."""
 
 import contextlib
+import datetime
 import itertools
 import logging
 import math
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
@@ -35,12 +37,14 @@ LENIENT_METADATA: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__ver
 STILL_CODECS = {"mjpeg", "png", "bmp", "gif", "webp"}
 PROGRESSIVE_FIELD_ORDERS = (0, 1)  # Unknown, and progressive.
 PROBED_PACKETS = 64
+CREATION_KEYS = ("com.apple.quicktime.creationdate", "creation_time")
+UNSET_CLOCK_YEAR = 2000  # A camera whose clock was never set starts in 1904, in 1970 or then.
 DECODER_THREADS = 4  # A file, unlike a camera, can be read ahead.
 # The clock of MPEG-TS wraps after 2**33 ticks of 90 kHz, and FFmpeg takes a long step back for such a wrap.
 LONGEST_GAPS = dict.fromkeys(("mpegts", "mpeg"), 2**32 / 90_000)
 
 
-class _Survey(NamedTuple):
+class _Opening(NamedTuple):
     """What the start of a file tells."""
 
     has_key_frame: bool
@@ -55,14 +59,17 @@ def open_video(path: Path, fps: float | None = None) -> Source:
     """A video's frames as a player shows them, at their own timestamps or evenly at `fps`."""
     with _open(path) as container:
         stream = _film(container)
-        frame_count, survey = stream.frames or None, _survey(container, needs_key_frame=True)
+        frame_count, opening = stream.frames or None, _read_opening(container, needs_key_frame=True)
+        started_at, seconds = _creation_time(container), (container.duration or 0) / av.time_base
+        estimate = round(seconds * _usual_rate(stream)) or None
         is_bare = container.format.flags & cast(int, Flags.no_timestamps.value)
         if is_bare and not (fps or stream.codec_context.framerate):
             log.warning("%s states no frame rate, so %g is assumed: give its fps", path, _usual_rate(stream))
-    if not survey.has_key_frame:
+    if not opening.has_key_frame:
         with _open(path) as container:
-            survey = _survey(container, needs_key_frame=False)
-    return Source(path.stem, lambda _stopped: _read(path, survey, fps), frame_count, inputs=(path,))
+            opening = _read_opening(container, needs_key_frame=False)
+    source = Source(path.stem, lambda _stopped: _read(path, opening, fps), frame_count, inputs=(path,))
+    return replace(source, started_at=started_at, estimated_frames=estimate)
 
 
 def describe(stream: av.VideoStream, rotation: int = 0, threads: int = 1) -> Video:
@@ -103,11 +110,20 @@ def _film(container: av.container.InputContainer) -> av.VideoStream:
     return min((stream for stream in container.streams.video if stream.codec_context), key=likeness_to_a_still)
 
 
+def _creation_time(container: av.container.InputContainer) -> float | None:
+    for key in CREATION_KEYS:
+        with contextlib.suppress(KeyError, ValueError):
+            moment = datetime.datetime.fromisoformat(container.metadata[key])
+            if moment.tzinfo and moment.year > UNSET_CLOCK_YEAR:
+                return moment.timestamp()
+    return None
+
+
 def _usual_rate(stream: av.VideoStream) -> float:
     return float(stream.guessed_rate or DEFAULT_FPS)
 
 
-def _survey(container: av.container.InputContainer, needs_key_frame: bool) -> _Survey:
+def _read_opening(container: av.container.InputContainer, needs_key_frame: bool) -> _Opening:
     """Of the packets from the first key frame on, or else from the very first."""
     stream, first, stamps, has_key_frame = _film(container), None, [], False
     packets = Reading(container, stream).packets()
@@ -126,7 +142,7 @@ def _survey(container: av.container.InputContainer, needs_key_frame: bool) -> _S
     is_reordered = len(known) == len(stamps) and known != sorted(known) and container.format.name != "avi"
     has_display_times = is_reordered or not stream.codec_context.reorder_depth
     shown = (first.rotation, _is_mirrored(first), first.interlaced_frame) if first else (0, False, False)
-    return _Survey(has_key_frame, *shown, has_display_times)
+    return _Opening(has_key_frame, *shown, has_display_times)
 
 
 def _is_mirrored(picture: av.VideoFrame) -> bool:
@@ -137,16 +153,16 @@ def _is_mirrored(picture: av.VideoFrame) -> bool:
     return bool(np.linalg.det(matrix[:2, :2]) < 0)
 
 
-def _read(path: Path, survey: _Survey, fps: float | None) -> Iterator[Frame]:
+def _read(path: Path, opening: _Opening, fps: float | None) -> Iterator[Frame]:
     count, time = 0, 0.0
     with _open(path) as container:
         stream = _film(container)
-        interval, aspect = 1 / _usual_rate(stream), pixel_aspect(stream.sample_aspect_ratio, survey.rotation)
+        interval, aspect = 1 / _usual_rate(stream), pixel_aspect(stream.sample_aspect_ratio, opening.rotation)
         timeline = RecordingTimeline(interval, LONGEST_GAPS.get(container.format.name, math.inf))
         reading = Reading(container, stream)
-        frames = itertools.chain(_frames(path, stream, survey, reading), [Frame()])
+        frames = itertools.chain(_frames(path, stream, opening, reading), [Frame()])
         for frame, following in itertools.pairwise(frames):
-            if not (count or survey.has_key_frame):
+            if not (count or opening.has_key_frame):
                 log.warning("%s has no key frame, so its picture is incomplete until it is refreshed", path)
             before, time = time, timeline.advance(frame.time, following.time)
             if lost := reading.lost_frames(round((time - before) / interval) - 1):
@@ -168,32 +184,34 @@ def _read_again(path: Path) -> Iterator[av.Packet]:
         yield from Reading(container, _film(container)).packets()
 
 
-def _frames(path: Path, stream: av.VideoStream, survey: _Survey, reading: Reading) -> Iterator[Frame]:
+def _frames(path: Path, stream: av.VideoStream, opening: _Opening, reading: Reading) -> Iterator[Frame]:
     """The frames at their timestamps: not yet decoded where the server can do that, and otherwise decoded here."""
-    video, packets = describe(stream, survey.rotation, DECODER_THREADS), reading.packets()
-    needs_work_here = video.is_interlaced or survey.is_interlaced or survey.is_mirrored or not survey.has_display_times
+    video, packets = describe(stream, opening.rotation, DECODER_THREADS), reading.packets()
+    needs_work_here = (
+        video.is_interlaced or opening.is_interlaced or opening.is_mirrored or not opening.has_display_times
+    )
     if video.codec in VIDEO_CODECS and not needs_work_here:
         unread: deque[av.Packet] = deque()
         forwarded = packets if video.reorder_frames else _before_b_frames(video, packets, unread)
         video.reread = partial(_read_again, path)
-        pictures = video.pictures(forwarded, MAX_REORDER_FRAMES + DECODER_THREADS, None if survey.has_key_frame else 0)
+        pictures = video.pictures(forwarded, MAX_REORDER_FRAMES + DECODER_THREADS, None if opening.has_key_frame else 0)
         yield from (Frame.of_picture(picture, time=picture.seconds) for picture in pictures)
         if not unread:
             return
         packets = itertools.chain(unread, packets)
     stream.codec_context.thread_type = "AUTO"
-    if not survey.has_key_frame:
+    if not opening.has_key_frame:
         stream.codec_context.flags2 |= Flags2.show_all
     stamps: deque[int] = deque()  # Where they are in decoding order, each picture takes the earliest that is left.
     for packet in itertools.chain(packets, [None]):
-        if packet and not (survey.has_display_times or packet.is_discard or packet.dts is None):
+        if packet and not (opening.has_display_times or packet.is_discard or packet.dts is None):
             stamps.append(packet.dts)
         try:
             for decoded in stream.decode(packet):
-                stamp = decoded.pts if survey.has_display_times else _take_stamp(stamps, decoded, video.reorder_frames)
+                stamp = decoded.pts if opening.has_display_times else _take_stamp(stamps, decoded, video.reorder_frames)
                 time = float(stamp * stream.time_base) if stamp is not None and stream.time_base else None
-                image = to_bgr(decoded)[::-1] if survey.is_mirrored else to_bgr(decoded)
-                yield Frame(upright(image, survey.rotation), time)
+                image = to_bgr(decoded)[::-1] if opening.is_mirrored else to_bgr(decoded)
+                yield Frame(upright(image, opening.rotation), time)
         except av.FFmpegError:
             reading.note_damage()
 

@@ -22,6 +22,8 @@ POLL_SECONDS = 0.2
 #: How long an output that takes nothing is waited for: after the last file has ended, and after a signal.
 END_SECONDS = 30.0
 STOP_SECONDS = 1.0
+#: How long an open page is given to fetch the final counts.
+PAGE_SECONDS = 3.0
 INTERRUPTED_EXIT = 130
 
 
@@ -59,12 +61,15 @@ def watch_site(
         signals.run_until_one_comes(server.start)
         if on_ready and not signals.has_come:
             on_ready(url)
-        while not signals.has_come and not all(one.has_ended or one.has_failed for one in site.cameras.values()):
+        while not signals.has_come and not _is_over(site):
             time.sleep(POLL_SECONDS)
             site.tend()
         site.stop_cameras()
         _deliver_the_rest(site, signals)
         _tell_what_is_left(site)
+        site.ending = "stopped" if signals.has_come else "failed" if _exit_status(site, preview) else "finished"
+        if site.is_watched.is_set():
+            site.has_shown_ending.wait(PAGE_SECONDS)
     return _exit_status(site, preview)
 
 
@@ -90,6 +95,10 @@ class Signals:
         if self._interrupts:
             self._interrupts = False
             raise KeyboardInterrupt
+
+
+def _is_over(site: Site) -> bool:
+    return all(one.has_failed or (one.has_ended and not site.is_preview) for one in site.cameras.values())
 
 
 def _deliver_the_rest(site: Site, signals: Signals) -> None:

@@ -108,6 +108,14 @@ class EmbeddedServer(Server):
         return f"{STARTING} again" if self._ready_at else f"{STARTING}, which takes a while the first time"
 
     def start(self) -> None:
+        while not (self._ready.is_set() or self._closed.is_set()):
+            try:
+                self._start_once()
+            except UnreachableError as error:  # It froze.
+                self.problem.report(f"{error}; starting it again")
+        self.problem.clear()
+
+    def _start_once(self) -> None:
         with ExitStack() as stack:
             client = stack.enter_context(self._start())
             client.reconnect_timeout, client.answer_timeout = EMBEDDED_RECONNECT_SECONDS, DEFAULT_TIMEOUT_SECONDS
@@ -158,7 +166,6 @@ class EmbeddedServer(Server):
                 self.problem.report(f"cannot start the embedded server: {cause_of(error)}")
                 backoff.pause()
             else:
-                self.problem.clear()
                 return
 
 

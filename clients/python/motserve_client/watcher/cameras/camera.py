@@ -40,7 +40,7 @@ PASSWORD_PAUSE_SECONDS = 10 * 60.0, 60 * 60.0
 def open_camera(settings: CameraSettings) -> Source:
     """The source that a camera's settings name."""
     location = int(settings.source) if settings.source.isdecimal() else settings.source
-    return open_source(location, settings.detections, settings.fps)
+    return open_source(location, settings.detections, settings.fps, settings.zone)
 
 
 class Playback(NamedTuple):
@@ -50,7 +50,7 @@ class Playback(NamedTuple):
     realtime: bool = False
     """Whether files are read at their own frame rate."""
     is_preview: bool = False
-    """Whether a file is played over and over, as if it were a camera, and no event is sent."""
+    """Whether a file is played over and over once it has been counted, and no event is sent."""
 
 
 class Camera(threading.Thread):
@@ -83,6 +83,11 @@ class Camera(threading.Thread):
             return "ended"
         return "down" if self.problem.message else "up" if self.health.latest else "starting"
 
+    @property
+    def share_counted(self) -> float | None:
+        """Of a recording whose length is known."""
+        return None
+
     def check_silence(self) -> None:
         """A stalled camera or server raises nothing, so another thread must notice."""
         if not (silence := self.health.silence):
@@ -102,7 +107,7 @@ class Camera(threading.Thread):
         """Take settings that differ only in their shapes. The stream goes on."""
         if settings != self.settings:
             self.settings = settings
-            self.tally.set_shapes(settings.shapes())
+            self.tally.set_shapes(settings)
             self._check_classes()
 
     def stop(self, ends_tracks: bool = False) -> None:
@@ -140,8 +145,6 @@ class Camera(threading.Thread):
     def _work(self) -> None:
         source = self._playback.opener(self.settings)
         self.tally.follow(hashlib.sha256(self.settings.source.encode(errors="backslashreplace")).hexdigest())
-        if not source.is_live:
-            self.tally.finish()
         try:
             stream = self._open_stream(self.tally.progress.checkpoint)
         except RefusedError as error:
@@ -231,7 +234,7 @@ class Camera(threading.Thread):
 
     def _check_classes(self) -> None:
         """A misspelt class would count nothing, in silence."""
-        for shape in self.tally.shapes if self.classes else ():
+        for shape in self.settings.shapes() if self.classes else ():
             if unknown := [name for name in shape.classes if name not in self.classes]:
                 tracked = ", ".join(self.classes)
                 return self.class_problem.report(f"classes of {shape.name!r}: {unknown[0]!r} is not among {tracked}")

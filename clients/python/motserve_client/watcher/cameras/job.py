@@ -1,20 +1,27 @@
 """A recording's counts, which depend only on its file and on the settings."""
 
+import bisect
 import hashlib
 import io
 import json
+import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from PIL import Image
 
 from motserve_client import Frame, Stream
-from motserve_client.analytics import Analytics
+from motserve_client.analytics import Analytics, Event
 from motserve_client.results import Result
 from motserve_client.sources import Source
+from motserve_client.sources.source import Part
+from motserve_client.watcher.cameras.coverage import Coverage
 from motserve_client.watcher.cameras.tally import Tally
 from motserve_client.watcher.config.settings import CameraSettings
 from motserve_client.watcher.errors import SiteError
+from motserve_client.watcher.state.history import Additions
 from motserve_client.watcher.state.results import Results
 from motserve_client.watcher.state.schema import FORMAT_1
 from motserve_client.watcher.state.store import Progress, Store
@@ -37,10 +44,11 @@ class Job(Tally):
         """How many sound frames the server has refused."""
         self.first_refusal = ""
         self._untracked = self._damaged = 0
+        self._parts: Sequence[Part] = ()
 
-    def begin(self, wanted: Progress, present: Sequence[str]) -> None:
+    def begin(self, wanted: Progress, present: Sequence[str], parts: Sequence[Part]) -> None:
         """Resume the saved count if it is of the `wanted` source and settings, and else start at the first frame."""
-        name = self._settings.name
+        name = self.settings.name
         with self.lock:
             if self._is_closed:
                 raise SiteError("the camera has been stopped")
@@ -49,8 +57,7 @@ class Job(Tally):
             progress = saved if is_same_job and self._results.can_supply(name, saved) else wanted
             self._results.begin(name, progress, present)
             self._take(progress)
-            self._unsaved.clear()
-            self.save_error = None
+            self.save_error, self._parts = None, parts
             self.refusals = self._untracked = self._damaged = 0
 
     def add(self, result: Result, checkpoint: bytes) -> None:
@@ -78,6 +85,7 @@ class Job(Tally):
         with self.lock:
             self._pass_untracked()
             self.progress = self.progress._replace(is_finished=True)
+            self._note_periods(self._coverage.end())
             self.finish()
 
     def save(self) -> None:
@@ -86,9 +94,10 @@ class Job(Tally):
 
     def inherited(self, source: Source) -> Progress | None:
         """This file's count in a state of format 1, which does not say what settings it was made with."""
-        name = self._settings.name
+        name = self.settings.name
         old = self._store.load(name)
-        if not (old.source.startswith(FORMAT_1) and old.events and source.inputs):
+        has_same_times = start_of(self.settings, source) is None
+        if not (old.source.startswith(FORMAT_1) and old.events and source.inputs and has_same_times):
             return None
         with source.inputs[0].open("rb") as file:
             start = source.name.encode(errors="backslashreplace") + file.read(FORMAT_1_DIGEST_BYTES)
@@ -98,18 +107,32 @@ class Job(Tally):
     def adopt(self, old: Progress, wanted: Progress, results: Iterable[Result]) -> None:
         """Take on an inherited count if today's `results` bear it out. Its events then need not be sent again."""
         old = old._replace(source=wanted.source, settings=wanted.settings, is_finished=not old.checkpoint)
-        then, now = (Analytics(self.shapes, self._settings.anchor, state) for state in (old.analytics, None))
-        frames = events = 0
+        layout, anchor = self.settings.layout(), self.settings.anchor
+        then, now = (Analytics(layout, anchor, state) for state in (old.analytics, None))
+        frames, additions, coverage = 0, Additions(labels=now.counted), Coverage(None, 0.0, is_recording=True)
+        coverage.keys, periods = tuple(now.counted), []
         for result in results:
             if result.error:
                 return
-            frames, events = frames + 1, events + len(now.update(result))
+            frames += 1
+            additions.events += now.update(result)
+            periods += coverage.add(result, result.time)
             if frames == old.frames and not old.is_finished:
                 break
         else:
-            events += len(now.finish())
-        if (frames, events, now.crossings, now.visits) == (old.frames, old.events, then.crossings, then.visits):
-            self._results.adopt(self._settings.name, old)
+            additions.events += now.finish()
+            periods += coverage.end()
+        found = frames, len(additions.events), now.crossings, now.visits
+        if found == (old.frames, old.events, then.crossings, then.visits):
+            additions.events = [replace(event, time=round(event.time, 3)) for event in additions.events]
+            additions.periods = {period.start: period for period in periods}
+            adopted = old._replace(time=coverage.time, interval=coverage.interval)
+            self._results.adopt(self.settings.name, adopted, additions)
+
+    def _source_of(self, event: Event) -> dict[str, Any]:
+        at = bisect.bisect_right(self._parts, event.time, key=lambda part: part.seconds)
+        seconds, path = self._parts[at - 1] if at else Part(0.0, Path(self.settings.source))
+        return {"file": os.fsencode(path.name).decode(errors="replace"), "file_seconds": event.time - seconds}
 
     def _pass_untracked(self) -> None:
         frames, damaged = self.progress.frames + self._untracked, self.progress.damaged + self._damaged
@@ -129,7 +152,7 @@ def stamps_of(paths: Iterable[Path]) -> Stamps:
 
 
 def digest_files(source: Source, is_folder: bool) -> str:
-    """Of all that a recording's files hold. It may be moved or renamed, but in a folder the names number the frames."""
+    """Of all that a recording's files hold. In a folder, the names give the frames their order."""
     digest = hashlib.sha256()
     for path in source.inputs:
         if is_folder:
@@ -143,11 +166,18 @@ def digest_files(source: Source, is_folder: bool) -> str:
     return digest.hexdigest()
 
 
-def digest_settings(settings: CameraSettings, stream: Stream) -> str:
-    """With the server's model. Defaults are left out, so that a key that a later version adds changes nothing."""
-    values = settings.model_dump(mode="json", exclude={"source", "detections"}, exclude_defaults=True)
+def start_of(settings: CameraSettings, source: Source) -> float | None:
+    """The Unix time of a recording's first frame."""
+    stated = settings.started_at
+    return stated.replace(tzinfo=stated.tzinfo or settings.zone).timestamp() if stated else source.started_at
+
+
+def digest_settings(settings: CameraSettings, source: Source, stream: Stream) -> str:
+    """With the server's model, and all else that its events tell."""
     model = stream.model and (stream.model.name, stream.model.fingerprint, list(stream.model.class_names))
-    return hashlib.sha256(json.dumps([values, model], sort_keys=True).encode()).hexdigest()
+    start = start_of(settings, source)
+    others = json.dumps([model, Path(settings.source).name, start, start and str(settings.zone)])
+    return settings.digest + hashlib.sha256(others.encode()).hexdigest()
 
 
 def _is_undecodable(frame: Frame) -> bool:

@@ -1,12 +1,17 @@
 """The keys of a site's file, and how they go together. docs/sites.md describes them."""
 
+import datetime
+import hashlib
+import json
 import re
+import zoneinfo
 from pathlib import Path
 from typing import Annotated, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from motserve_client.analytics import Line, Mask, Shape, Zone
+from motserve_client.analytics import Ground, Line, Mask, Movement, Shape, Zone
+from motserve_client.analytics.layout import Layout
 from motserve_client.analytics.shapes import LINE_MARGIN, ZONE_MARGIN
 from motserve_client.analytics.sightings import Anchor, Point
 from motserve_client.connection import TOKEN_PATTERN, is_loopback
@@ -16,15 +21,18 @@ from motserve_client.watcher.config.values import (
     BrokerUrl,
     Classes,
     Directions,
+    Discovery,
     EventsFile,
     File,
     FrameInterval,
     Location,
     Margin,
+    Moment,
     Name,
     Number,
     Score,
     Text,
+    TimeZoneName,
     WebhookUrl,
     check_unique,
     is_camera,
@@ -47,7 +55,11 @@ class ShapeSettings(Table):
     classes: Classes = ()
 
     def build(self) -> Shape:
-        return self.kind(**dict(self))
+        return self.kind(**self.model_dump(exclude={"alert_picture"}))
+
+    @property
+    def place(self) -> tuple[object, ...]:
+        return self.points
 
     @model_validator(mode="after")
     def _check_points(self) -> Self:
@@ -67,11 +79,50 @@ class LineSettings(ShapeSettings):
 class ZoneSettings(ShapeSettings):
     kind = Zone
     margin: Margin = ZONE_MARGIN
+    alert_after_seconds: Annotated[Number, Field(ge=0)] | None = None
+    alert_picture: bool = False
+
+    @model_validator(mode="after")
+    def _check_alert(self) -> Self:
+        if self.alert_picture and self.alert_after_seconds is None:
+            raise ValueError("alert_picture needs alert_after_seconds")
+        return self
 
 
 class MaskSettings(ShapeSettings):
     kind = Mask
     name: Name = "mask"
+
+
+class MovementSettings(Table):
+    name: Name
+    start: Name = Field(alias="from")
+    end: Name = Field(alias="to")
+
+    def build(self) -> Movement:
+        return Movement(self.name, self.start, self.end)
+
+    @property
+    def place(self) -> tuple[object, ...]:
+        return self.start, self.end
+
+
+class GroundSettings(Table):
+    name: ClassVar[str] = "ground"
+    points: Annotated[tuple[Point, ...], Field(max_length=16)]
+    metres: Annotated[tuple[Point, ...], Field(max_length=16)]
+
+    def build(self) -> Ground:
+        return Ground(self.points, self.metres)
+
+    @property
+    def place(self) -> tuple[object, ...]:
+        return self.points
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self.build()
+        return self
 
 
 class CameraSettings(Table):
@@ -89,6 +140,21 @@ class CameraSettings(Table):
     lines: tuple[LineSettings, ...] = ()
     zones: tuple[ZoneSettings, ...] = ()
     masks: tuple[MaskSettings, ...] = ()
+    movements: tuple[MovementSettings, ...] = ()
+    ground: GroundSettings | None = None
+    started_at: Moment | None = None
+    _zone: datetime.tzinfo | None = None
+
+    @property
+    def zone(self) -> datetime.tzinfo | None:
+        """The site's time zone. None is the machine's."""
+        return self._zone
+
+    @property
+    def digest(self) -> str:
+        """Defaults are left out, so that a key that a later version adds changes nothing."""
+        values = self.model_dump(mode="json", exclude={"source", "detections"}, exclude_defaults=True)
+        return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
 
     @property
     def is_live(self) -> bool:
@@ -98,14 +164,26 @@ class CameraSettings(Table):
     def shapes(self) -> list[Shape]:
         return [shape.build() for shape in (*self.lines, *self.zones, *self.masks)]
 
+    def layout(self) -> list[Shape | Movement | Ground]:
+        """All that its analytics are given."""
+        return [
+            *self.shapes(),
+            *(one.build() for one in self.movements),
+            *([self.ground.build()] if self.ground else []),
+        ]
+
     def without_shapes(self) -> Self:
         """All that cannot change while its stream is open."""
-        return self.model_copy(update={"lines": (), "zones": (), "masks": ()})
+        return self.model_copy(update={"lines": (), "zones": (), "masks": (), "movements": (), "ground": None})
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         check_unique((line.name for line in self.lines), "lines")
         check_unique((zone.name for zone in self.zones), "zones")
+        check_unique((movement.name for movement in self.movements), "movements")
+        Layout(self.layout())
+        if self.is_live and self.started_at:
+            raise ValueError("started_at is for a recording; a camera's events have the machine's time")
         if self.detections and (self.classes or (self.detect_every or 1) > 1):
             raise ValueError("detections goes with neither classes nor detect_every")
         if self.is_live:
@@ -122,6 +200,16 @@ class OutputSettings(Table):
     events: EventsFile | None = None
     mqtt: BrokerUrl | None = Field(default=None, repr=False)
     webhook: WebhookUrl | None = Field(default=None, repr=False)
+    webhook_redirects_when_done: bool = False
+    home_assistant: Discovery | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.home_assistant and not self.mqtt:
+            raise ValueError("home_assistant needs mqtt")
+        if self.webhook_redirects_when_done and not self.webhook:
+            raise ValueError("webhook_redirects_when_done needs webhook")
+        return self
 
 
 class PageSettings(Table):
@@ -151,15 +239,30 @@ class SiteSettings(Table):
     insecure: bool = False
     state: File = Field("state", validate_default=True)
     max_state_megabytes: Annotated[Number, Field(ge=1)] = 256
+    timezone: TimeZoneName | None = None
+    history_years: Annotated[Number, Field(gt=0, le=100)] = 3
+    alert_days: Annotated[Number, Field(gt=0, le=3660)] = 7
     output: OutputSettings = OutputSettings()
     page: PageSettings = PageSettings()
     cameras: tuple[CameraSettings, ...]
+
+    @property
+    def zone(self) -> datetime.tzinfo | None:
+        """None is the machine's."""
+        return zoneinfo.ZoneInfo(self.timezone) if self.timezone else None
+
+    def files_in_use(self) -> set[Path]:
+        """Those that a report could be written over by mistake."""
+        paths = self.output.events, *(camera.detections for camera in self.cameras)
+        return {Path(path).resolve() for path in paths if path}
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if not self.cameras:
             raise ValueError("cameras: a site needs at least one")
         check_unique((camera.name for camera in self.cameras), "cameras")
+        for camera in self.cameras:
+            camera._zone = self.zone
         if not self.server and (idle := [key for key in SERVER_KEYS if getattr(self, key)]):
             raise ValueError(f"{idle[0]} is for reaching a server, and the file names none; the page's is under [page]")
         if self.output.events in [str(camera.detections) for camera in self.cameras if camera.detections]:

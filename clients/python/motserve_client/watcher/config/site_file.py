@@ -10,8 +10,10 @@ from pydantic_core import ErrorDetails
 
 from motserve_client.watcher.config.settings import (
     CameraSettings,
+    GroundSettings,
     LineSettings,
     MaskSettings,
+    MovementSettings,
     OutputSettings,
     PageSettings,
     SiteSettings,
@@ -27,6 +29,8 @@ TABLES: dict[str, type[Table]] = {
     "lines": LineSettings,
     "zones": ZoneSettings,
     "masks": MaskSettings,
+    "movements": MovementSettings,
+    "ground": GroundSettings,
 }
 #: Pydantic speaks of Python's types, and the file's author knows TOML's.
 MESSAGES = {
@@ -35,6 +39,14 @@ MESSAGES = {
     "model_type": "must be a table",
     "too_long": "has too many items",
 }
+
+
+class SettingError(SiteError):
+    """`cause` is its message without the file and the key."""
+
+    def __init__(self, path: Path, key: str, cause: str) -> None:
+        super().__init__(": ".join(filter(None, (str(path), key, cause))))
+        self.cause = cause.removeprefix("points: ")
 
 
 def read_text(path: Path) -> str:
@@ -72,7 +84,7 @@ def parse_site(text: str, path: Path) -> SiteSettings:
     except ValidationError as error:
         # A misspelt key also leaves the right one missing, and is the better clue.
         first = min(error.errors(), key=lambda details: details["type"] != "extra_forbidden")
-        raise SiteError(": ".join(filter(None, (str(path), _key(first, tables), _message(first))))) from None
+        raise SettingError(path, _key(first, tables), _message(first)) from None
 
 
 def _key(details: ErrorDetails, tables: Any) -> str:
@@ -95,7 +107,8 @@ def _message(details: ErrorDetails) -> str:
     if details["type"] != "extra_forbidden":
         return MESSAGES.get(details["type"], details["msg"].removeprefix("Value error, "))
     *parents, key = (part for part in details["loc"] if isinstance(part, str))
-    known = list((TABLES[parents[-1]] if parents else SiteSettings).model_fields)
-    if close := difflib.get_close_matches(key, known, n=1):
+    fields = (TABLES[parents[-1]] if parents else SiteSettings).model_fields
+    known = [field.alias or name for name, field in fields.items()]
+    if key not in SiteSettings.model_fields and (close := difflib.get_close_matches(key, known, n=1)):
         return f"there is no such key; did you mean {close[0]}?"
     return f"there is no such key here; there are {', '.join(known)}"

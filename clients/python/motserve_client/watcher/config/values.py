@@ -1,9 +1,12 @@
 """The kinds of value in a site's file, and their checks. No error quotes a value that could be a secret."""
 
+import datetime
 import os
 import re
+import zoneinfo
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import quote, unquote, urlsplit
@@ -136,6 +139,29 @@ def _check_directions(names: tuple[str, str]) -> tuple[str, str]:
     return names
 
 
+def _check_timezone(name: str) -> str:
+    try:
+        zoneinfo.ZoneInfo(name)
+    except (LookupError, ValueError, OSError):
+        hint = "" if zoneinfo.available_timezones() else "; this machine knows none, so install tzdata"
+        raise ValueError(f'must be the name of a time zone, such as "Europe/Berlin"{hint}') from None
+    return name
+
+
+def _check_moment(value: Any) -> datetime.datetime:
+    with suppress(ValueError):
+        moment = datetime.datetime.fromisoformat(value) if isinstance(value, str) else value
+        if isinstance(moment, datetime.datetime) and 1971 <= moment.year < 3000:
+            return moment
+    raise ValueError("must be a date with a time, such as 2026-10-25T02:30:00+02:00")
+
+
+def _check_prefix(value: Any) -> Any:
+    if not (isinstance(value, bool) or (isinstance(value, str) and re.fullmatch(r"[^+#\0]*[^+#\0/]", value))):
+        raise ValueError('must be true, false, or a discovery prefix such as "homeassistant"')
+    return value
+
+
 def check_unique(names: Iterable[str], what: str) -> None:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"two {what} have the name {repeated[0]!r}")
@@ -155,3 +181,6 @@ EventsFile = Annotated[str, AfterValidator(_check_events)]
 BrokerUrl = Annotated[Text, _url_of("mqtt", "mqtts"), AfterValidator(_check_broker)]
 WebhookUrl = Annotated[Text, _url_of("http", "https")]
 Address = Annotated[Text, AfterValidator(_check_server)]
+TimeZoneName = Annotated[str, AfterValidator(_check_timezone)]
+Moment = Annotated[datetime.datetime, BeforeValidator(_check_moment)]
+Discovery = Annotated[bool | str, BeforeValidator(_check_prefix)]

@@ -14,18 +14,20 @@ import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from motserve_client.spreadsheets import csv_rows
 from motserve_client.watcher.config.values import DATE
 from motserve_client.watcher.errors import SiteError, cause_of
 from motserve_client.watcher.outputs.output import Output
 from motserve_client.watcher.replacing import replacing
-from motserve_client.watcher.state.schema import MAX_RECORDING_SECONDS
+from motserve_client.watcher.state.schema import FORMAT_1_RECORDING_SECONDS
 from motserve_client.watcher.state.store import FIELDS, Record
 
 log = logging.getLogger(__name__)
 
 REPLACED_SUFFIX = ".replaced"
+FORMAT_1_FIELDS = FIELDS[: FIELDS.index("speed_kmh")]
 
 
 class StandardOutput(Output):
@@ -47,26 +49,42 @@ class EventFile(Output):
 
     is_rewritable = True
 
-    def __init__(self, pattern: str) -> None:
+    def __init__(self, pattern: str, zone: datetime.tzinfo | None = None) -> None:
         super().__init__(pattern)
+        self._zone = zone
         self._pattern, self._is_csv = pattern, pattern.lower().endswith(".csv")
         self._header = csv_rows([FIELDS]).encode() if self._is_csv else b""
 
     def send(self, records: list[Record]) -> None:
-        for path, rows in (self._rows_by_path(records) or {self._path(datetime.date.today().isoformat()): []}).items():
+        today = self._path(datetime.datetime.now(self._zone).date().isoformat())
+        for path, rows in (self._rows_by_path(records) or {today: []}).items():
             with _writing(path):
+                self._widen(path)
                 _append(path, self._header, b"".join(rows))
 
     def rewrite(self, recordings: Mapping[str, list[Record]]) -> None:
         wanted = self._rows_by_path(itertools.chain.from_iterable(recordings.values()))
         for path in sorted({*self._files(), *wanted}):
             with _writing(path):
+                self._widen(path)
                 self._rewrite(path, recordings.keys(), wanted.get(path, []))
 
     def has_lost(self, recording: str) -> bool:
         with suppress(OSError):
             return not any(any(self._rows_of(path, [recording])) for path in self._files())
         return False
+
+    def _widen(self, path: Path) -> None:
+        """Give a CSV file of format 1 today's columns."""
+        if not (self._is_csv and path.is_file()):
+            return
+        with path.open("rb") as file:
+            if file.readline(len(self._header)) != _csv_row(FORMAT_1_FIELDS):
+                return
+            ending = b"," * (len(FIELDS) - len(FORMAT_1_FIELDS)) + b"\n"
+            with replacing(path) as draft:
+                draft.write(self._header)
+                draft.writelines(row.replace(b"\n", ending) for row in file)
 
     def _rewrite(self, path: Path, recordings: Collection[str], wanted: list[bytes]) -> None:
         found = list(self._rows_of(path, recordings)) if path.is_file() else []
@@ -95,7 +113,7 @@ class EventFile(Output):
             for row in (row for row in file if any(cell in row for cell in cells)):
                 try:
                     event = dict(zip(FIELDS, _cells(row), strict=False)) if self._is_csv else json.loads(row)
-                    is_among_them = event["camera"] in names and float(event["time"]) < MAX_RECORDING_SECONDS
+                    is_among_them = event["camera"] in names and _is_of_a_recording(event)
                 except (ValueError, LookupError, TypeError, csv.Error):
                     continue  # Someone else wrote it.
                 if is_among_them:
@@ -114,6 +132,10 @@ class EventFile(Output):
 
     def _path(self, date: str) -> Path:
         return Path(self._pattern.replace(DATE, date))
+
+
+def _is_of_a_recording(event: Mapping[str, Any]) -> bool:
+    return bool(event.get("file")) or float(event["time"]) < FORMAT_1_RECORDING_SECONDS
 
 
 def _json_line(record: Record) -> bytes:

@@ -49,14 +49,16 @@ class Broker(Output):
 
     is_connection = True
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, will: tuple[str, str] | None = None) -> None:
+        """A `will` is a topic, and what the broker is to retain there if the connection breaks."""
         super().__init__(url)
+        self._will = will
         self._url, self._name, self._topic = urlsplit(url), origin(url), topic_of(url)
         self._link: Link | None = None
         self._has_warned = False
 
     def send(self, records: list[Record]) -> None:
-        link, accepted = self._connected(), 0
+        link, accepted = self.connected(), 0
         try:
             while accepted < len(records):
                 payloads = [record.json.encode() for record in records[accepted : accepted + link.window]]
@@ -75,7 +77,7 @@ class Broker(Output):
         if link:
             link.close()
 
-    def _connected(self) -> "Link":
+    def connected(self) -> "Link":
         if not (self._link and self._link.is_alive()):
             self.close()
             try:
@@ -86,21 +88,21 @@ class Broker(Output):
 
     def _connect(self) -> "Link":
         with suppress(HangUpError):
-            return Link(self._url, MQTTv5)
+            return Link(self._url, MQTTv5, self._will)
         # A broker that is restarting hangs up too, so MQTT 5 gets another try once the broker is known to be there.
         Link(self._url, MQTTv311).close()
         with suppress(HangUpError):
-            return Link(self._url, MQTTv5)
-        if not self._has_warned:
+            return Link(self._url, MQTTv5, self._will)
+        if not (self._has_warned or self._will):
             log.warning("output.mqtt: %s lacks MQTT 5, so it cannot say if its ACL denies an event", self._name)
             self._has_warned = True
-        return Link(self._url, MQTTv311)
+        return Link(self._url, MQTTv311, self._will)
 
 
 class Link:
     """One connection. It has no thread: the network is served while an answer is awaited. Failures are OSErrors."""
 
-    def __init__(self, url: SplitResult, protocol: MQTTProtocolVersion) -> None:
+    def __init__(self, url: SplitResult, protocol: MQTTProtocolVersion, will: tuple[str, str] | None = None) -> None:
         self._reply: tuple[ReasonCode, Any] | None = None
         self._acknowledgements: dict[int, ReasonCode] = {}
         # Every broker must take an ID of up to 23 letters and digits, and some refuse an empty one.
@@ -110,6 +112,8 @@ class Link:
         client.on_publish = lambda _client, _data, number, reason, _more: self._acknowledgements.update(
             {number: reason}
         )
+        if will:
+            client.will_set(*will, qos=1, retain=True)
         if url.username:
             client.username_pw_set(unquote(url.username), url.password and unquote(url.password))
         if url.scheme == "mqtts":
@@ -131,12 +135,12 @@ class Link:
             return False
         return True
 
-    def publish(self, topic: str, payloads: list[bytes]) -> Iterator[str | None]:
+    def publish(self, topic: str, payloads: list[bytes], retain: bool = False) -> Iterator[str | None]:
         """For each message in turn, why it was refused, or None if it was accepted."""
         room = self._max_bytes - HEADER_BYTES - len(topic.encode())
         fitting = list(itertools.takewhile(lambda payload: len(payload) <= room, payloads))
         self._acknowledgements.clear()
-        for number in [self._client.publish(topic, payload, qos=1).mid for payload in fitting]:
+        for number in [self._client.publish(topic, payload, qos=1, retain=retain).mid for payload in fitting]:
             self._await(partial(self._acknowledgements.__contains__, number), "it did not acknowledge an event")
             reason = self._acknowledgements[number]
             yield str(reason) if reason.is_failure else None

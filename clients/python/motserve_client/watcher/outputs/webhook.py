@@ -18,8 +18,8 @@ from motserve_client.watcher.state.store import Record
 
 #: Any other status is about the webhook, such as its address, its password or its load.
 FAULTS: dict[int, Fault] = {400: "event", 409: "event", 413: "event", 422: "event", 403: "either", 500: "either"}
-#: These say "done, and the answer is over there", as Google's Apps Script and most web forms do.
-DONE_AND_REDIRECTED = (HTTPStatus.FOUND, HTTPStatus.SEE_OTHER)
+#: These may say "done, and the answer is over there", as Google's Apps Script does, or else turn the event away.
+REDIRECTIONS = (HTTPStatus.FOUND, HTTPStatus.SEE_OTHER)
 SIGN_IN = re.compile(r"log[-_]?in|sign[-_]?in|\b(o?auth\w*|sso|saml)\b", re.IGNORECASE)
 MAX_RETRY_AFTER_SECONDS = 3600.0
 
@@ -29,8 +29,9 @@ class Webhook(Output):
 
     batch_size = 1
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, redirects_when_done: bool = False) -> None:
         super().__init__(url)
+        self._redirects_when_done = redirects_when_done
         self._url, self._name = url, origin(url)
         self._runner = asyncio.Runner()
         self._session: aiohttp.ClientSession | None = None
@@ -64,9 +65,12 @@ class Webhook(Output):
             return reply.status, reply.headers
 
     def _check(self, status: int, headers: Mapping[str, str]) -> None:
-        is_done = status in DONE_AND_REDIRECTED and not _turns_away(self._url, headers.get("Location", ""))
-        if status // 100 == 2 or is_done:
+        may_be_done = status in REDIRECTIONS and not _turns_away(self._url, headers.get("Location", ""))
+        if status // 100 == 2 or (may_be_done and self._redirects_when_done):
             return
+        if may_be_done:  # Sending it again might repeat it, and forgetting it might lose it.
+            doubt = "if that means that it took the event, set webhook_redirects_when_done = true"
+            raise UndeliveredError(f"{self._name} answered with status {status}; {doubt}", "event")
         hint = ": it has moved, or wants someone to sign in" if status // 100 == 3 else ""
         wait = _seconds_until(headers.get("Retry-After", ""))
         fault = "output" if wait else FAULTS.get(status, "output")

@@ -8,7 +8,7 @@ from prometheus_client.core import GaugeMetricFamily as Gauge
 from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
-from motserve_client.watcher.page.snapshot import CameraReport, report_camera
+from motserve_client.watcher.cameras.snapshot import CameraReport, report_camera
 from motserve_client.watcher.site import Site
 
 
@@ -53,7 +53,9 @@ def _health(cameras: list[CameraReport]) -> tuple[Metric, ...]:
 def _counts(cameras: list[CameraReport]) -> tuple[Metric, ...]:
     by_line, by_zone = ["camera", "line", "direction", "class_name"], ["camera", "zone", "class_name"]
     crossings = Count("motserve_line_crossings", "Objects that crossed the line.", labels=by_line)
-    zones: dict[str, Count | Gauge] = {
+    by_movement = ["camera", "movement", "class_name"]
+    others: dict[str, Count | Gauge] = {
+        "movements": Count("motserve_movements", "Objects that made the movement.", labels=by_movement),
         "occupancy": Gauge("motserve_zone_occupancy", "Objects in the zone now.", labels=by_zone),
         "visits": Count("motserve_zone_visits", "Objects that entered the zone.", labels=by_zone),
         "dwell_seconds": Count("motserve_zone_dwell_seconds", "The length of the visits that ended.", labels=by_zone),
@@ -64,8 +66,8 @@ def _counts(cameras: list[CameraReport]) -> tuple[Metric, ...]:
                 if shape.kind == "lines":
                     crossings.add_metric([camera.name, shape.name, what, class_name], value)
                 else:
-                    zones[what].add_metric([camera.name, shape.name, class_name], value)
-    return crossings, *zones.values()
+                    others[what].add_metric([camera.name, shape.name, class_name], value)
+    return crossings, *others.values()
 
 
 def _delivery(site: Site) -> tuple[Metric, ...]:

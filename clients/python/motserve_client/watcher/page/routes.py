@@ -3,11 +3,11 @@
 import asyncio
 import base64
 import re
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import cv2
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import ValidationError
@@ -16,18 +16,22 @@ from motserve_client.analytics.figures import Figure, in_shares
 from motserve_client.analytics.sightings import Anchor, class_name_of, frame_size
 from motserve_client.drawing import colour_of
 from motserve_client.results import Result
+from motserve_client.watcher.cameras.pictures import jpeg_of
 from motserve_client.watcher.config.editing import Edit
+from motserve_client.watcher.config.site_file import SettingError
 from motserve_client.watcher.errors import SiteError
+from motserve_client.watcher.page.day import describe_day
 from motserve_client.watcher.page.metrics import render_metrics
 from motserve_client.watcher.page.status import describe_site
+from motserve_client.watcher.reports import report_csv
 from motserve_client.watcher.site import Site
-from motserve_client.writers import pixels_of
+from motserve_client.watcher.state import latest
+from motserve_client.watcher.state.database import reading
 
 STATIC = Path(__file__).with_name("static")
 # Windows may have other types for these in its registry, and a browser runs a module only under the right one.
 CONTENT_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 MIN_WIDTH, MAX_WIDTH = 160, 1920
-JPEG_QUALITY = 80
 
 
 class Routes:
@@ -41,6 +45,9 @@ class Routes:
         return [
             *(web.get(url, partial(_file, path)) for url, path in (files | {"/": STATIC / "index.html"}).items()),
             web.get("/api/site", self.site),
+            web.get("/api/day", self.day),
+            web.get("/api/report", self.report),
+            web.get(f"/{latest.PICTURES}{{name}}", self.alert_picture),
             web.get("/api/picture", self.picture),
             web.post("/api/edit", self.edit),
             web.get("/api/set-aside", self.set_aside),
@@ -51,6 +58,45 @@ class Routes:
 
     async def site(self, _request: web.Request) -> web.Response:
         return web.json_response(await asyncio.to_thread(describe_site, self._site))
+
+    async def day(self, request: web.Request) -> web.Response:
+        """The figures of the `date`. With `final`, the page says that it has heard of the run's end."""
+        self._site.is_watched.set()
+        try:
+            return web.json_response(
+                await asyncio.to_thread(describe_day, self._site.settings, request.query.get("date"))
+            )
+        except SiteError as error:
+            raise web.HTTPConflict(text=str(error)) from None
+        finally:
+            if self._site.ending and "final" in request.query:
+                self._site.has_shown_ending.set()
+
+    async def report(self, request: web.Request) -> web.StreamResponse:
+        query = request.query
+        with closing(
+            report_csv(self._site.settings, query.get("every", "1h"), query.get("from"), query.get("to"))
+        ) as parts:
+            try:
+                part = await asyncio.to_thread(next, parts, None)
+            except SiteError as error:
+                raise web.HTTPConflict(text=str(error)) from None
+            response = web.StreamResponse(headers={"Content-Type": "text/csv; charset=utf-8"})
+            await response.prepare(request)
+            with suppress(ConnectionError):
+                while part is not None:
+                    await response.write(part)
+                    part = await asyncio.to_thread(next, parts, None)
+        return response
+
+    async def alert_picture(self, request: web.Request) -> web.Response:
+        def read() -> bytes | None:
+            with reading(self._site.settings.state) as sql:
+                return latest.read_picture(sql, request.path.removeprefix("/"))
+
+        if not (jpeg := await asyncio.to_thread(read)):
+            raise web.HTTPNotFound(text="there is no such picture, or it has expired")
+        return web.Response(body=jpeg, content_type="image/jpeg")
 
     async def picture(self, request: web.Request) -> web.Response:
         """A camera's newest frame with its tracks, unless it is the one named in `after`."""
@@ -69,7 +115,9 @@ class Routes:
         except ValidationError as error:
             first = error.errors()[0]
             key, message = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
-            raise web.HTTPBadRequest(text=f"{key}: {message}") from None
+            raise web.HTTPBadRequest(text=f"{key.removeprefix('new_')}: {message}") from None
+        except SettingError as error:
+            raise web.HTTPConflict(text=error.cause) from None
         except SiteError as error:
             raise web.HTTPConflict(text=str(error).removeprefix(f"{self._site.path}: ")) from None
         return await self.site(request)
@@ -104,11 +152,7 @@ def _name_of(result: Result) -> str:
 
 
 def _describe_frame(result: Result, anchor: Anchor, wanted_width: int) -> dict[str, Any]:
-    width, height = size = frame_size(result.frame)
-    scale = min(max(wanted_width, MIN_WIDTH), MAX_WIDTH, width) / width
-    shown = max(round(width * scale), 1), max(round(height * scale / result.frame.pixel_aspect), 1)
-    image = cv2.resize(pixels_of(result.frame), shown, interpolation=cv2.INTER_AREA)
-    jpeg = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].tobytes()
+    size, jpeg = frame_size(result.frame), jpeg_of(result, min(max(wanted_width, MIN_WIDTH), MAX_WIDTH))
     tracks = []
     for track in result.tracks:
         box = in_shares(track.box, size)

@@ -5,7 +5,7 @@ import time
 from dataclasses import asdict
 from typing import Any
 
-from motserve_client.watcher.page.snapshot import report_camera
+from motserve_client.watcher.cameras.snapshot import report_camera
 from motserve_client.watcher.site import Site
 
 #: Some cameras keep a secret in their URL's path, so the page is shown no part of one.
@@ -27,6 +27,9 @@ def describe_site(site: Site) -> dict[str, Any]:
     return {
         "name": site.path.stem,
         "now": time.time(),
+        "timezone": site.settings.timezone,
+        "is_preview": site.is_preview,
+        "ending": site.ending,
         "starting": site.server.waiting_for,
         "cameras": cameras,
         "problems": list(since),

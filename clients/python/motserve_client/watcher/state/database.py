@@ -5,7 +5,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from motserve_client.watcher.errors import Problem, SiteError, cause_of
@@ -14,6 +14,7 @@ from motserve_client.watcher.state.schema import MIGRATIONS, VERSION
 log = logging.getLogger(__name__)
 
 FILE_NAME = "watcher.sqlite"
+LOCK_NAME = "watcher.lock"
 JOURNAL_BYTES = 4 * 2**20
 LOCK_SECONDS = 2.0  # A watcher that was just killed may hold the lock for a moment.
 RESTORE_PAUSE_SECONDS = 5.0
@@ -21,7 +22,7 @@ HOW_TO_MEND = "restore it from a backup, or delete it to count from 0"
 
 
 class Database:
-    """Safe to share between threads. Only one process can have it open. Every failure is a SiteError."""
+    """Safe to share between threads. Only one process can write, while any may read. Every failure is a SiteError."""
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / FILE_NAME
@@ -30,7 +31,7 @@ class Database:
         """Why a transaction failed."""
         self.loss = Problem("state")
         """Why what is saved would not be found at the next start."""
-        self._journal = folder / f"{FILE_NAME}-wal"
+        self._journals = [folder / f"{FILE_NAME}-{suffix}" for suffix in ("wal", "shm")]
         self._next_restore = 0.0
         try:
             if not self.path.exists():
@@ -66,7 +67,7 @@ class Database:
                 return
             try:
                 draft = self._draft(self._connection.backup)
-                self._connection.close()
+                self._close()
                 self._put_in_place(draft)
                 self._open()
             except (OSError, sqlite3.Error, SiteError) as error:
@@ -80,7 +81,11 @@ class Database:
         with self.lock:
             self._next_restore = 0.0
             self.keep_in_place()
-            self._connection.close()
+            self._close()
+
+    def _close(self) -> None:
+        self._connection.close()
+        self._claim.close()
 
     def _draft(self, fill: Callable[[sqlite3.Connection], None]) -> Path:
         """The file gets its name only when it is whole, so an empty one is never the work of a crash."""
@@ -96,19 +101,23 @@ class Database:
         return draft
 
     def _put_in_place(self, draft: Path) -> None:
-        self._journal.unlink(missing_ok=True)  # SQLite would apply another file's journal to this one.
+        for journal in self._journals:  # SQLite would apply another file's to this one.
+            journal.unlink(missing_ok=True)
         draft.replace(self.path)
 
     def _open(self) -> None:
         is_empty = SiteError(f"state: {self.path} is empty, so its counts are lost; {HOW_TO_MEND}")
         if not self.path.stat().st_size:
             raise is_empty
-        connection = self._connection = sqlite3.connect(self.path, LOCK_SECONDS, check_same_thread=False)
-        connection.text_factory = lambda text: text.decode(errors="replace")
         with ExitStack() as on_failure:
-            on_failure.callback(connection.close)
+            # An empty database serves as a lock that works on every system, and ends with its process.
+            with suppress(FileExistsError):  # Closing a file would release this process's lock on it.
+                self.path.with_name(LOCK_NAME).touch(mode=0o600, exist_ok=False)
+            self._claim = on_failure.enter_context(closing(_connect(self.path.with_name(LOCK_NAME), "rw")))
+            self._claim.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
+            connection = self._connection = on_failure.enter_context(closing(_connect(self.path, "rw")))
             # An event may be delivered as soon as it is saved, so a save must outlast a power cut.
-            pragmas = "locking_mode = EXCLUSIVE", "journal_mode = WAL", "synchronous = FULL"
+            pragmas = "journal_mode = WAL", "synchronous = FULL", "secure_delete = ON"
             for setting in (*pragmas, f"journal_size_limit = {JOURNAL_BYTES}"):
                 connection.execute(f"PRAGMA {setting}")
             if not (version := pragma(connection, "user_version")):
@@ -120,9 +129,10 @@ class Database:
             on_failure.pop_all()
         self._inodes = self._find_inodes()
 
-    def _find_inodes(self) -> tuple[int | None, int | None]:
-        """Of the file and its journal. None is for one that is missing, and for an empty file."""
-        return _inode(self.path, least_bytes=1), _inode(self._journal, least_bytes=0)
+    def _find_inodes(self) -> list[int | None]:
+        """Of the file, its journals and its lock. None is for one that is missing, and for an empty file."""
+        others = *self._journals, self.path.with_name(LOCK_NAME)
+        return [_inode(self.path, least_bytes=1), *(_inode(path, least_bytes=0) for path in others)]
 
     def _describe(self, error: sqlite3.Error) -> str:
         hint = ""
@@ -131,6 +141,34 @@ class Database:
         elif type(error) is sqlite3.DatabaseError:  # Python gives this class to a damaged file.
             hint = f"; {HOW_TO_MEND}"
         return f"cannot use {self.path}: {error}{hint}"
+
+
+@contextmanager
+def reading(folder: Path) -> Iterator[sqlite3.Connection]:
+    """The state as of one moment, whether or not a watcher is running. Raises SiteError."""
+    path = folder / FILE_NAME
+    try:
+        if not path.exists():
+            raise SiteError(f"nothing has been counted in {folder} yet: run `motserve watch` first")
+        with closing(_connect(path, "ro")) as connection:
+            connection.execute("BEGIN")
+            if (version := pragma(connection, "user_version")) != VERSION:
+                hint = "its history begins when this version's watcher first runs" if version < VERSION else "upgrade"
+                raise SiteError(f"state: {path} has format {version}, and not {VERSION}: {hint}")
+            yield connection
+    except (sqlite3.Error, OSError) as error:
+        raise SiteError(f"state: cannot read {path}: {cause_of(error)}") from None
+
+
+def used_bytes(sql: sqlite3.Connection) -> int:
+    return (pragma(sql, "page_count") - pragma(sql, "freelist_count")) * pragma(sql, "page_size")
+
+
+def _connect(path: Path, mode: str) -> sqlite3.Connection:
+    uri = f"{path.absolute().as_uri()}?mode={mode}"
+    connection = sqlite3.connect(uri, LOCK_SECONDS, check_same_thread=False, uri=True)
+    connection.text_factory = lambda text: text.decode(errors="replace")
+    return connection
 
 
 def pragma(connection: sqlite3.Connection, name: str) -> int:

@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Sequence
 
+from motserve_client.watcher.state import history, latest
 from motserve_client.watcher.state.store import Progress, Store, write_progress
 
 
@@ -25,11 +26,12 @@ class Results:
             for key, output in self._store.outputs.items()
         )
 
-    def adopt(self, recording: str, progress: Progress) -> None:
+    def adopt(self, recording: str, progress: Progress, additions: history.Additions) -> None:
         """Take a camera's row for a recording's, whose events today's outputs have been given."""
         with self._store.changing() as sql:
             sql.execute("DELETE FROM cameras WHERE name = ?", [recording])
             write_progress(sql, recording, True, progress)
+            history.add(sql, history.Owner(recording, True), additions)
             self._note_recipients(sql, recording)
 
     def begin(self, recording: str, progress: Progress, present: Sequence[str]) -> None:
@@ -62,6 +64,8 @@ class Results:
 
     def _withdraw(self, sql: sqlite3.Connection, recording: str) -> None:
         sql.execute("DELETE FROM cameras WHERE name = ? AND is_recording", [recording])
+        history.withdraw(sql, recording)
+        latest.withdraw(sql, recording)
         for table in "results", "recipients":
             sql.execute(f"DELETE FROM {table} WHERE recording = ?", [recording])
         # A file may have a part of the events that wait for it. It takes them all, and then loses them together.

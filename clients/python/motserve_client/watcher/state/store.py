@@ -1,4 +1,4 @@
-"""A site's state: each camera's progress, and an outbox of the events that an output has yet to take."""
+"""A site's state: each camera's progress and history, and an outbox of the events that an output has yet to take."""
 
 import itertools
 import logging
@@ -6,7 +6,7 @@ import secrets
 import sqlite3
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -15,12 +15,20 @@ from pydantic import TypeAdapter, ValidationError
 
 from motserve_client.analytics.state import read_state
 from motserve_client.watcher.errors import SiteError
-from motserve_client.watcher.state.database import Database, pragma
+from motserve_client.watcher.state import history, latest
+from motserve_client.watcher.state.database import Database, used_bytes
 
 log = logging.getLogger(__name__)
 
 DISCARDED_AT_ONCE = 100
-FIELDS = ("id", "time", "camera", "kind", "name", "epoch", "track", "class_name", "direction", "dwell_seconds")
+FIELDS = (
+    *("id", "time", "camera", "kind", "name", "epoch", "track", "class_name", "direction", "dwell_seconds"),
+    *("speed_kmh", "file", "file_seconds", "picture"),
+)
+DAY_SECONDS = 86_400
+YEAR_SECONDS = 365.25 * DAY_SECONDS
+#: The most by which the history's end moves on at once, however far the machine's clock has leapt.
+MAX_AGEING_SECONDS = 7 * DAY_SECONDS
 
 
 class Progress(NamedTuple):
@@ -39,6 +47,11 @@ class Progress(NamedTuple):
     damaged: int = 0
     """How many of a recording's `frames` could not be decoded."""
     is_finished: bool = False
+    started_at: float | None = None
+    """The Unix time of a recording's first frame."""
+    time: float | None = None
+    """Of the last tracked frame, as the history has it."""
+    interval: float = 0.0
 
 
 class Record(NamedTuple):
@@ -110,9 +123,12 @@ class Store:
         with ExitStack() as on_failure:
             on_failure.callback(self.close)
             with self.changing() as sql:
-                if not sql.execute("SELECT 1 FROM page").fetchone():
-                    sql.execute("INSERT INTO page VALUES (?)", [secrets.token_hex(24)])
-                self.page_token: str = sql.execute("SELECT token FROM page").fetchone()[0]
+                if not sql.execute("SELECT 1 FROM site").fetchone():
+                    names = secrets.token_hex(24), secrets.token_hex(4)
+                    sql.execute("INSERT INTO site VALUES (?, ?, 0, ?)", [*names, time.time()])
+                self.site_id: str = sql.execute("SELECT id FROM site").fetchone()[0]
+                """Tells this site from others on the same broker."""
+                self.page_token: str = sql.execute("SELECT page_token FROM site").fetchone()[0]
                 """Kept, so that an open page and a bookmark outlast a restart."""
             on_failure.pop_all()
 
@@ -143,11 +159,22 @@ class Store:
             ) from None
         return progress
 
-    def save(self, camera: str, progress: Progress, records: Sequence[Record], is_recording: bool = False) -> None:
+    def save(
+        self,
+        camera: str,
+        progress: Progress,
+        records: Sequence[Record],
+        is_recording: bool = False,
+        additions: history.Additions | None = None,
+        notices: Iterable[latest.Notice] = (),
+    ) -> None:
         """Save the progress together with the events that led up to it, or else neither."""
         with self.database.lock:
             with self.changing() as sql:
                 write_progress(sql, camera, is_recording, progress)
+                if additions:
+                    history.add(sql, history.Owner(camera, is_recording), additions)
+                latest.add(sql, camera if is_recording else None, notices)
                 rows = [(key, *record, camera if is_recording else None) for record in records for key in self.outputs]
                 sql.executemany("INSERT INTO outbox (output, date, json, recording) VALUES (?, ?, ?, ?)", rows)
                 if is_recording:
@@ -163,6 +190,23 @@ class Store:
             for output in discarded.keys() - self.discarded_now.keys():
                 log.error("state: it has reached max_state_megabytes, so the oldest events for %s are lost", output)
             self.discarded_now += discarded
+
+    def expire(self, history_years: float, alert_days: float) -> None:
+        with self.database.transaction() as sql:
+            sql.execute("UPDATE site SET clock = min(?, clock + ?)", [time.time(), MAX_AGEING_SECONDS])
+            (clock,) = sql.execute("SELECT clock FROM site").fetchone()
+            history.forget_before(sql, clock - history_years * YEAR_SECONDS)
+            latest.forget_alerts_before(sql, time.time() - alert_days * DAY_SECONDS)
+
+    def announced(self) -> list[str]:
+        """The topics under which a broker may retain something for Home Assistant."""
+        with self.database.transaction() as sql:
+            return [topic for (topic,) in sql.execute("SELECT topic FROM announced")]
+
+    def note_announced(self, topics: Iterable[str]) -> None:
+        with self.database.transaction() as sql:
+            sql.execute("DELETE FROM announced")
+            sql.executemany("INSERT INTO announced VALUES (?)", [(topic,) for topic in topics])
 
     def note_discarded(self) -> None:
         """An event was given up before it could be saved."""
@@ -221,9 +265,12 @@ class Store:
 
     def _make_room(self, sql: sqlite3.Connection) -> Counter[str]:
         discarded: Counter[str] = Counter()
-        while _used_bytes(sql) > self._max_bytes:
+        (history_bytes,) = sql.execute("SELECT history_bytes FROM site").fetchone()
+        while used_bytes(sql) - history_bytes > self._max_bytes:
             if sql.execute("DELETE FROM results WHERE recording = (SELECT min(recording) FROM results)").rowcount:
                 continue  # These go first, since a recording can be counted again.
+            if latest.forget_oldest_alert(sql):
+                continue
             query = "SELECT position, output, recording FROM outbox WHERE kept IS NULL ORDER BY position LIMIT ?"
             rows = sql.execute(query, [2 * DISCARDED_AT_ONCE]).fetchall()[:-DISCARDED_AT_ONCE]
             if not rows:  # The newest always stay, or checkpoints that filled the bound would stop all delivery.
@@ -235,8 +282,6 @@ class Store:
 
 
 def write_progress(sql: sqlite3.Connection, camera: str, is_recording: bool, progress: Progress) -> None:
-    sql.execute("REPLACE INTO cameras VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", [camera, is_recording, *progress])
-
-
-def _used_bytes(sql: sqlite3.Connection) -> int:
-    return (pragma(sql, "page_count") - pragma(sql, "freelist_count")) * pragma(sql, "page_size")
+    sql.execute(
+        "REPLACE INTO cameras VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", [camera, is_recording, *progress]
+    )

@@ -1,7 +1,6 @@
-// One camera: its live picture, its health and its counts.
+// One camera: its live picture and its health.
 
-import { figures } from "./counts.js";
-import { ask, byId, element, moment, sentence, sleep } from "./dom.js";
+import { ask, byId, moment, sentence, sleep } from "./dom.js";
 import { Painter } from "./painter.js";
 
 const TRAIL_SECONDS = 2;
@@ -30,23 +29,20 @@ export class Card {
 
   show(report, now) {
     this.report = report;
-    const { state, problem, since, frames, frames_per_second: rate, age_seconds: age, shapes } = report;
+    const { state, problem, since, frames, frames_per_second: rate, age_seconds: age, share_counted: share } = report;
     const health = [`${rate.toFixed(rate < 10 ? 1 : 0)} fps`, `${age.toFixed(1)} s old`];
     if (frames.dropped) health.push(`${frames.dropped.toLocaleString()} dropped`);
     if (frames.error) health.push(`${frames.error.toLocaleString()} refused`);
     const part = (name) => this.element.querySelector(`.${name}`);
     this.element.className = `card ${state}`;
-    part("state").textContent = state;
+    part("state").textContent = state === "ended" ? "counted" : state === "up" && share !== null ? `${Math.floor(100 * share)}% counted` : state;
     part("problem").textContent = problem ? `${sentence(problem)}, since ${moment(since, now)}` : "";
     part("health").textContent = state === "up" ? health.join(" · ") : "";
-    const counted = shapes.filter((shape) => shape.kind !== "masks");
-    const rows = counted.map((one) => element("li", one.kind, element("h3", "", one.name), figures(one)));
-    part("counts").replaceChildren(...(rows.length ? rows : [element("li", "figure", "Open it to draw a line or a zone")]));
     this.paint();
   }
 
   paint() {
-    if (!this.report || !this.canvas.clientWidth) return;
+    if (!this.report || !this.#isOnScreen || !this.canvas.clientWidth) return;
     const { image, tracks = [] } = this.#frame ?? {};
     const aspect = image ? image.width / image.height : 16 / 9;
     this.element.style.setProperty("--aspect", aspect);
@@ -54,10 +50,13 @@ export class Card {
     if (image) painter.picture(image);
     const replaced = this.draft?.replaces;
     for (const shape of this.report.shapes) {
-      if (shape.kind !== replaced?.kind || shape.name !== replaced.name) painter.shape(shape);
+      const isReplaced = shape.kind === replaced?.kind && shape.name === replaced.name;
+      if (!isReplaced && (this.isLarge || shape.kind !== "ground")) painter.shape(shape);
     }
     for (const track of tracks) painter.track(track, this.#trails.get(track.id).map(({ place }) => place));
     if (this.draft) painter.shape(this.draft, true);
+    const named = (name) => this.report.shapes.find((shape) => shape.name === name && ["lines", "zones"].includes(shape.kind));
+    if (this.draft?.ends.length) painter.movement(this.draft.ends.map(named).filter(Boolean));
   }
 
   remove() {

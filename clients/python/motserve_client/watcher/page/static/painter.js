@@ -43,6 +43,14 @@ export class Painter {
       context.fill();
       context.stroke();
     }
+    if (kind === "ground" && hasHandles) points.map((point) => this.#pixels(point)).forEach(([x, y], at) => this.#label(String(at + 1), x + 10, y + 4, colour));
+  }
+
+  /** From the middle of one shape to the middle of the other. */
+  movement(ends) {
+    const middles = ends.map(({ points }) => [0, 1].map((axis) => points.reduce((sum, point) => sum + point[axis], 0) / points.length));
+    this.#stroke(middles, accent("movements"), 4);
+    middles.map((middle) => this.#pixels(middle)).forEach(([x, y], at) => this.#label(at ? "to" : "from", x - 14, y - 9, accent("movements")));
   }
 
   /** Points the way of a line's first direction: to the right of someone who walks along it. */
