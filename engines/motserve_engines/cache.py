@@ -13,6 +13,7 @@ from platformdirs import user_cache_path
 
 DIGEST_BYTES = hashlib.sha256().digest_size
 FOLDER_VARIABLE = "MOTSERVE_CACHE_DIR"
+PREBUILT_VARIABLE = "MOTSERVE_PREBUILT_DIR"  # An image's own entries, which a volume on the cache doesn't hide.
 LOCK_FILE = "build.lock"
 
 logger = logging.getLogger(__name__)
@@ -34,6 +35,8 @@ class Cache:
 
     def __init__(self, folder: Path | None = None) -> None:
         self.folder = Path(folder or os.environ.get(FOLDER_VARIABLE) or user_cache_path("motserve"))
+        prebuilt = os.environ.get(PREBUILT_VARIABLE)
+        self._read_folders = [self.folder, *([Path(prebuilt)] if prebuilt else [])]
         self._lock = FileLock(self.folder / LOCK_FILE)
         self._warned = False
 
@@ -69,10 +72,11 @@ class Cache:
 
     def read(self, name: str) -> bytes | None:
         """Return an entry, or None if it is absent or damaged."""
-        with suppress(OSError), (self.folder / name).open("rb") as file:
-            checksum, contents = file.read(DIGEST_BYTES), file.read()
-            if checksum == _checksum(name, contents):
-                return contents
+        for folder in self._read_folders:
+            with suppress(OSError), (folder / name).open("rb") as file:
+                checksum, contents = file.read(DIGEST_BYTES), file.read()
+                if checksum == _checksum(name, contents):
+                    return contents
         return None
 
     @contextmanager

@@ -3,13 +3,26 @@
 import hashlib
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import njit
+from numba.core.caching import InTreeCacheLocator
 
 Function = TypeVar("Function", bound=Callable)
+
+
+class PrebuiltLocator(InTreeCacheLocator):
+    """Finds the machine code that an image's build left beside the sources. The image names this class to Numba.
+
+    Numba's own locators pass over a folder that they can't write.
+    """
+
+    def ensure_cache_path(self) -> None:
+        with suppress(OSError):
+            super().ensure_cache_path()
 
 
 def compiled(function: Function, nogil: bool = True, package: Path | None = None) -> Function:

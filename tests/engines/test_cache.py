@@ -63,3 +63,12 @@ def test_a_cache_that_cannot_be_written_costs_only_a_warning(tmp_path, load, cap
     (tmp_path / "file").touch()  # Permissions wouldn't stop root, but nobody can make a folder inside a file.
     assert load(cache_dir=tmp_path / "file" / "cache").precision == "int8"
     assert caplog.text.count("cannot cache in") == 1
+
+
+def test_a_prebuilt_entry_is_used_until_it_is_rejected_and_its_folder_is_never_written(tmp_path, monkeypatch):
+    Cache(tmp_path / "image").store("entry", b"prebuilt")
+    monkeypatch.setenv("MOTSERVE_PREBUILT_DIR", str(tmp_path / "image"))
+    cache = Cache(tmp_path / "volume")
+    assert cache.fetch("entry", lambda: b"built") == b"prebuilt"
+    assert cache.fetch("entry", lambda: b"built", rejected=b"prebuilt") == b"built"
+    assert (cache.read("entry"), Cache(tmp_path / "image").read("entry")) == (b"built", b"prebuilt")

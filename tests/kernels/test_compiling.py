@@ -19,6 +19,18 @@ def test_a_loop_compiles_where_nothing_can_be_cached(monkeypatch):
     assert double(21) == 42
 
 
+def test_the_images_locator_loads_machine_code_from_a_folder_that_cannot_be_written(tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_LOCATOR_CLASSES", "motserve_kernels.compiling.PrebuiltLocator")
+    (tmp_path / "prebuilt.py").write_text("def double(value):\n    return 2 * value\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    loop = importlib.import_module("prebuilt").double
+    assert compiled(loop)(21) == 42
+    read_only = OSError(errno.EROFS, "Read-only file system")
+    with mock.patch("tempfile.TemporaryFile", side_effect=read_only), mock.patch("os.replace", side_effect=read_only):
+        double = compiled(loop)
+        assert (double(21), double(0.5), len(double.stats.cache_hits)) == (42, 1.0, 1)
+
+
 def test_a_cached_loop_follows_a_change_in_another_file(tmp_path):
     (tmp_path / "loop.py").write_text(
         "from constants import ANSWER\nfrom motserve_kernels.compiling import compiled\n\n"
