@@ -29,7 +29,7 @@ services:
   gpu:
     <<: *replica
     profiles: ["", gpu] # The empty name starts it when no profile is chosen.
-    image: motserve:0.2.0-gpu
+    image: motserve:0.3.0-gpu
     build: {context: ., target: gpu}
     pull_policy: build
     environment:
@@ -45,7 +45,7 @@ services:
   cpu:
     <<: *replica
     profiles: [cpu]
-    image: motserve:0.2.0-cpu
+    image: motserve:0.3.0-cpu
     build: {context: ., target: cpu}
     pull_policy: build
     environment:

@@ -6,7 +6,7 @@ labels:
   - pairs: {app.kubernetes.io/name: motserve}
     includeSelectors: true
 images:
-  - {name: motserve, newTag: 0.2.0-gpu}
+  - {name: motserve, newTag: 0.3.0-gpu}
 resources:
   - namespace.yaml
   - cache.yaml

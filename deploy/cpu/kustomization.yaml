@@ -3,7 +3,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [../base]
 images:
-  - {name: motserve, newTag: 0.2.0-cpu}
+  - {name: motserve, newTag: 0.3.0-cpu}
 patches:
   - path: deployment.yaml
   - patch: |-

@@ -6,7 +6,7 @@ labels:
   - pairs: {app.kubernetes.io/name: motserve-watcher}
     includeSelectors: true
 images:
-  - {name: motserve, newTag: 0.2.0-cpu}
+  - {name: motserve, newTag: 0.3.0-cpu}
 resources:
   - stateful-set.yaml
   - network.yaml
