@@ -14,7 +14,7 @@ from motserve.cli.models import pending_export
 from motserve.cli.options import Int8
 
 
-def serve(int8: Path | None, **flags: Any) -> None:
+def serve(int8: Int8, **flags: Any) -> None:
     """Run the tracking service. Each flag but --int8 is also a variable: --max-streams is MOTSERVE_MAX_STREAMS."""
     with failing_on(ServerError):
         settings = read_settings(**flags)
