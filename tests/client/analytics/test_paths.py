@@ -95,6 +95,14 @@ def test_t48_an_occupant_with_a_new_id_is_inside_once(place, class_name, inside)
     assert analytics.update(result(6, 700)) == [] and analytics.occupancy.total() == 2
 
 
+@pytest.mark.parametrize(("place", "times"), [(700, [3]), (950, [5])])
+def test_a_loiterer_whose_id_keeps_changing_gives_one_alert_on_time(place, times):
+    """Someone who appears elsewhere in the zone starts a stay of their own."""
+    results = [result(at, 700 if at < 20 else place, id=(at >= 20) + (at >= 60)) for at in range(100)]
+    events = counted([replace(ROOM, alert_after_seconds=3)], results)
+    assert [event.time for event in events if event.kind == "stay"] == times
+
+
 def test_t48_a_mask_that_is_drawn_over_an_occupant_ends_the_visit():
     analytics = Analytics([ROOM])
     analytics.update(result(0, 700))

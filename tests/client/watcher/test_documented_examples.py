@@ -4,15 +4,19 @@ import csv
 import json
 import re
 import shlex
+import time
+from contextlib import closing
 
 import numpy as np
 import yaml
 from jinja2 import Template
 
+from motserve_client.watcher.cameras.tally import Tally
 from motserve_client.watcher.config.site_file import parse_site
 from motserve_client.watcher.config.values import topic_of
-from motserve_client.watcher.state.store import FIELDS
+from motserve_client.watcher.state.store import FIELDS, Store
 from tests.client.analytics.test_counter import events_of
+from tests.client.watcher.test_history import walk_past
 from tests.support.commands import motserve
 from tests.support.footage import write_video
 from tests.support.pages import examples
@@ -31,6 +35,21 @@ def test_the_doors_site_and_its_event_are_as_the_watcher_has_them(tmp_path, monk
     (event,) = map(json.loads, examples("sites.md", "json"))
     assert (event["camera"], event["name"]) == (site.cameras[0].name, site.cameras[0].lines[0].name)
     assert tuple(event) == FIELDS[: FIELDS.index("dwell_seconds")]
+
+
+def test_a_report_needs_none_of_the_watchers_passwords(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    door, _, gate, _ = examples("sites.md", "toml")
+    for text in door, gate:
+        (tmp_path / "site.toml").write_text(text)
+        with monkeypatch.context() as patch, closing(Store(tmp_path / "state", 2**20)) as store:
+            patch.setenv("DOOR_PASSWORD", "secret")
+            patch.setenv("MQTT_PASSWORD", "secret")
+            tally = Tally(parse_site(text, tmp_path / "site.toml").cameras[0], store)
+            walk_past(tally, time.time() - 60, 1)
+            tally.save()
+        assert motserve(*shlex.split(examples("sites.md", "sh")[0].splitlines()[1])[1:]).exit_code == 0
+        assert f",{tally.settings.name}," in (tmp_path / "days.csv").read_text()
 
 
 def test_the_traffic_study_runs_as_written(blob_server, tmp_path, monkeypatch):

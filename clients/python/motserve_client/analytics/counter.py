@@ -170,9 +170,9 @@ class Analytics:
             if not journey:
                 if is_masked:
                     continue
-                if not figure.is_cut():
-                    self._note_replacement(sighting)
                 journey = self._journeys[track.id] = Journey(result.epoch, track.id, sighting)
+                if not figure.is_cut() and (lost := self._lost_visitor_near(sighting)):
+                    journey.succeed(lost)
             journey.figure, journey.is_in_doubt, journey.is_replaced = figure, False, False
             for zone in self._layout.zones:
                 self._note(journey, journey.follow_zone(zone, sighting, is_masked))
@@ -183,7 +183,7 @@ class Analytics:
                 if self._layout.ground and (time < result.time or not track.predicted):
                     journey.extend_trail(Figure.of(in_shares(box, size), time, self._anchor))
 
-    def _note_replacement(self, first: Sighting) -> None:
+    def _lost_visitor_near(self, first: Sighting) -> Journey | None:
         """One who appears in the midst of a zone is most likely the visitor who was lost nearby, with a new ID."""
         zones = {zone.name for zone in self._layout.zones if zone.contains(first)}
         nearest, least = None, math.inf
@@ -194,8 +194,7 @@ class Analytics:
                 sizes = last.sizes_to(first)
                 if sizes < min(least, 1 + seconds):  # A walker goes about one size in a second.
                     nearest, least = journey, sizes
-        if nearest:
-            nearest.is_replaced = True
+        return nearest
 
     def _note(self, journey: Journey, events: Iterable[Event]) -> None:
         for event in events:

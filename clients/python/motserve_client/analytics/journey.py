@@ -65,6 +65,8 @@ class Journey:
     edges_passed: dict[str, float] = field(default_factory=dict)
     """When it passed the edge of a zone that it has not yet entered, or not yet left."""
     alerted: list[str] = field(default_factory=list)
+    waiting: dict[str, float] = field(default_factory=dict)
+    """When it entered a zone under an earlier ID, so that a new one does not put off its alert."""
     met: dict[str, float] = field(default_factory=dict)
     """When, between two frames, it last met each line. That tells the order of lines that one step crosses."""
     passed: dict[str, float] = field(default_factory=dict)
@@ -92,6 +94,7 @@ class Journey:
         }
         self.visits = {zones[name].name: visit for name, visit in self.visits.items() if name in zones}
         self.edges_passed, self.met = _renamed(self.edges_passed, zones), _renamed(self.met, lines)
+        self.waiting = _renamed(self.waiting, zones)
         self.passed, self.moved = _renamed(self.passed, lines | zones), _renamed(self.moved, moves)
 
     def shift(self, seconds: float) -> None:
@@ -99,10 +102,16 @@ class Journey:
         self.last, self.figure = self.last._replace(time=self.last.time + seconds), None
         self.crossings = {name: Crossing(net, time + seconds) for name, (net, time) in self.crossings.items()}
         self.visits = {name: visit._replace(since=visit.since + seconds) for name, visit in self.visits.items()}
-        for times in self.edges_passed, self.met, self.passed, self.moved:
+        for times in self.edges_passed, self.met, self.passed, self.moved, self.waiting:
             times.update({name: time + seconds for name, time in times.items()})
         self.trail = [(time + seconds, x, y) for time, x, y in self.trail]
         self.unmeasured = [replace(event, time=event.time + seconds) for event in self.unmeasured]
+
+    def succeed(self, lost: "Journey") -> None:
+        """Carry on the stays of a lost track that is likely to be the same object."""
+        lost.is_replaced = True
+        self.waiting = {name: lost.waiting.get(name, visit.since) for name, visit in lost.visits.items()}
+        self.alerted = list(lost.alerted)
 
     def follow_line(self, line: Line, sighting: Sighting) -> Iterator[Event]:
         """Take the straight step from the last sighting, however long the object was hidden since."""
@@ -147,7 +156,7 @@ class Journey:
         yield from self._step_at_zone(zone, sighting, is_masked)
         visit, patience = self.visits.get(zone.name), zone.alert_after_seconds
         if visit and patience is not None and zone.name not in (*self.alerted, *self.edges_passed):
-            dwell = sighting.time - visit.since
+            dwell = sighting.time - self.waiting.get(zone.name, visit.since)
             if dwell >= patience and not is_masked:
                 self.alerted.append(zone.name)
                 yield Event(sighting.time, "stay", zone.name, self.epoch, self.track, visit.class_name, None, dwell)
@@ -157,6 +166,8 @@ class Journey:
         may_be_inside = is_visiting or (zone.applies_to(sighting) and not is_masked)
         if (may_be_inside and zone.contains(sighting)) == is_visiting:
             self.edges_passed.pop(zone.name, None)
+            if not is_visiting:
+                self._end_stay(zone.name)
             return
         passed = self.edges_passed.setdefault(zone.name, sighting.time)
         # Entering is not held, since a fast object may be through the whole zone by then.
@@ -173,9 +184,14 @@ class Journey:
     def leave(self, name: str) -> Event:
         """End a visit: when the object passed the edge, or else when it was last seen."""
         visit, time = self.visits.pop(name), self.edges_passed.pop(name, self.last.time)
-        self.alerted = [other for other in self.alerted if other != name]
+        self._end_stay(name)
         dwell = max(time - visit.since, 0.0)
         return Event(time, "leave", name, self.epoch, self.track, visit.class_name, dwell_seconds=dwell)
+
+    def _end_stay(self, name: str) -> None:
+        self.waiting.pop(name, None)
+        if name in self.alerted:
+            self.alerted.remove(name)
 
     def follow_movements(self, movements: Iterable[Movement], event: Event) -> list[Event]:
         """The movements that this event completes. Passes are not always counted in the order of their times."""

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from motserve_client.watcher.config.settings import (
+    SERVER_KEYS,
     CameraSettings,
     GroundSettings,
     LineSettings,
@@ -32,6 +33,8 @@ TABLES: dict[str, type[Table]] = {
     "movements": MovementSettings,
     "ground": GroundSettings,
 }
+CONNECTION_KEYS = ("server", *SERVER_KEYS, "page")
+ANY_CAMERA = "rtsp://camera.invalid"
 #: Pydantic speaks of Python's types, and the file's author knows TOML's.
 MESSAGES = {
     "missing": "this is missing",
@@ -73,12 +76,30 @@ def read_site(path: Path) -> SiteSettings:
     return parse_site(read_text(path), path)
 
 
+def read_site_offline(path: Path) -> SiteSettings:
+    """Less all that is only for connecting, so that whoever reads the history needs no password's variable."""
+    tables = {key: value for key, value in _tables(read_text(path), path).items() if key not in CONNECTION_KEYS}
+    if isinstance(output := tables.get("output"), dict):
+        tables["output"] = {"events": output.get("events")}
+    for camera in cameras if isinstance(cameras := tables.get("cameras"), list) else ():
+        if isinstance(camera, dict) and "://" in str(camera.get("source")):
+            camera["source"] = ANY_CAMERA
+    return _validate(tables, path)
+
+
 def parse_site(text: str, path: Path) -> SiteSettings:
     """The settings in the text of the file at `path`. A SiteError quotes no value that could be a password."""
+    return _validate(_tables(text, path), path)
+
+
+def _tables(text: str, path: Path) -> dict[str, Any]:
     try:
-        tables = tomllib.loads(text)
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise SiteError(f"{path} is not valid TOML: {error}") from None
+
+
+def _validate(tables: dict[str, Any], path: Path) -> SiteSettings:
     try:
         return SiteSettings.model_validate(tables, context={"folder": path.absolute().parent})
     except ValidationError as error:

@@ -19,7 +19,7 @@ import numpy as np
 from motserve_client.analytics.outlines import Counted
 from motserve_client.spreadsheets import csv_rows
 from motserve_client.watcher.config.settings import SiteSettings
-from motserve_client.watcher.config.site_file import read_site
+from motserve_client.watcher.config.site_file import read_site_offline
 from motserve_client.watcher.errors import SiteError, cause_of
 from motserve_client.watcher.reports.figures import Figures, Table, shares_watched, sum_up
 from motserve_client.watcher.reports.intervals import Every, TimeZone, edges_around, local, parse_time
@@ -49,7 +49,7 @@ class Column(NamedTuple):
 
 def write_report(site: Path, every: str, start: str | None, end: str | None, output: Path | None) -> None:
     """To a file that only this user can read, or else to standard output. Raises SiteError."""
-    settings = read_site(site)
+    settings = read_site_offline(site)
     if output and (output.suffix.lower() != ".csv" or output.resolve() in settings.files_in_use()):
         raise SiteError(f"the report needs a .csv file of its own, which {output} is not")
     with closing(report_csv(settings, every, start, end)) as parts, ExitStack() as stack:

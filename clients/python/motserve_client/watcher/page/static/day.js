@@ -55,7 +55,8 @@ export class Day {
     byId("days").hidden = !hasLive;
     if (document.activeElement !== byId("date")) Object.assign(byId("date"), { value: date, max: today });
     byId("later").disabled = date >= today;
-    const isNow = (camera) => date === today && !("recorded" in camera);
+    // Who is inside is known only while the camera is up.
+    const isNow = (camera) => date === today && !("recorded" in camera) && this.#reports.get(camera.name)?.state === "up";
     showRows(byId("tiles"), cameras.flatMap((camera) => tilesOf(camera, isNow(camera) ? this.#reports.get(camera.name) : null)));
     for (const [id, notices] of Object.entries({ events, alerts })) {
       byId(id).hidden = !notices.length;

@@ -53,7 +53,7 @@ function details({ classes: byClass, mean_speed_kmh: mean, p85_speed_kmh: p85 })
   return [...classes([byClass]), ...speeds].join(" · ");
 }
 
-function chart({ times, seconds, blind_seconds: blind }, series) {
+function chart({ times, seconds, blind_seconds: blind, overloaded_seconds: overloaded }, series) {
   const most = Math.max(1, ...series.flatMap(({ bars }) => bars));
   const labelStep = Math.ceil((times.length - 1) / (AXIS_LABELS - 1)) || 1;
   const columns = times.map((time, at) => {
@@ -63,7 +63,8 @@ function chart({ times, seconds, blind_seconds: blind }, series) {
     const isBlind = blind[at] >= Math.min(NOTICED_SECONDS, seconds[at] / 2) && blind[at] > 0;
     if (isBlind) column.prepend(sized(element("u", ""), blind[at] / seconds[at]));
     if (at % labelStep === 0 && at + labelStep / 2 < times.length) column.append(element("span", "", time));
-    column.title = seconds[at] ? `${time}: ${counts}${isBlind ? `; not watched for ${duration(blind[at])}` : ""}` : time;
+    const doubts = [isBlind && `not watched for ${duration(blind[at])}`, overloaded[at] >= NOTICED_SECONDS && `overloaded for ${duration(overloaded[at])}`];
+    column.title = seconds[at] ? [`${time}: ${counts}`, ...doubts.filter(Boolean)].join("; ") : time;
     return column;
   });
   const made = element("div", "chart", ...columns);
@@ -77,7 +78,7 @@ function sized(bar, share) {
 }
 
 function gaps({ blind_seconds, overloaded_seconds }) {
-  const causes = [["Not watched", total(blind_seconds)], ["Overloaded", total(overloaded_seconds)]];
-  const notes = causes.filter(([, seconds]) => seconds >= NOTICED_SECONDS).map(([cause, seconds]) => `${cause} for ${duration(seconds)}`);
-  return element("p", "note gaps", ...notes.map((note) => element("span", "", note)));
+  const causes = [["Not watched", total(blind_seconds), "blind"], ["Overloaded", total(overloaded_seconds), ""]];
+  const noticed = causes.filter(([, seconds]) => seconds >= NOTICED_SECONDS);
+  return element("p", "note gaps", ...noticed.map(([cause, seconds, style]) => element("span", style, `${cause} for ${duration(seconds)}`)));
 }
