@@ -1,10 +1,10 @@
-"""Frames a second from 1080p30 H.264 to rows in a file: motserve through gRPC, against Ultralytics in process.
+"""Frames a second from a video file to rows in a text file: motserve through gRPC, against Ultralytics in process.
 
-    python -m benchmarks.against_ultralytics SEQUENCE --peer-python PYTHON [--quick]
+    python -m benchmarks.against_ultralytics FOOTAGE --cores N --peer-python PYTHON [--models MODEL...] [--quick]
 
-SEQUENCE is a MOTChallenge sequence with video.mp4 and YOLO11n's det/det.txt, such as MOT16-09. PYTHON belongs to an
-environment with `ultralytics==8.4.190 nncf openvino lap`. Run it on an idle machine. On two cores it takes about four
-minutes, or with --quick, which times only the default settings and only once, about one.
+FOOTAGE is a MOTChallenge sequence with video.mp4 and YOLO11n's det/det.txt, such as MOT16-09, or a folder of clips as
+for `psmot.counts`. PYTHON belongs to an environment with `ultralytics==8.4.190 nncf openvino lap`. Each side is held
+to N cores, which our client and server share. Run it on an idle machine. --quick times only the default settings, once.
 
 The peer is YOLO11n as OpenVINO INT8 at 384x640, with ByteTrack. At the reduced rate it uses `vid_stride`, and so gives
 rows only for the frames that it detects. motserve always gives them for every frame.
@@ -12,6 +12,7 @@ rows only for the frames that it detects. motserve always gives them for every f
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -21,10 +22,11 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from statistics import median
+from statistics import geometric_mean, median
 from time import perf_counter
 from typing import NamedTuple
 
+from benchmarks.psmot.clips import read_expected
 from motserve.cli.embedded import embedded_server
 from motserve_client import Client
 from motserve_client.sources import open_source
@@ -32,88 +34,110 @@ from motserve_client.writers import open_writer
 
 PEER = "Ultralytics"
 PEER_FOLDER = Path(__file__).resolve().parents[1] / "build" / "ultralytics"
-MODELS = ("psmot-fast", "psmot-balance")
 ROUNDS = 3
 REDUCED_RATE = 4
 WARM_UP_FRAMES = 12
-# Detecting every frame is slow, and the same work on each, so fewer will do.
-EVERY_FRAME_COUNT = 120
+# A fixed rate is the same work throughout, so fewer frames will do.
+FIXED_RATE_FRAMES = 120
 
 
-class Timing(NamedTuple):
-    frames_a_second: float
-    detected_share: float
-    rows_a_frame: float
+class Clip(NamedTuple):
+    name: str
+    video: Path
+    detections: Path
+    """What the peer's tracker is handed. Where YOLO11n's own are not known, they are the boxes that motserve tracks."""
+    frames: int
 
 
-#: Tracks so many frames, detecting one in so many or else at its default rate.
-Run = Callable[[int, int | None], Timing]
+#: Tracks so many frames of a clip, detecting one in so many or else at its default rate. Gives the frames a second.
+Run = Callable[[Clip, int, int | None], float]
 
 
 @contextmanager
-def peer(python: str, sequence: Path) -> Iterator[Run]:
+def peer(python: str, example: Path) -> Iterator[Run]:
     """Ultralytics, in a process that waits between runs as our servers do."""
-    script = Path(__file__).with_name("ultralytics_peer.py")
-    command = [python, "-P", script, sequence / "video.mp4", sequence / "det/det.txt", PEER_FOLDER]
+    command = [python, "-P", Path(__file__).with_name("ultralytics_peer.py"), example, PEER_FOLDER]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
 
-        def run(frames: int, every: int | None) -> Timing:
-            print(json.dumps([frames, every or 1]), file=process.stdin, flush=True)
-            seconds, rows = json.loads(process.stdout.readline() or sys.exit("the peer failed; see its error above"))
-            return Timing(frames / seconds, 1 / (every or 1), rows / frames)
+        def run(clip: Clip, frames: int, every: int | None) -> float:
+            order = [str(clip.video), str(clip.detections), frames, every or 1]
+            print(json.dumps(order), file=process.stdin, flush=True)
+            return frames / float(process.stdout.readline() or sys.exit("the peer failed; see its error above"))
 
         yield run
 
 
-def time_motserve(client: Client, video: Path, frames: int, every: int | None) -> Timing:
+def time_motserve(client: Client, rows: Path, clip: Clip, frames: int, every: int | None) -> float:
     """One stream, timed from opening the video to closing the file of rows."""
-    with tempfile.TemporaryDirectory() as folder:
-        started, detected, rows = perf_counter(), [], 0
-        with client.stream("benchmark", detect_every=every) as stream, open_writer(Path(folder, "rows.txt")) as writer:
-            for result in stream.track_all(islice(open_source(video).undecoded(), frames)):
-                if result.error:
-                    sys.exit(f"frame {result.sequence} was refused: {result.error}")
-                writer.write(result)
-                detected.append(result.detected)
-                rows += len(result.tracks)
-        return Timing(len(detected) / (perf_counter() - started), sum(detected) / len(detected), rows / len(detected))
+    started = perf_counter()
+    with client.stream("benchmark", detect_every=every) as stream, open_writer(rows) as writer:
+        for result in stream.track_all(islice(open_source(clip.video).undecoded(), frames)):
+            if result.error:
+                sys.exit(f"frame {result.sequence} was refused: {result.error}")
+            writer.write(result)
+    return frames / (perf_counter() - started)
 
 
-def compare(title: str, runs: dict[str, Run], frames: int, every: int | None, rounds: int) -> None:
-    """Print a row for each side: the median of rounds that they take in turns."""
-    timings = defaultdict(list)
+def find_clips(footage: Path, scratch: Path, most_frames: int | None) -> list[Clip]:
+    if (footage / "video.mp4").exists():
+        found = [(footage.name, footage / "video.mp4", footage / "det/det.txt")]
+    else:
+        found = [(name, footage / f"{name}.mp4", scratch / f"{name}.txt") for name in read_expected(footage)]
+    return [Clip(*clip, sum(1 for _ in islice(open_source(clip[1]).undecoded(), most_frames))) for clip in found]
+
+
+def measure(runs: dict[str, Run], clip: Clip, every: int | None, rounds: int) -> dict[str, float]:
+    """Each side's frames a second: the median of rounds that they take in turns."""
+    rates, frames = defaultdict(list), min(clip.frames, FIXED_RATE_FRAMES) if every else clip.frames
     for _ in range(rounds):
         for name, run in runs.items():
-            timings[name].append(run(frames, every))
-    rates = {name: median(timing.frames_a_second for timing in found) for name, found in timings.items()}
-    for name, (first, *_) in timings.items():
-        figures = f"{rates[name]:.1f} | {rates[name] / rates[PEER]:.2f} | {first.detected_share:.0%}"
-        print(f"| {title} | {name} | {figures} | {first.rows_a_frame:.1f} |", flush=True)
+            rates[name].append(run(clip, frames, every))
+    return {name: median(found) for name, found in rates.items()}
+
+
+def print_row(title: str, clips: list[dict[str, float]]) -> None:
+    """The geometric means of the clips' rates, with the ratio to the peer and, of several, the least."""
+    cells = [f"{geometric_mean(rates[PEER] for rates in clips):.0f}"]
+    for model in list(clips[0])[1:]:
+        ratios = [rates[model] / rates[PEER] for rates in clips]
+        least = f", at least {min(ratios):.2f}" if len(clips) > 1 else ""
+        cells.append(f"{geometric_mean(rates[model] for rates in clips):.0f} ({geometric_mean(ratios):.2f}{least})")
+    print(f"| {title} | {' | '.join(cells)} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("sequence", type=Path)
+    parser.add_argument("footage", type=Path)
+    parser.add_argument("--cores", type=int, required=True)
     parser.add_argument("--peer-python", default=sys.executable)
-    parser.add_argument("--models", nargs="+", default=MODELS)
+    parser.add_argument("--models", nargs="+", default=["psmot-balance"])
     parser.add_argument("--frames", type=int, help="only the first so many")
     parser.add_argument("--quick", action="store_true")
     arguments = parser.parse_args()
-    video = arguments.sequence / "video.mp4"
-    frames = sum(1 for _ in islice(open_source(video).undecoded(), arguments.frames))
+    if not 0 < arguments.cores <= len(cores := sorted(os.sched_getaffinity(0))):
+        parser.error(f"--cores must be from 1 to {len(cores)}")
+    for thread in Path("/proc/self/task").iterdir():  # The processes and threads that start later inherit it.
+        os.sched_setaffinity(int(thread.name), cores[-arguments.cores :])
     with ExitStack() as stack:
-        runs = {PEER: stack.enter_context(peer(arguments.peer_python, arguments.sequence))}
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        clips = find_clips(arguments.footage.resolve(), scratch, arguments.frames)
+        runs = {PEER: stack.enter_context(peer(arguments.peer_python, clips[0].video))}
         for model in arguments.models:
-            runs[model] = partial(
-                time_motserve, stack.enter_context(embedded_server(model=model, runtime="cpu")), video
-            )
+            client = stack.enter_context(embedded_server(model=model, runtime="cpu"))
+            runs[f"`{Path(model).name}`"] = partial(time_motserve, client, scratch / "rows.txt")
+        for clip in clips:
+            if not clip.detections.exists():
+                time_motserve(client, clip.detections, clip, clip.frames, None)
         for run in runs.values():
-            run(WARM_UP_FRAMES, None)
-        print("| Rate | | Frames a second | Times the peer | Frames detected | Rows a frame |\n" + "|---" * 6 + "|")
-        compare("Default settings", runs, frames, None, 1 if arguments.quick else ROUNDS)
-        if not arguments.quick:
-            compare("Every frame", runs, min(frames, EVERY_FRAME_COUNT), 1, 1)
-            compare(f"One frame in {REDUCED_RATE}", runs, frames, REDUCED_RATE, 1)
+            run(clips[0], WARM_UP_FRAMES, None)
+
+        print(f"| Frames a second, and the ratio | {' | '.join(runs)} |\n" + "|---" * (1 + len(runs)) + "|")
+        defaults = [measure(runs, clip, None, 1 if arguments.quick else ROUNDS) for clip in clips]
+        for clip, rates in zip(clips, defaults, strict=True) if len(clips) > 1 else ():
+            print_row(clip.name, [rates])
+        print_row("**Default settings**", defaults)
+        for title, every in () if arguments.quick else (("every frame", 1), ("one frame in 4", REDUCED_RATE)):
+            print_row(f"Both detect {title}", [measure(runs, clip, every, 1) for clip in clips])
 
 
 if __name__ == "__main__":

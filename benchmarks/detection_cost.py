@@ -2,7 +2,7 @@
 
     python -m benchmarks.detection_cost SEQUENCE --peer-python PYTHON [--models MODEL...]
 
-The arguments are those of `against_ultralytics`. The sides take turns on the same frames, which are already resized.
+SEQUENCE and PYTHON are as for `against_ultralytics`. The sides take turns on the same frames, already resized.
 Our time includes the RoI stage, NMS and the embeddings. The peer's includes neither its NMS nor its change to floats.
 """
 
@@ -31,7 +31,7 @@ def open_peer(python, sequence, folder):
 
     script = Path(__file__).with_name("ultralytics_peer.py")
     if not any(folder.glob("*_openvino_model/*.xml")):
-        arguments = [python, "-P", script, sequence / "video.mp4", sequence / "det/det.txt", folder]
+        arguments = [python, "-P", script, sequence / "video.mp4", folder]
         subprocess.run(arguments, stdin=subprocess.DEVNULL, check=True)
     core, (file,) = openvino.Core(), folder.glob("*_openvino_model/*.xml")
     # Which of these suits the layers that stay in float depends on the CPU, so the peer gets the faster.

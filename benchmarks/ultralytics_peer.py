@@ -1,10 +1,10 @@
 """The peer of `against_ultralytics`, which starts it in the peer's own environment. It imports nothing of motserve.
 
-Its arguments are a video, YOLO11n's detections of it and a folder for the exported model. For each line of JSON on
-standard input it tracks the video once, and prints the seconds taken and the rows written.
+Its arguments are a video to calibrate on and a folder for the exported model. Each line of JSON on standard input
+names a video, its detections, a number of frames and a stride. It tracks those frames, and prints the seconds taken.
 
 The model is built from its configuration, so nothing is downloaded. Untrained, it takes the same time but finds
-nothing, so its tracker is handed the trained model's detections.
+nothing, so its tracker is handed those detections.
 """
 
 import json
@@ -40,12 +40,17 @@ def export(video: Path, folder: Path) -> Path:
     return exported
 
 
-def main(video: Path, detections: Path, folder: Path) -> None:
+def read_detections(path: str) -> dict[int, torch.Tensor]:
+    """By frame, from MOTChallenge rows."""
+    rows = np.loadtxt(path, delimiter=",", dtype=np.float32, usecols=range(7), ndmin=2)
+    table = np.column_stack([rows[:, 2:4], rows[:, 2:4] + rows[:, 4:6], rows[:, 6], 0 * rows[:, 6]])
+    return {int(number): torch.from_numpy(table[rows[:, 0] == number]) for number in np.unique(rows[:, 0])}
+
+
+def main(example: Path, folder: Path) -> None:
     reports = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # The exporter prints.
-    model, rows = YOLO(export(video, folder), task="detect"), np.loadtxt(detections, delimiter=",", dtype=np.float32)
-    table = np.column_stack([rows[:, 2:4], rows[:, 2:4] + rows[:, 4:6], rows[:, 6], 0 * rows[:, 6]])
-    by_frame = {number: torch.from_numpy(table[rows[:, 0] == number]) for number in range(int(rows[:, 0].max()) + 1)}
+    model, by_frame = YOLO(export(example, folder), task="detect"), {}
 
     def hand_over(predictor) -> None:
         number = predictor.dataset.frame * predictor.args.vid_stride
@@ -54,17 +59,17 @@ def main(video: Path, detections: Path, folder: Path) -> None:
     model.add_callback("on_predict_postprocess_end", hand_over)
     options = {"stream": True, "tracker": "bytetrack.yaml", "imgsz": SIZE, "device": "cpu", "verbose": False}
     for line in sys.stdin:
-        frames, stride = json.loads(line)
-        started, count = perf_counter(), 0
+        video, detections, frames, stride = json.loads(line)
+        by_frame = read_detections(detections)
+        started = perf_counter()
         with (folder / "tracks.txt").open("w") as output:
             results = model.track(video, vid_stride=stride, **options)
             for number, result in enumerate(islice(results, frames // stride), 1):
                 for left, top, right, bottom, track_id, score, _ in result.boxes.data.tolist() * result.boxes.is_track:
                     box = f"{left:.2f},{top:.2f},{right - left:.2f},{bottom - top:.2f}"
                     output.write(f"{number * stride},{track_id:.0f},{box},{score:.3f},-1,-1,-1\n")
-                    count += 1
             results.close()
-        print(json.dumps([perf_counter() - started, count]), file=reports)
+        print(perf_counter() - started, file=reports)
 
 
 if __name__ == "__main__":

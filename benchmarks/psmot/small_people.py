@@ -1,6 +1,6 @@
 """Recall on distant people: each scene shrunk until its median person is 40 px tall, in a grey 1080p frame.
 
-    python -m benchmarks.psmot.small_people FOLDER [--frames 100]
+    python -m benchmarks.psmot.small_people FOLDER [--frames 100] [--models psmot-balance psmot-pro]
 
 FOLDER holds MOTChallenge sequences. Recall is the share of labelled boxes that a track overlaps by an IoU of 0.5.
 """
@@ -37,7 +37,7 @@ def count_found(client: Client, sequence: Path, frames: int) -> np.ndarray:
     truth = truth[(truth[:, 6] == 1) & (truth[:, 7] == 1) & (truth[:, 0] <= frames)]
     scale = PERSON_HEIGHT / np.median(truth[:, 5])
     boxes, found = np.hstack([truth[:, 2:4], truth[:, 2:4] + truth[:, 4:6]]) * scale + np.tile(CORNER, 2), 0
-    with client.stream(sequence.name, detect_every=1) as stream:
+    with client.stream(sequence.name) as stream:
         for result in stream.track_all(shrunk(frame, scale) for frame in islice(open_source(sequence), frames)):
             missed = iou_matrix(boxes[truth[:, 0] == result.sequence], result.boxes) < 0.5
             if missed.size:
@@ -49,8 +49,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--frames", type=int, default=100)
+    parser.add_argument("--models", nargs="+", default=["psmot-balance", "psmot-pro"])
     arguments = parser.parse_args()
-    for model in ("psmot-balance", "psmot-pro"):
+    for model in arguments.models:
         with embedded_server(model=model) as server:
             tracked, labelled = sum(count_found(server, path, arguments.frames) for path in arguments.folder.iterdir())
         print(f"{model}: recall {tracked / labelled:.1%} of {labelled} boxes")

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from motserve_engines.graphs.graph import Graph
 from motserve_engines.manifest import DetectorManifest, Size
-from motserve_engines.placement import Prepared, place_for
+from motserve_engines.placement import Prepared, Region, place_for
 from motserve_engines.runtimes.network import Network
 from motserve_engines.self_check import Finding
 from motserve_kernels.boxes import nms
@@ -82,13 +82,16 @@ class Detector(ABC):
         source_size: tuple[int, int] | None = None,
         low_score: float | None = None,
         keep_maps: bool = True,
+        input_size: Size | None = None,
+        region: Region | None = None,
     ) -> Prepared:
         """Fit a BGR image to the network's input. If it is a shrunk copy, `source_size` is the original's size.
 
         `low_score` replaces the manifest's for this frame. Without `keep_maps` the result has no `score_boxes`, and
-        needs no `release`.
+        needs no `release`. `input_size` is one of `manifest.graphs`, and `region` the part of the source to show.
         """
-        return replace(place_for(self.manifest, image, source_size), low_score=low_score, keep_maps=keep_maps)
+        placed = place_for(self.manifest, image, source_size, input_size, region)
+        return replace(placed, low_score=low_score, keep_maps=keep_maps)
 
     def detect(self, frames: Sequence[Prepared], wide: bool = False) -> list[FrameResult]:
         """Run the network, blocking but without the GIL. A DeviceError means that the detector is lost.

@@ -42,9 +42,11 @@ def load_detector(
     if isinstance(manifest, BoxDetectorManifest) and not manifest.batched:
         max_batch = 1
     options = RuntimeOptions(workers=workers, max_batch=max_batch, full_precision=full_precision, wide_worker=True)
-    graph, *portraits = detector_graphs(folder, manifest, Cache(cache_dir))
-    # A wide worker holds another copy of the weights, so only the usual shape has one.
-    graphs = {graph: options} | dict.fromkeys(portraits, replace(options, wide_worker=False))
+    graph, *others = detector_graphs(folder, manifest, Cache(cache_dir))
+    graphs = {graph: options}
+    for other, (width, height) in zip(others, list(manifest.graphs)[1:], strict=True):
+        # A wide worker holds another copy of the weights, so only the usual orientation has one.
+        graphs[other] = replace(options, wide_worker=width > height, batch_like=graph)
 
     def start(networks: list[Network]) -> Detector:
         detector = (
@@ -67,7 +69,8 @@ def detector_graphs(folder: Path, manifest: Manifest, cache: Cache) -> list[Grap
     middle = np.array_split(image, 3, axis=1)[1]  # It fills a portrait input, and has figures in it.
 
     def example(size: Size) -> np.ndarray:
-        return place_for(manifest, image if size == manifest.input_size else middle, input_size=size).pixels[None]
+        is_upright = size != manifest.input_size and size[0] <= size[1]
+        return place_for(manifest, middle if is_upright else image, input_size=size).pixels[None]
 
     return [
         Graph(

@@ -1,5 +1,6 @@
 """The manifest: what a model folder says about its model. docs/model-folders.md describes each field."""
 
+import math
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -112,12 +113,20 @@ class DetectorManifest(ModelManifest):
         return self
 
 
+class SmallerGraph(_Record):
+    """The same network for a smaller input, which costs less where the objects are large or close together."""
+
+    graph: str
+    input_size: tuple[InputSide, InputSide]
+
+
 class PsmotManifest(DetectorManifest):
     """A PSMOT network: dense maps from the graph, then our RoI operators."""
 
     kind: Literal["psmot"] = "psmot"
     portrait_graph: str | None = None
     """The same network with the same names for its tensors, whose input is `input_size` transposed."""
+    smaller_graphs: tuple[SmallerGraph, ...] = ()
     tensors: str
     stride: int = Field(gt=0)
     grid: int = Field(gt=0, le=MAX_GRID)
@@ -132,12 +141,20 @@ class PsmotManifest(DetectorManifest):
     def graphs(self) -> dict[Size, str]:
         width, height = self.input_size
         portrait = {(height, width): self.portrait_graph} if self.portrait_graph and width != height else {}
-        return super().graphs | portrait
+        return super().graphs | portrait | {smaller.input_size: smaller.graph for smaller in self.smaller_graphs}
 
     @model_validator(mode="after")
     def _stride_divides_the_input(self) -> Self:
-        if any(side % self.stride for side in self.input_size):
-            raise ValueError(f"input_size {self.input_size} is not a multiple of the stride, {self.stride}")
+        for size in self.graphs:
+            if any(side % self.stride for side in size):
+                raise ValueError(f"input_size {size} is not a multiple of the stride, {self.stride}")
+        return self
+
+    @model_validator(mode="after")
+    def _smaller_graphs_are_smaller(self) -> Self:
+        for smaller in self.smaller_graphs:
+            if 2 * math.prod(smaller.input_size) > math.prod(self.input_size):
+                raise ValueError(f"{smaller.graph} of smaller_graphs must have at most half of input_size's pixels")
         return self
 
 

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from motserve_engines.manifest import PADDING, DetectorManifest, Size
 
+Region = tuple[float, float, float, float]  # Left, top, right and bottom.
+
 
 @dataclass(frozen=True, slots=True)
 class Prepared:
@@ -37,7 +39,9 @@ class Prepared:
         return np.asarray(boxes, np.float32).reshape(-1, 4) * self.scale + self.offset
 
 
-def fitted_size(source_size: Size, input_size: Size, max_stretch: float, max_zoom: float | None = None) -> Size:
+def fitted_size(
+    source_size: tuple[float, float], input_size: Size, max_stretch: float, max_zoom: float | None = None
+) -> Size:
     """The largest size within the input whose aspect ratio is within a factor `max_stretch` of the source's."""
     scale_x, scale_y = (min(input_size[axis] / source_size[axis], max_zoom or math.inf) for axis in range(2))
     largest = min(scale_x, scale_y) * max_stretch
@@ -52,14 +56,19 @@ def place(
     centred: bool = False,
     max_zoom: float | None = None,
     padding: int = PADDING,
+    region: Region | None = None,
 ) -> Prepared:
-    """Resize an image into the top left corner, or the centre, of the first input that shows it largest."""
+    """Resize an image into the top left corner, or the centre, of the first input that shows it largest.
+
+    With a `region`, in the source's pixels, only that part of it is placed.
+    """
     if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or image.size == 0:
         raise ValueError(f"a frame must be a BGR uint8 array of shape HxWx3, not {image.dtype} {image.shape}")
     source_size = (source_size[0], source_size[1]) if source_size else (image.shape[1], image.shape[0])
     if min(source_size) <= 0:
         raise ValueError(f"a frame's source size must be positive, not {source_size}")
-    fits = {size: fitted_size(source_size, size, max_stretch, max_zoom) for size in input_sizes}
+    image, corner, part_size = _crop(image, source_size, region) if region else (image, np.zeros(2), source_size)
+    fits = {size: fitted_size(part_size, size, max_stretch, max_zoom) for size in input_sizes}
     input_size, (width, height) = max(fits.items(), key=lambda fit: math.prod(fit[1]))
     spare_x, spare_y = input_size[0] - width, input_size[1] - height
     left, top = (spare_x // 2, spare_y // 2) if centred else (0, 0)
@@ -67,8 +76,19 @@ def place(
     if spare_x or spare_y:
         borders = (top, spare_y - top, left, spare_x - left)
         pixels = cv2.copyMakeBorder(pixels, *borders, cv2.BORDER_CONSTANT, value=(padding,) * 3)
-    scale = np.array([width / source_size[0], height / source_size[1]] * 2, np.float32)
-    return Prepared(pixels, source_size, scale, np.array([left, top] * 2, np.float32))
+    scale = np.array([width / part_size[0], height / part_size[1]])
+    offset = (left, top) - corner * scale
+    return Prepared(pixels, source_size, np.tile(scale, 2).astype(np.float32), np.tile(offset, 2).astype(np.float32))
+
+
+def _crop(image: np.ndarray, source_size: Size, region: Region) -> tuple[np.ndarray, np.ndarray, tuple[float, float]]:
+    """The image's pixels that cover a region, and their corner and size in the source's pixels."""
+    shape = np.array(image.shape[1::-1])
+    step = source_size / shape
+    low = np.floor(region[:2] / step).clip(0, shape - 1).astype(int)
+    high = np.ceil(region[2:] / step).clip(low + 1, shape).astype(int)
+    width, height = ((high - low) * step).tolist()
+    return image[low[1] : high[1], low[0] : high[0]], low * step, (width, height)
 
 
 def place_for(
@@ -76,12 +96,12 @@ def place_for(
     image: NDArray[np.uint8],
     source_size: Size | None = None,
     input_size: Size | None = None,
+    region: Region | None = None,
 ) -> Prepared:
     """Place an image as this model expects it. `input_size` chooses among its graphs, in place of the image's shape."""
     input_sizes = [input_size] if input_size else manifest.graphs
-    return place(
-        image, source_size, input_sizes, manifest.max_stretch, manifest.centred, manifest.max_zoom, manifest.padding
-    )
+    style = manifest.max_stretch, manifest.centred, manifest.max_zoom, manifest.padding
+    return place(image, source_size, input_sizes, *style, region)
 
 
 def resize(image: np.ndarray, width: int, height: int) -> np.ndarray:

@@ -66,3 +66,26 @@ def test_a_portrait_graph_of_another_shape_is_named(load, tmp_path):
     (write_tiny_psmot(tmp_path) / "portrait.onnx").write_bytes((tmp_path / "graph.onnx").read_bytes())
     with pytest.raises(ModelError, match=r"portrait\.onnx takes frames with shape"):
         load(tmp_path, "auto")
+
+
+@pytest.mark.parametrize("runtime", ["openvino", "tensorrt"])
+def test_a_rectangle_at_a_smaller_size_is_detected_as_its_crop_and_keeps_its_own_maps(gpu, load, tmp_path, runtime):
+    small, smaller_graphs = (56, 48), [{"graph": "small.onnx", "input_size": (56, 48)}]
+    detector = load(write_tiny_psmot(tmp_path / "all", smaller_graphs=smaller_graphs), runtime, full_precision=True)
+    alone = load(write_tiny_psmot(tmp_path / "small", small, None), "openvino", full_precision=True)
+    images, corner = [noise(*WIDE, seed) for seed in range(3)], np.array([30, 10, 30, 10])
+    frames = [detector.prepare(image, input_size=small, region=(30, 10, 86, 58)) for image in images]
+    whole, *parts = detector.detect([detector.prepare(images[0]), *frames])
+    question = (whole.boxes + 3, whole.class_ids)
+    (again,) = detector.detect([detector.prepare(images[0])])
+    np.testing.assert_allclose(whole.score_boxes(*question), again.score_boxes(*question), atol=1e-4)
+    for image, part in zip(images, parts, strict=True):
+        (expected,) = alone.detect([alone.prepare(image[10:58, 30:86])])
+        np.testing.assert_allclose(part.boxes - corner, expected.boxes, atol=0.01)
+        scores = part.score_boxes(expected.boxes + corner + 3, expected.class_ids)
+        np.testing.assert_allclose(scores, expected.score_boxes(expected.boxes + 3, expected.class_ids), atol=1e-4)
+
+
+def test_a_smaller_graph_must_be_at_most_half_the_size(tmp_path):
+    with pytest.raises(ValueError, match="at most half"):
+        write_tiny_psmot(tmp_path, smaller_graphs=[{"graph": "small.onnx", "input_size": (64, 56)}])

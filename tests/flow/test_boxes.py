@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from motserve.flow.boxes import SHIFT_ERROR, measure_flow
-from motserve.flow.thumbnails import pyramid, thumbnail
+from motserve.flow.thumbnails import thumbnail
 from tests.support.footage import patterned_image
 from tests.support.scenes import picture
 
@@ -13,8 +13,8 @@ SIZE = (640, 480)
 
 
 def flow_of(previous, current, boxes, missed=None, seconds=1.0, affine=None):
-    pyramids, missed = [pyramid(thumbnail(image)) for image in (previous, current)], missed or [False] * len(boxes)
-    return measure_flow(*pyramids, seconds, previous.shape[1::-1], np.array(boxes, float), np.array(missed), affine)
+    thumbnails, missed = [thumbnail(image) for image in (previous, current)], missed or [False] * len(boxes)
+    return measure_flow(*thumbnails, seconds, previous.shape[1::-1], np.array(boxes, float), np.array(missed), affine)
 
 
 def flow_between(before, after, **options):

@@ -1,5 +1,6 @@
 """Turning a run's checkpoint into model folders."""
 
+import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from motserve_engines.calibration import calibrate
-from motserve_engines.manifest import PsmotManifest
+from motserve_engines.manifest import PsmotManifest, SmallerGraph
 from motserve_training.checkpoints import CALIBRATION_FOLDER, Checkpoint
 from motserve_training.config import Preset
 from motserve_training.data.pictures import read_picture
@@ -22,6 +23,8 @@ from motserve_training.weights import write_weights
 TENSOR_FILE = "psmot.safetensors"
 PORTRAIT_GRAPH = "portrait.onnx"
 EVERY_PRESET = "all"
+#: A preset also gets a graph for each of these sizes that has at most half of its own input's pixels.
+SMALLER_SIZES = ((640, 384), (384, 640), (448, 256), (288, 192), (192, 192))
 
 
 def export_run(source: Path, output: Path, preset: str | None = None) -> None:
@@ -62,6 +65,16 @@ def _provenance(checkpoint: Checkpoint, unit: str) -> dict[str, str]:
     }
 
 
+def _smaller_graphs(preset: Preset, stride: int) -> tuple[SmallerGraph, ...]:
+    """An input must have a cell for each of the preset's proposals."""
+    least, most = preset.proposals * stride**2, math.prod(preset.input_size) // 2
+    return tuple(
+        SmallerGraph(graph=f"{width}x{height}.onnx", input_size=(width, height))
+        for width, height in SMALLER_SIZES
+        if least <= width * height <= most
+    )
+
+
 def _write_folder(
     folder: Path, network: Psmot, preset: Preset, tensors: Path, checkpoint: Checkpoint, pictures: Sequence[np.ndarray]
 ) -> None:
@@ -71,6 +84,7 @@ def _write_folder(
         **preset.model_dump(exclude={"class_groups"}),
         class_groups=tuple(group for group in groups if len(group) > 1),
         portrait_graph=PORTRAIT_GRAPH if width > height else None,
+        smaller_graphs=_smaller_graphs(preset, network.config.stride),
         tensors=Path(os.path.relpath(tensors, folder)).as_posix(),
         classes=network.config.classes,
         stride=network.config.stride,

@@ -10,12 +10,12 @@ import numpy as np
 from motserve_engines.detector import FRAMES, Detector, FrameResult
 from motserve_engines.errors import EngineError
 from motserve_engines.graphs.graph import Graph
-from motserve_engines.manifest import PsmotManifest
+from motserve_engines.manifest import PsmotManifest, Size
 from motserve_engines.placement import Prepared
 from motserve_engines.pool import Pool
 from motserve_engines.psmot.checks import check_kernels, compare_dense
 from motserve_engines.psmot.contract import require_outputs, roi_layout
-from motserve_engines.psmot.roi_stage import RoiStage, affordable_slots, make_stages
+from motserve_engines.psmot.roi_stage import RoiStage, affordable_slots, make_stages, own_slot
 from motserve_engines.psmot.scores import final_score
 from motserve_engines.runtimes.network import Network
 from motserve_engines.self_check import check_network
@@ -23,7 +23,12 @@ from motserve_kernels.anchors import decode_anchors, refine_boxes
 from motserve_kernels.roi.layout import RoiLayout, make_rois, unpack_masks
 
 
-class _Orientation(NamedTuple):
+def _note(size: Size, usual: Size) -> str:
+    """What tells the self-check's findings for this input size from the others."""
+    return "" if size == usual else " (portrait)" if size == usual[::-1] else f" ({size[0]}x{size[1]})"
+
+
+class _Input(NamedTuple):
     """What serves the frames of one input size."""
 
     network: Network
@@ -43,18 +48,18 @@ class PsmotDetector(Detector):
         layouts = [roi_layout(manifest, size) for size in manifest.graphs]
         self.capacity = min(self.capacity, affordable_slots(layouts[0], networks[0]))
         stages = make_stages(layouts, networks, self.capacity, manifest.proposals)
-        self._orientations = dict(zip(manifest.graphs, map(_Orientation, networks, layouts, stages), strict=True))
+        self._inputs = dict(zip(manifest.graphs, map(_Input, networks, layouts, stages), strict=True))
         self._slots = Pool(reversed(range(self.capacity)))
         self.findings = []
-        for graph, (size, (network, layout, stage)) in zip(graphs, self._orientations.items(), strict=True):
+        for graph, (size, (network, layout, stage)) in zip(graphs, self._inputs.items(), strict=True):
             require_outputs(manifest, layout, graph)
-            note = "" if size == manifest.input_size else " (portrait)"
+            note = _note(size, manifest.input_size)
             self.findings += check_network(network, graph, compare_dense, note)
             self.findings += check_kernels(network, graph, layout, stage, note)
 
     def close(self) -> None:
         # In reverse, since the first network owns the slots that all use.
-        for network, _, stage in reversed(self._orientations.values()):
+        for network, _, stage in reversed(self._inputs.values()):
             stage.close()
             network.close()
 
@@ -71,13 +76,15 @@ class PsmotDetector(Detector):
             raise
 
     def _detect_into(self, frames: Sequence[Prepared], slots: dict[int, int], wide: bool) -> list[FrameResult]:
-        network, layout, stage = self._orientations[frames[0].input_size]
+        network, layout, stage = self._inputs[frames[0].input_size]
+        first = self._inputs[self.manifest.input_size].layout
+        own_slots = {number: own_slot(slot, first, layout) for number, slot in slots.items()}
         with network.borrow(wide) as worker:
             outputs = worker.run({FRAMES: [frame.pixels for frame in frames]})
             logits, cells, edges = (outputs.host[name] for name in ("anchor_logits", "anchor_cells", "anchor_edges"))
             threshold = self.manifest.thresholds.proposal
             rois, probabilities = decode_anchors(logits, cells, edges, layout.map_width, layout.stride, threshold)
-            predictions = stage.classify(outputs, rois, slots)
+            predictions = stage.classify(outputs, rois, own_slots)
             boxes, scores, class_ids = (
                 refine_boxes(rois, predictions),
                 final_score(probabilities, predictions, self.manifest.score_weights),
@@ -108,7 +115,7 @@ class PsmotDetector(Detector):
                 shares[rows],
             )
             if number in slots:
-                result.score_boxes = partial(self._score_boxes, slots[number], frame)
+                result.score_boxes = partial(self._score_boxes, own_slots[number], frame)
                 result.on_release = partial(self._slots.give_back, slots[number])
             results.append(result)
         return results
@@ -120,5 +127,5 @@ class PsmotDetector(Detector):
             raise ValueError(f"{len(rois)} boxes need as many classes, not an array of shape {class_ids.shape}")
         # A track restored from another model's checkpoint may have a class that this one lacks: it scores 0.
         known = (class_ids >= 0) & (class_ids < len(self.manifest.classes))
-        stage = self._orientations[frame.input_size].stage
+        stage = self._inputs[frame.input_size].stage
         return stage.score(rois, np.where(known, class_ids + 1, 0)) * known

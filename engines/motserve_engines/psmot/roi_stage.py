@@ -106,21 +106,31 @@ class DeviceRoiStage(RoiStage):
             self._closed = True
 
 
+def _slot_size(layout: RoiLayout) -> int:
+    return math.prod(layout.class_map_shape)
+
+
+def own_slot(slot: int, first: RoiLayout, layout: RoiLayout) -> int:
+    """The slot of this layout that lies within a slot of the first. It is as large as that, or at most half."""
+    return -(-slot * _slot_size(first) // _slot_size(layout))
+
+
 def affordable_slots(layout: RoiLayout, network: Network) -> int:
     """As many slots as their share of the memory holds, and at least one for each worker."""
     budget = network.gpu.memory_bytes * SLOTS_SHARE_OF_GPU if network.gpu else HOST_SLOT_BYTES
-    slot_bytes = math.prod(layout.class_map_shape) * np.dtype(np.float32).itemsize
+    slot_bytes = _slot_size(layout) * np.dtype(np.float32).itemsize
     return max(int(budget // slot_bytes), len(network.workers))
 
 
 def make_stages(
     layouts: Sequence[RoiLayout], networks: Sequence[Network], capacity: int, proposals: int
 ) -> list[RoiStage]:
-    """A stage for each network. They share their slots, since a portrait graph's maps take as many bytes."""
-    shapes = [(capacity, *layout.class_map_shape) for layout in layouts]
+    """A stage for each network. They share the memory of the first one's slots, which `own_slot` divides."""
+    shapes = [(capacity * _slot_size(layouts[0]) // _slot_size(layout), *layout.class_map_shape) for layout in layouts]
     if networks[0].gpu is None:
-        memory = np.empty(shapes[0], np.float32)
-        return [HostRoiStage(layout, memory.reshape(shape)) for layout, shape in zip(layouts, shapes, strict=True)]
+        memory = np.empty(math.prod(shapes[0]), np.float32)
+        views = (memory[: math.prod(shape)].reshape(shape) for shape in shapes)
+        return list(map(HostRoiStage, layouts, views))
     with networks[0].on_device():
         slots = networks[0].gpu.allocate(shapes[0], np.float32)
     return [

@@ -41,6 +41,8 @@ class RuntimeOptions:
     """Run in fp32, whatever the model and the hardware offer."""
     wide_worker: bool = False
     """Whether to offer `Network.wide_worker`, where the runtime can."""
+    batch_like: Graph | None = None
+    """A graph with a larger input, whose default batch this one takes, so that it needs less memory."""
 
     def __post_init__(self) -> None:
         for name in ("workers", "max_batch"):
@@ -59,6 +61,7 @@ class RuntimeOptions:
 
     def on_gpu(self, graph: Graph, memory_bytes: int) -> tuple[int, int]:
         """The number of workers, and the largest batch. By default that is what a worker's share of memory holds."""
+        graph = self.batch_like or graph
         buffers = *graph.example.values(), *graph.reference.values()
         row_bytes = activation_bytes(graph.example) + sum(row.nbytes for row in buffers)
         affordable = max(1, int(memory_bytes * WORKER_SHARE_OF_GPU // row_bytes))

@@ -1,13 +1,11 @@
 """What the differences between two thumbnails of one shape say, before anything is followed."""
 
+import cv2
 import numpy as np
 
 from motserve.flow.thumbnails import Image
 from motserve_kernels.compiling import compiled
 
-#: Something has moved if this many pixels have changed by this many grey levels.
-MOVED_PIXELS = 8
-MOVED_LEVELS = 16
 #: The stillness test looks at edges, pixels that differ from their neighbours by this many grey levels: a camera that
 #: moves changes most of them by much of that, while people who move change only their own.
 EDGE_LEVELS = 24
@@ -20,26 +18,9 @@ GRID_COLUMNS, GRID_ROWS = 16, 9
 SMALL_SHARE = 1 / 20
 
 
-@compiled
-def count_changed(previous: Image, current: Image, levels: int, enough: int) -> int:
-    """Count the pixels that differ by over so many grey levels. It stops at the row in which there are enough."""
-    count = 0
-    for y in range(current.shape[0]):
-        for x in range(current.shape[1]):
-            count += max(previous[y, x], current[y, x]) - min(previous[y, x], current[y, x]) > levels
-        if count >= enough:
-            break
-    return count
-
-
-def has_changed(previous: Image, current: Image) -> bool:
-    """Return whether anything has moved."""
-    return count_changed(previous, current, MOVED_LEVELS, MOVED_PIXELS) >= MOVED_PIXELS
-
-
 def has_mostly_changed(previous: Image, current: Image) -> bool:
     """Return whether over half of the pixels differ."""
-    return 2 * count_changed(previous, current, CHANGE_LEVELS, current.size) > current.size
+    return bool(2 * np.count_nonzero(cv2.absdiff(previous, current) > CHANGE_LEVELS) > current.size)
 
 
 @compiled

@@ -1,12 +1,10 @@
-"""The small grey copy of a frame on which flow is measured, and its pyramid."""
+"""The small grey copy of a frame on which flow is measured."""
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 Image = NDArray[np.uint8]
-#: A thumbnail at its own size, at a half and at a quarter.
-Pyramid = tuple[Image, Image, Image]
 
 THUMBNAIL_PIXELS = 480 * 270  # 1080p and 4K get there by halving, which is OpenCV's fastest way to shrink.
 
@@ -17,9 +15,3 @@ def thumbnail(image: Image) -> Image:
     shrink = min((THUMBNAIL_PIXELS / (width * height)) ** 0.5, 1.0)
     small = cv2.resize(image, (max(1, round(width * shrink)), max(1, round(height * shrink))))
     return np.asarray(cv2.cvtColor(small, cv2.COLOR_BGR2GRAY) if small.ndim == 3 else small, np.uint8)
-
-
-def pyramid(image: Image) -> Pyramid:
-    """Return a thumbnail with its two coarser levels."""
-    half = np.asarray(cv2.pyrDown(image), np.uint8)
-    return image, half, np.asarray(cv2.pyrDown(half), np.uint8)

@@ -8,6 +8,7 @@ import numpy as np
 from motserve.flow.thumbnails import thumbnail
 from motserve.pipeline.frames import IncomingFrame, RawImage, VideoPicture
 from motserve.pipeline.images import decode_image, decoded_bytes, read_planes, read_raw_image
+from motserve.plan import Look
 from motserve.session.errors import FrameError
 from motserve.session.records import DecodedFrame, Size
 from motserve.session.session import Session
@@ -24,6 +25,8 @@ from motserve_client.video.codecs import (
 from motserve_engines import Detector, Prepared
 
 MAX_SOURCE_SIDE = 1_000_000
+# A rectangle is cut from a copy of the picture that has at least this share of the detail that the look asks for.
+DETAIL_SHARE = 0.75
 
 
 class FrameDecoder:
@@ -32,13 +35,13 @@ class FrameDecoder:
     def __init__(self, session: Session, detector: Detector | None, max_pixels: int) -> None:
         self._detector = detector
         self._max_pixels = max_pixels
-        self._detects_all = session.options.detection_interval == 1
+        self._standing_look = session.planner.standing_look
         self._low_score = session.low_score
         self._keep_maps = session.reads_maps
 
     def may_go_undetected(self, frame: IncomingFrame) -> bool:
         """Whether it is for the session to say if the detector runs on this frame."""
-        return frame.detections is None and not self._detects_all
+        return frame.detections is None and not self._standing_look
 
     def make_thumbnail(self, frame: IncomingFrame) -> None:
         """Give a video's picture its thumbnail, if it needs one and has none."""
@@ -50,7 +53,8 @@ class FrameDecoder:
         """The decoded frame, and the detector's input if it is sure to run. Raises FrameError."""
         self._check(frame)
         decoded = self.read_pixels(frame)
-        return decoded, self.prepare(frame, decoded) if frame.detections is None and self._detects_all else None
+        look = self._standing_look if frame.detections is None else None
+        return decoded, self.prepare(frame, decoded, look) if look else None
 
     def read_pixels(self, frame: IncomingFrame) -> DecodedFrame:
         """The frame with its image, and with the size that its boxes refer to.
@@ -64,7 +68,7 @@ class FrameDecoder:
             picture, rotation = frame.image
             own_size = turned((picture.width, picture.height), rotation)
             self.make_thumbnail(frame)
-            image = None if needs_thumbnail else self._convert(frame, frame.image)
+            image = None if needs_thumbnail else _convert(frame.image, self._needed_size(frame))
         elif isinstance(frame.image, RawImage):
             image, own_size = read_raw_image(frame.image, self._max_pixels)
         elif isinstance(frame.image, bytes):
@@ -76,17 +80,26 @@ class FrameDecoder:
         brought = frame.detections is not None
         return DecodedFrame(frame.time, image, size, frame.detections, brought, small, frame.checkpoint_interval)
 
-    def prepare(self, frame: IncomingFrame, decoded: DecodedFrame) -> Prepared:
-        """The detector's input. It gives the decoded frame its image, if that was left out."""
-        if decoded.image is None and isinstance(frame.image, VideoPicture):
-            decoded.image = self._convert(frame, frame.image)
-        assert self._detector and decoded.image is not None and decoded.source_size
-        width, height = decoded.source_size
+    def prepare(self, frame: IncomingFrame, decoded: DecodedFrame, look: Look) -> Prepared:
+        """The detector's input. It gives the decoded frame its image, if that was left out or has too little detail."""
+        assert self._detector and decoded.source_size
+        (width, height), usual = decoded.source_size, self._needed_size(frame)
+        needed = (
+            max(usual[0], int(DETAIL_SHARE * look.scale * width)),
+            max(usual[1], int(DETAIL_SHARE * look.scale * height)),
+        )
+        if isinstance(frame.image, VideoPicture) and decoded.image is None:
+            decoded.image = _convert(frame.image, needed)
+        assert decoded.image is not None
+        if isinstance(frame.image, bytes) and decoded.image.shape[1] < min(needed[0], width) and needed != usual:
+            decoded.image, _ = decode_image(frame.image, needed, self._max_pixels)
         shown_width = max(1, round(width * frame.pixel_aspect))
-        prepared = self._detector.prepare(decoded.image, (shown_width, height), self._low_score, self._keep_maps)
+        stretch = np.array([shown_width / width, 1] * 2, np.float32)
+        region = tuple((look.region * stretch).tolist()) if look.region else None
+        options = self._low_score, self._keep_maps, look.input_size, region
+        prepared = self._detector.prepare(decoded.image, (shown_width, height), *options)
         if shown_width == width:
             return prepared
-        stretch = np.array([shown_width / width, 1] * 2, np.float32)
         return replace(prepared, source_size=(width, height), scale=prepared.scale * stretch)
 
     def bytes_needed(self, frame: IncomingFrame) -> int:
@@ -118,7 +131,8 @@ class FrameDecoder:
     def _needed_size(self, frame: IncomingFrame) -> Size:
         return self._detector.manifest.input_size if self._detector and not frame.detections else MOTION_SIZE
 
-    def _convert(self, frame: IncomingFrame, video: VideoPicture) -> np.ndarray:
-        # Halving the planes first takes a third of the time of converting them at full size.
-        small = shrunk_picture(video.picture, turned(self._needed_size(frame), video.rotation))
-        return upright(to_bgr(small), video.rotation)
+
+def _convert(video: VideoPicture, needed: Size) -> np.ndarray:
+    # Halving the planes first takes a third of the time of converting them at full size.
+    small = shrunk_picture(video.picture, turned(needed, video.rotation))
+    return upright(to_bgr(small), video.rotation)

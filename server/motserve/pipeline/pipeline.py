@@ -1,30 +1,26 @@
-"""A frame's way through the server: decode, detect, step."""
+"""A frame's way through the server: decode, plan, detect, step."""
 
 import asyncio
 import contextlib
-import math
 from functools import partial
 from time import perf_counter
 
-from motserve.pipeline.batcher import Share
+from motserve.pipeline.batcher import Share, Ticket
 from motserve.pipeline.budget import Account
 from motserve.pipeline.decoder import FrameDecoder
 from motserve.pipeline.frames import IncomingFrame, TrackedFrame, VideoPacket, VideoPicture
 from motserve.pipeline.resources import Resources
 from motserve.pipeline.threads import SerialQueue
 from motserve.pipeline.video import VideoDecoder
+from motserve.plan import Plan
 from motserve.session.errors import FrameError, OpenError
-from motserve.session.records import DecodedFrame, SessionOptions, StepResult
-from motserve.session.session import Plan, Session
+from motserve.session.records import DecodedFrame, SessionOptions
+from motserve.session.session import Session
 from motserve_engines import Prepared
 
 PARALLEL_DECODES = 2  # With one, a large JPEG leaves the detector waiting.
-# A live frame that has waited this long leaves its detection to a later one, so that the stream catches up.
-LATE_SECONDS = 0.1
 RESTORED_COPIES = 2  # A session that is restored holds its tracks, and its checkpoint.
 
-# A frame, its result, and its seconds of decoding, detecting and stepping.
-Staged = tuple[DecodedFrame, StepResult, float, float, float]
 # The frames that a packet completes, and the seconds that it took.
 Decoding = asyncio.Future[tuple[list[IncomingFrame], float]]
 
@@ -96,49 +92,38 @@ class Pipeline:
         """
         if frame.error:
             raise frame.error
-        stages = self._track_sparsely if self._decoder.may_go_undetected(frame) else self._track_fully
-        decoded, result, decode_seconds, detect_seconds, step_seconds = await stages(frame)
-        times = frame.video_seconds + decode_seconds, detect_seconds, step_seconds, perf_counter() - frame.received_at
-        return TrackedFrame(result, *times, decoded.source_size if isinstance(frame.image, VideoPicture) else None)
-
-    async def _track_fully(self, frame: IncomingFrame) -> Staged:
-        """A frame that brings its detections or is sure to be detected. Several may be in the detector at once."""
-        batcher = self._resources.batcher
-        with batcher.under_way() as ticket:
-            # 1. Decode the image, or convert the video's picture, and fit it to the detector.
+        with contextlib.ExitStack() as held:
+            # 1. Decode. Where every frame is detected whole, that starts at once, and several are under way together.
             (decoded, prepared), decode_seconds = await self._decode(frame)
-            # 2. Detect, in a batch with other streams' frames.
-            if prepared:
-                batcher.submit(ticket, self._share, prepared)
+            plan: Plan | None = None
+            ticket, plan_seconds = self._submit(prepared, held), 0.0
             async with self._step_order:
-                if prepared:
+                # 2. Plan. Any other frame's plan needs the tracks of the frame before, so its step comes first.
+                if decoded.thumbnail is not None:
+                    planning = self._steps.run(self._plan, frame, decoded)
+                    (plan, prepared), plan_seconds = await planning
+                    ticket = self._submit(prepared, held)
+                # 3. Detect if the plan says so, in a batch with other streams' frames.
+                if ticket:
                     decoded.detections = await asyncio.wrap_future(ticket.detections)
-                # 3. Step: associate the detections with the stream's tracks, and write the checkpoint.
-                stepping = self._steps.run(self.session.step, decoded)
+                # 4. Step: move the tracks on, associate them with any detections, and write the checkpoint.
+                stepping = self._steps.run(self.session.step, decoded, plan)
             result, step_seconds = await stepping
-        return decoded, result, decode_seconds, ticket.seconds, step_seconds
+        times = frame.video_seconds + decode_seconds, ticket.seconds if ticket else 0.0, plan_seconds + step_seconds
+        source_size = decoded.source_size if isinstance(frame.image, VideoPicture) else None
+        return TrackedFrame(result, *times, perf_counter() - frame.received_at, source_size)
 
-    async def _track_sparsely(self, frame: IncomingFrame) -> Staged:
-        """A frame that is detected only if the tracks need it, which is known once the frame before has been stepped.
+    def _submit(self, prepared: Prepared | None, held: contextlib.ExitStack) -> Ticket | None:
+        """Queue the detector's input, if there is one. Its maps are freed with `held`."""
+        if prepared is None:
+            return None
+        ticket = held.enter_context(self._resources.batcher.under_way())
+        self._resources.batcher.submit(ticket, self._share, prepared)
+        return ticket
 
-        So a stream has one detection at a time. If no other stream has one, it gets all the cores, and the frames that
-        follow are decoded meanwhile.
-        """
-        batcher, late_at = self._resources.batcher, perf_counter() + LATE_SECONDS if frame.is_live else math.inf
-        # 1. Decode the image, and make its thumbnail.
-        (decoded, _), decode_seconds = await self._decode(frame)
-        async with self._step_order:
-            # 2. Follow the tracks by optical flow. If that will do, the frame is stepped and done.
-            outcome, plan_seconds = await self._steps.run(self._step_unless_due, decoded, late_at)
-            if isinstance(outcome, StepResult):
-                return decoded, outcome, decode_seconds, 0.0, plan_seconds
-            # 3. Otherwise detect, and then step.
-            with batcher.under_way() as ticket:
-                prepared, prepare_seconds = await self._steps.run(self._decoder.prepare, frame, decoded)
-                batcher.submit(ticket, self._share, prepared)
-                decoded.detections = await asyncio.wrap_future(ticket.detections)
-                result, step_seconds = await self._steps.run(self.session.step, decoded, outcome)
-        return decoded, result, decode_seconds + prepare_seconds, ticket.seconds, plan_seconds + step_seconds
+    def _plan(self, frame: IncomingFrame, decoded: DecodedFrame) -> tuple[Plan, Prepared | None]:
+        plan = self.session.plan(decoded, perf_counter() - frame.received_at if frame.is_live else 0.0)
+        return plan, self._decoder.prepare(frame, decoded, plan.look) if plan.look else None
 
     def _decode_packet(self, frame: IncomingFrame, packet: VideoPacket) -> list[IncomingFrame]:
         """Thumbnails are made here, while the pictures are in the processor's cache, which also spares a hop."""
@@ -147,10 +132,6 @@ class Pipeline:
             if complete.use == "track":
                 self._decoder.make_thumbnail(complete)
         return frames
-
-    def _step_unless_due(self, frame: DecodedFrame, late_at: float) -> StepResult | Plan:
-        plan = self.session.plan(frame, is_late=perf_counter() > late_at)
-        return plan if plan.detects else self.session.step(frame, plan)
 
     def _prime_camera(self, frame: IncomingFrame) -> None:
         if frame.error:

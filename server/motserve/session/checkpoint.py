@@ -11,7 +11,6 @@ from motserve.tracking.checkpoint import CheckpointError, Envelope, Section
 
 SESSION = Section("session", 1)  # `SessionState` as JSON.
 APPEARANCE = Section("appearance", 1)  # One for each track: a line of `AppearanceLabel` as JSON, and then the map.
-RATE = Section("rate", 1)  # `RateState` as JSON; absent unless the rate is automatic.
 EPOCH_BYTES = 16
 WEIGHTS_BYTES = 8
 MAX_APPEARANCES = 512
@@ -31,23 +30,6 @@ class SessionState(_Fields):
     association: Literal["adaptive", "motdt"]
     brings_detections: bool
     frames_to_skip: int = Field(default=0, ge=0)
-
-
-class RateState(_Fields):
-    """Where the automatic detection rate stands. A new one has its next frame detected."""
-
-    waited_seconds: float = Field(default=1e6, ge=0)
-    """Since the last detection."""
-    used_share: float = Field(default=0.0, ge=0, le=1)
-    """How much of the limits on motion the tracks have used since."""
-    is_urgent: bool = False
-    """Whether there may be a newcomer."""
-    limit_scale: float = Field(default=1.0, ge=0.01, le=1)
-    """Scales those limits, by how well recent predictions were borne out."""
-
-    def write(self) -> bytes:
-        """Its section."""
-        return RATE.write(self.model_dump_json().encode())
 
 
 class AppearanceLabel(_Fields):
@@ -92,12 +74,6 @@ def read_sections(data: bytes) -> tuple[SessionState, list[Appearance]]:
         raise CheckpointError(f"it has over {MAX_APPEARANCES} appearances: drop those of tracks that have ended")
     appearances = [Appearance(_parse(AppearanceLabel, line), np.frombuffer(rest, np.int8)) for line, _, rest in parts]
     return _parse(SessionState, envelope.one(SESSION)), appearances
-
-
-def read_rate(data: bytes) -> RateState | None:
-    """The automatic rate's part, if it has one."""
-    envelope = Envelope(data)
-    return _parse(RateState, envelope.one(RATE)) if envelope.all(RATE) else None
 
 
 def _parse(kind: type[Fields], text: bytes) -> Fields:

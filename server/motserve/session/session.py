@@ -4,26 +4,16 @@ import math
 import secrets
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-from motserve.camera_motion import CameraMotion
-from motserve.session.checkpoint import (
-    EPOCH_BYTES,
-    SessionState,
-    read_rate,
-    read_sections,
-    weights_digest,
-    write_state,
-)
+from motserve.plan import WHOLE_FRAME, Memory, Plan, Planner
+from motserve.session.checkpoint import EPOCH_BYTES, SessionState, read_sections, weights_digest, write_state
 from motserve.session.errors import FrameError, OpenError, TooLargeError
 from motserve.session.gallery import Gallery, Views
 from motserve.session.migration import migrate
-from motserve.session.motion import Motion
 from motserve.session.options import check_options, merge_thresholds
-from motserve.session.rate import SHORTEST_SECONDS, wait_factor_for
 from motserve.session.records import DecodedFrame, SessionOptions, StepResult
-from motserve.session.schedule import Schedule
-from motserve.tracking import CheckpointError, InputError, Survey, Tracker, TrackerSettings, Tracks
+from motserve.tracking import CheckpointError, InputError, Tracker, TrackerSettings, Tracks
 from motserve_engines import Detector, FrameResult, Matcher
 from motserve_engines.manifest import BoxDetectorManifest, Thresholds
 from motserve_engines.third_party.coco import class_advice
@@ -33,23 +23,12 @@ MAX_NAME_QUOTED = 60
 MAX_CLASSES_QUOTED = 2000
 
 
-class Plan(NamedTuple):
-    """What `Session.plan` made of a frame."""
-
-    detects: bool
-    is_postponed: bool
-    motion: Motion
-    schedule: Schedule
-
-
 class Session:
     """A stream's tracker, camera and appearances, new or from a checkpoint. Bad options raise OpenError."""
 
     state: SessionState
     _gallery: Gallery | None
     _checkpoint: bytes
-    _survey: Survey | None = None
-    """Of the tracks as they stand, if it has been taken."""
 
     def __init__(
         self,
@@ -66,9 +45,8 @@ class Session:
             merge_thresholds(detector.manifest.thresholds, options.tracker_settings) if detector else {}
         )
         self._class_ids = self._find_classes(list(options.class_names))
-        self._motion = Motion(None if options.fixed_camera else CameraMotion())
-        wait_factor = wait_factor_for(detector.manifest.input_size) if detector else 1.0
-        self._schedule = Schedule(options.detection_interval, wait_factor)
+        self.planner = Planner(self._manifest, options.detection_interval, options.fixed_camera)
+        self._memory = self.planner.start()
         self._is_new = not checkpoint
         self._last_id, self._checkpoint_time = 0, -math.inf
         self.appearance_dropped = False
@@ -103,7 +81,7 @@ class Session:
         tracks = self._tracker.bytes_needed(count, embedding_size)
         # The tracker's buffers have room for twice the tracks that a checkpoint holds.
         checkpoint = max(len(self._checkpoint), tracks // 2) if self.options.with_checkpoints else 0
-        return tracks + checkpoint + self._motion.held_bytes + (self._gallery.max_bytes if self._gallery else 0)
+        return tracks + checkpoint + self._memory.held_bytes + (self._gallery.max_bytes if self._gallery else 0)
 
     def check_options(self) -> None:
         """Raise OpenError for an option that could have no effect, as far as that is known before any frame."""
@@ -128,57 +106,44 @@ class Session:
 
     def prime_camera(self, frame: DecodedFrame) -> None:
         """Show it the last image before the checkpoint, from which the next one's motion is measured."""
-        self._motion = self._motion.of_camera(frame)
+        self._memory = self._memory._replace(motion=self._memory.motion.to(frame))
 
-    def plan(self, frame: DecodedFrame, is_late: bool = False) -> Plan:
-        """Measure the next frame's motion, and decide whether to detect it. This changes nothing.
-
-        The automatic rate passes over a frame that `is_late` if it can.
-        """
-        survey = self._surveyed()
-        motion = self._motion.of_tracks(frame, survey, self._tracker.seconds_until(frame.time))
-        schedule = self._schedule.advanced(survey, motion)
-        is_due = schedule.is_due(survey)
-        is_postponed = is_due and is_late and schedule.can_wait
-        return Plan(is_due and not is_postponed, is_postponed, motion, schedule)
+    def plan(self, frame: DecodedFrame, queued_seconds: float = 0.0) -> Plan:
+        """Say what the detector is to see of the next frame, if anything. This changes nothing."""
+        return self.planner.plan(self._memory, frame, self._tracker, queued_seconds)
 
     def step(self, frame: DecodedFrame, plan: Plan | None = None) -> StepResult:
-        """Track one frame, with its plan if it could have gone undetected.
+        """Track one frame. One that was sure to have detections needs no plan beforehand.
 
         If it raises, the state is that of the last checkpoint, as it is for the client.
         """
         if self._is_new and frame.brought_detections != self.state.brings_detections:
             self._start(self.state.model_copy(update={"brings_detections": frame.brought_detections}))
-        motion, found, views = plan.motion if plan else self._motion.of_camera(frame), frame.detections, None
+        plan, found, views = plan or self.plan(frame), frame.detections, None
         if self._gallery and found and frame.image is not None:
             views = Views(self._gallery.matcher, frame.image, found.boxes, frame.source_size)
-        self._survey = None
         try:
-            # The flow adds only noise to a detection if the step is long, or if the frame before had one too.
-            if motion.flow and not (found and (motion.seconds >= SHORTEST_SECONDS or self._schedule.has_just_detected)):
-                self._tracker.follow(motion.flow.velocities, motion.flow.deviations)
-            tracks = self._associate(frame, motion, views)
-            schedule = plan.schedule.after(bool(found), self._surveyed()) if plan else self._schedule.interrupted()
-            checkpoint = self._write_checkpoint(schedule)
+            tracks = self._associate(frame, plan, views)
+            memory = self.planner.after(plan, self._tracker, tracks)
+            checkpoint = self._write_checkpoint(memory)
             if self._gallery:
                 self._gallery.forget(tracks.ended_ids)
                 if views:
-                    self._gallery.refresh(views, tracks, self._tracker.time, is_sparse=plan is not None)
+                    self._gallery.refresh(views, tracks, self._tracker.time, is_sparse=frame.thumbnail is not None)
         except InputError as error:
             raise FrameError(str(error)) from None
         except Exception:
-            self._survey = None
             if self.options.with_checkpoints:
                 self._tracker.restore(self._checkpoint)
             raise
-        self._motion, self._schedule, self._checkpoint, self._is_new = motion, schedule, checkpoint, False
+        self._memory, self._checkpoint, self._is_new = memory, checkpoint, False
         result = StepResult(tracks)
         if found:
             result.detection_count, result.visibility = len(found.scores), found.visibility
             result.rejected = tracks.rejected.tolist() if frame.brought_detections else ()
         else:
-            survey = self._surveyed()
-            result.missed, result.is_postponed = survey.missed[survey.shown], bool(plan and plan.is_postponed)
+            survey = self._tracker.survey()
+            result.missed, result.is_postponed = survey.missed[survey.shown], plan.is_postponed
         if views:
             result.fine_match_seconds, result.fine_match_crops = views.seconds, len(views.maps)
         if checkpoint and self._is_checkpoint_due(tracks, frame.checkpoint_interval):
@@ -187,10 +152,6 @@ class Session:
 
     def _detector_gives_appearance(self) -> bool:
         return self._gallery is not None or not isinstance(self._manifest, BoxDetectorManifest)
-
-    def _surveyed(self) -> Survey:
-        self._survey = self._survey or self._tracker.survey()
-        return self._survey
 
     def _is_checkpoint_due(self, tracks: Tracks, interval: float) -> bool:
         """An ID that begins or ends is always followed by one, so that none is given out or ended twice."""
@@ -201,7 +162,12 @@ class Session:
         self._last_id, self._checkpoint_time = last_id, self._tracker.time
         return True
 
-    def _associate(self, frame: DecodedFrame, motion: Motion, views: Views | None) -> Tracks:
+    def _associate(self, frame: DecodedFrame, plan: Plan, views: Views | None) -> Tracks:
+        motion, look = plan.memory.motion, plan.look or WHOLE_FRAME
+        if plan.standing is not None:
+            self._tracker.stand_still(plan.standing)
+        if plan.flow:
+            self._tracker.follow(plan.flow.velocities, plan.flow.deviations)
         if (found := frame.detections) is None:
             return self._tracker.propagate(
                 frame.time, frame_size=frame.source_size, camera_motion=motion.affine, scene_cut=motion.scene_cut
@@ -216,16 +182,17 @@ class Session:
             frame_size=frame.source_size,
             camera_motion=motion.affine,
             scene_cut=motion.scene_cut,
+            region=look.region,
+            min_size=look.min_size,
             score_boxes=found.score_boxes,
             compare_pairs=partial(self._gallery.compare, views) if self._gallery and views else None,
         )
 
-    def _write_checkpoint(self, schedule: Schedule) -> bytes:
+    def _write_checkpoint(self, memory: Memory) -> bytes:
         """All sections but the appearances. Raises FrameError rather than give one that `_restore` would refuse."""
         if not self.options.with_checkpoints:
             return b""
-        rate = schedule.rate.write() if schedule.rate else b""
-        checkpoint = write_state(self.state, schedule.frames_to_skip) + rate + self._tracker.checkpoint()
+        checkpoint = write_state(self.state, memory.frames_to_skip) + memory.write() + self._tracker.checkpoint()
         size = len(checkpoint) + (self._gallery.max_bytes if self._gallery else 0)
         if size > self._max_checkpoint_bytes:
             raise TooLargeError(f"a checkpoint of {size:,} bytes", "max_checkpoint_bytes", self._max_checkpoint_bytes)
@@ -238,7 +205,7 @@ class Session:
             )
         checkpoint = migrate(checkpoint)
         state, appearances = read_sections(checkpoint)
-        self._schedule = self._schedule.resumed(state.frames_to_skip, read_rate(checkpoint))
+        self._memory = self.planner.start(checkpoint, state.frames_to_skip)
         self.appearance_dropped = state.weights != weights and not state.brings_detections
         association = self.options.association or state.association
         self._start(state.model_copy(update={"weights": weights, "association": association}))

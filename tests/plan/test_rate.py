@@ -5,7 +5,8 @@ import asyncio
 import numpy as np
 import pytest
 
-from motserve.session.rate import IDLE_SECONDS, LONGEST_SECONDS, SMALL_INPUT_WAIT_FACTOR
+from motserve.plan.planner import IDLE_SECONDS
+from motserve.plan.rate import LONGEST_SECONDS
 from motserve_client import AsyncClient, ClientError, Frame
 from motserve_client.sources import open_source
 from motserve_client.v1 import tracker_pb2 as pb
@@ -51,7 +52,7 @@ def outcome(results):
 def test_few_frames_are_detected_and_every_one_has_its_boxes(blob_server, client):
     before = blob_server.metric("motserve_undetected_frames_total")
     results = list(client.stream().track_all(patterned_frames(100)))
-    assert 1 / (SMALL_INPUT_WAIT_FACTOR * LONGEST_SECONDS * FPS + 1) < detected_share(results) < 0.3
+    assert 1 / (LONGEST_SECONDS * FPS + 1) < detected_share(results) < 0.3
     assert blob_server.metric("motserve_undetected_frames_total") - before == sum(not one.detected for one in results)
     for index, result in enumerate(results[3:], start=3):
         assert result.ids.tolist() == [1, 2]
