@@ -131,8 +131,10 @@ def test_a_week_with_kills_outages_and_a_change_of_summer_time_is_told_alike_eve
     for (start, *_), row in table.items():
         blind = sum(max(min(last, start + 900) - max(first, start), 0) for first, last in gaps)
         assert float(row["watched_share"]) == pytest.approx(1 - blind / 900, abs=1e-4)
-    assert sum(sum(day["blind_seconds"]) for day in days) == pytest.approx(sum(last - first for first, last in gaps))
-    assert sum(sum(day["overloaded_seconds"]) for day in days) == pytest.approx(900, abs=20)
+    for week in zip(*(day["counted"] for day in days), strict=True):
+        blind, overloaded = (sum(sum(day[f"{cause}_seconds"]) for day in week) for cause in ("blind", "overloaded"))
+        assert blind == pytest.approx(sum(last - first for first, last in gaps))
+        assert overloaded == pytest.approx(900, abs=20)
 
 
 def test_speeds_have_a_mean_and_a_percentile_and_names_stay_text(tmp_path):
@@ -174,6 +176,8 @@ def test_the_history_follows_a_renamed_line_and_a_new_shape_was_not_watched_befo
         ],
         *[("gate", "right", "0", "0.2"), ("gate", "left", "1", "0.2"), ("west", "", "1", "0.2")],
     ]
+    (door,) = describe_day(read_site(tmp_path / "site.toml"), "2026-10-19")["cameras"]
+    assert {one["name"]: 3600 - one["blind_seconds"][0] for one in door["counted"]} == {"gate": 24, "west": 12}
 
 
 def test_the_history_is_bounded_in_years_and_takes_no_room_from_the_outbox(tmp_path, monkeypatch):

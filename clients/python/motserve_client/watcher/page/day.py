@@ -62,21 +62,29 @@ def _chart(
     groups = [label.series.values() for label in labels.values()]
     bars, totals = sum_up(entries, edges, groups).counts, sum_up(entries, whole, groups)
     by_series = np.bincount(entries.series[entries.kinds == history.COUNT])
+    periods = history.read_periods(sql, owner, *whole)
+    lengths, elapsed = np.diff(edges), np.diff(np.minimum(edges, now))
+
+    def gaps(key: int) -> dict[str, list[float]]:
+        """A shape was not watched before it was drawn, though its camera may have been."""
+        watched, overloaded = shares_watched(periods, edges, [key])
+        return {
+            "blind_seconds": np.maximum(elapsed - watched * lengths, 0).round(3).tolist(),
+            "overloaded_seconds": (overloaded * lengths).round(3).tolist(),
+        }
+
     counted = [
         label.counted._asdict()
         | {name: None if np.isnan(table[0, at]) else table[0, at].item() for name, table in totals._asdict().items()}
         | {"bars": bars[:, at].tolist()}
         | {"classes": {name: int(by_series[one : one + 1].sum()) for name, one in label.series.items()}}
-        for at, label in enumerate(labels.values())
+        | gaps(key)
+        for at, (key, label) in enumerate(labels.items())
     ]
-    watched, overloaded = shares_watched(history.read_periods(sql, owner, *whole), edges, None)
-    lengths, elapsed = np.diff(edges), np.diff(np.minimum(edges, now))
     return {
         "name": owner.camera,
         "times": [local(edge, zone).strftime(pattern) for edge in edges[:-1]],
         "seconds": elapsed.round(3).tolist(),
-        "blind_seconds": np.maximum(elapsed - watched * lengths, 0).round(3).tolist(),
-        "overloaded_seconds": (overloaded * lengths).round(3).tolist(),
         "counted": counted,
     }
 

@@ -43,11 +43,9 @@ def sum_up(entries: Entries, edges: Sequence[float], groups: Sequence[Iterable[i
     )
 
 
-def shares_watched(
-    periods: Iterable[Period], edges: Sequence[float], keys: Collection[int] | None
-) -> tuple[Table, Table]:
+def shares_watched(periods: Iterable[Period], edges: Sequence[float], keys: Collection[int]) -> tuple[Table, Table]:
     """The share of each interval in which any of these was counted, and that in which it was, but overloaded."""
-    periods = [period for period in periods if keys is None or any(key in keys for key in period.keys)]
+    periods = [period for period in periods if any(key in keys for key in period.keys)]
     return _shares(periods, edges), _shares([period for period in periods if period.is_overloaded], edges)
 
 

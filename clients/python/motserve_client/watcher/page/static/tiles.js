@@ -21,8 +21,10 @@ export function tilesOf(camera, report) {
     const [{ kind, name }] = group;
     const title = element("h3", "", kind === "movement" ? "Movements" : name, element("small", "", [camera.name, camera.recorded].filter(Boolean).join(" · ")));
     const parts = { line, zone, movement }[kind](group, report?.shapes.find((shape) => shape.kind === `${kind}s` && shape.name === name));
-    const series = kind === "line" ? group : [{ bars: camera.times.map((_, at) => total(group.map(({ bars }) => bars[at]))) }];
-    return element("article", `panel tile ${kind}s`, title, ...parts, chart(camera, series), gaps(camera));
+    const merged = (field, merge) => camera.times.map((_, at) => merge(group.map((one) => one[field][at])));
+    const series = kind === "line" ? group : [{ bars: merged("bars", total) }];
+    const [blind, overloaded] = ["blind_seconds", "overloaded_seconds"].map((field) => merged(field, (all) => Math.max(...all)));
+    return element("article", `panel tile ${kind}s`, title, ...parts, chart(camera, series, blind, overloaded), gaps(blind, overloaded));
   });
 }
 
@@ -47,13 +49,13 @@ function movement(movements) {
   return [element("ul", "", ...rows)];
 }
 
-/** Such as "car 12 · bus 1 · mean 48 km/h · 85% under 55". */
+/** Such as "car 12 · bus 1 · mean 48 km/h · 85th percentile 55". */
 function details({ classes: byClass, mean_speed_kmh: mean, p85_speed_kmh: p85 }) {
   const speeds = mean === null ? [] : [`mean ${mean.toFixed(0)} km/h`, `85th percentile ${p85.toFixed(0)}`];
   return [...classes([byClass]), ...speeds].join(" · ");
 }
 
-function chart({ times, seconds, blind_seconds: blind, overloaded_seconds: overloaded }, series) {
+function chart({ times, seconds }, series, blind, overloaded) {
   const most = Math.max(1, ...series.flatMap(({ bars }) => bars));
   const labelStep = Math.ceil((times.length - 1) / (AXIS_LABELS - 1)) || 1;
   const columns = times.map((time, at) => {
@@ -77,8 +79,8 @@ function sized(bar, share) {
   return bar;
 }
 
-function gaps({ blind_seconds, overloaded_seconds }) {
-  const causes = [["Not watched", total(blind_seconds), "blind"], ["Overloaded", total(overloaded_seconds), ""]];
+function gaps(blind, overloaded) {
+  const causes = [["Not watched", total(blind), "blind"], ["Overloaded", total(overloaded), ""]];
   const noticed = causes.filter(([, seconds]) => seconds >= NOTICED_SECONDS);
   return element("p", "note gaps", ...noticed.map(([cause, seconds, style]) => element("span", style, `${cause} for ${duration(seconds)}`)));
 }
