@@ -89,7 +89,10 @@ class StreamState:
 
     @property
     def checkpoint(self) -> bytes:
-        """The state after the last tracked frame. Pass it to a later stream to carry on with these IDs."""
+        """The state after the last tracked frame. Pass it to a later stream to carry on with these IDs.
+
+        A camera's may be up to `CAMERA_CHECKPOINT_SECONDS` old.
+        """
         return b"".join([*self._appearances.values(), self._checkpoint])
 
     @property
