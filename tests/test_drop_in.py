@@ -1,12 +1,14 @@
 """The drop-in tracker, inside the real supervision, trackers and ultralytics packages."""
 
+import copy
 import importlib
 import inspect
+import pickle
 
 import numpy as np
 import pytest
 
-from motserve import DropInTracker, TrackerSettings
+from motserve import DropInTracker, TrackerSettings, drop_in
 from motserve_client import Detections, Frame
 from motserve_engines.synthetic import DemoScene
 from tests.support import ultralytics_results
@@ -172,3 +174,26 @@ def test_a_bad_argument_is_named(arguments, cause):
 
 def test_ultralytics_results_and_the_manuals_recipe(tmp_path):
     run_with_peers(ultralytics_results, tmp_path)
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda tracker: pickle.loads(pickle.dumps(tracker))])
+def test_t50_a_copy_carries_on_with_its_appearances(sv, duplicate):
+    tracker, frames = DropInTracker(), list(hide_and_return((1, 0)))
+    first, second = list(follow(sv, tracker, frames[:15]))[5]
+    assert list(follow(sv, duplicate(tracker), frames[15:]))[-1] == [second, first]
+    assert len(tracker.tracks) == 0
+
+
+def test_t50_a_class_id_may_be_none(sv):
+    tracker = DropInTracker()
+    for index in range(3):
+        found = tracker.update(sv.Detections(blob_boxes(index), class_id=np.array([None, 3])))
+    assert sorted(found.tracker_id) == [1, 2] and sorted(tracker.tracks.class_ids) == [0, 3]
+
+
+@pytest.mark.parametrize(("options", "warnings"), [({}, 1), ({"matcher": "fine-match-permissive"}, 0)])
+def test_non_commercial_weights_are_loaded_with_one_warning(sv, caplog, options, warnings):
+    drop_in._shared_matcher.cache_clear()
+    for _ in range(2):
+        list(follow(sv, DropInTracker(**options), [next(hide_and_return())]))
+    assert caplog.text.count("non-commercial") == warnings

@@ -12,6 +12,10 @@ from motserve import TrackerSettings
 from motserve.tracking import ADDITIONS, ASSOCIATIONS
 
 SCORE_FILE = Path(__file__).with_name("scores.json")
+#: The rows that the tests hold to those scores, the quickest first.
+RATCHET_ROWS = ("yolo11n", "kitti-cars", "mot20", "mot17 thinned", "mot17", "dancetrack")
+#: Another CPU may round differently, and so decide a near tie the other way.
+TOLERANCE = 0.1
 
 
 def main(

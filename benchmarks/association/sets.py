@@ -111,7 +111,7 @@ def read_row(name: str, data: Path = DEFAULT_DATA) -> list[Clip]:
     """Return the clips of one of `ROWS`."""
     folder, change = ROWS[name]
     if not (data / folder).is_dir():
-        raise SystemExit(f"{data / folder} is missing: see docs/association.md for the data's layout")
+        raise SystemExit(f"{data / folder} is missing: see docs/measurements/association.md for the layout")
     return [change(clip) for clip in read_set(data / folder)]
 
 

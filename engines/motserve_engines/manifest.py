@@ -40,6 +40,8 @@ class Thresholds(_Record):
     """A box at or above this may start a track; None as above. Raising it trades late starts for fewer false tracks."""
     still_birth_score: Probability = 0
     """An object that has not moved needs this for its ID. Raising it keeps out signs, and faint objects at rest."""
+    moving_birth_score: Probability | None = None
+    """An object that moves steadily gets its ID at this score already. None is `birth_score`."""
 
 
 class PsmotThresholds(Thresholds):

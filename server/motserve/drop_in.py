@@ -1,8 +1,10 @@
 """A tracker with the calls of supervision's, Roboflow's and Ultralytics' trackers. It needs none of those packages."""
 
+import logging
 from dataclasses import asdict, replace
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
 
 import cv2
 import numpy as np
@@ -18,7 +20,10 @@ if TYPE_CHECKING:
     from supervision import Detections
     from ultralytics.engine.results import Results
 
+log = logging.getLogger(__name__)
+
 UNTRACKED = -1
+NON_COMMERCIAL_MATCHER = "fine-match"
 BUFFER_FRAME_RATE = 30  # `lost_track_buffer` counts frames at this rate, whatever the video's.
 TO_BGR = {(): cv2.COLOR_GRAY2BGR, (1,): cv2.COLOR_GRAY2BGR, (4,): cv2.COLOR_BGRA2BGR}  # By the shape of a pixel.
 
@@ -34,6 +39,7 @@ class DropInTracker:
         settings: Any of the tracker's settings. The four arguments above win over them.
         association: "adaptive" or "motdt".
         fine_match: Whether to compare hard pairs by their pixels, where frames are given.
+        matcher: Fine-Match's weights: a preset or a model folder. The default's are for non-commercial use.
         fixed_camera: Skips camera-motion compensation.
     """
 
@@ -50,6 +56,7 @@ class DropInTracker:
         settings: TrackerSettings | None = None,
         association: str = "adaptive",
         fine_match: bool = True,
+        matcher: str | Path = NON_COMMERCIAL_MATCHER,
         fixed_camera: bool = False,
     ) -> None:
         if association not in ASSOCIATIONS:
@@ -68,6 +75,7 @@ class DropInTracker:
             fine_match=fine_match,
             with_checkpoints=False,
         )
+        self._matcher_name = matcher
         self.reset()
 
     def reset(self) -> None:
@@ -132,13 +140,13 @@ class DropInTracker:
     ) -> NDArray[np.int64]:
         """Step the session, and return each detection's ID."""
         count = len(boxes)
-        # Detections that were read from a MOTChallenge file have the class -1.
-        classes = np.zeros(count, np.int32) if class_ids is None else np.maximum(class_ids, 0).astype(np.int32)
+        # Detections that were read from a MOTChallenge file have the class -1, and some models' have None.
+        classes = np.fmax(np.zeros(count) if class_ids is None else np.array(class_ids, float), 0).astype(np.int32)
         found = FrameResult(boxes, np.ones(count, np.float32) if scores is None else scores, classes)
         image = None if image is None else _as_bgr(image)
         size = None if image is None else (image.shape[1], image.shape[0])
         if size and self._lacks_matcher:
-            self._session.use_matcher(_shared_matcher())
+            self._session.use_matcher(_shared_matcher(self._matcher_name))
             self._lacks_matcher = False
         try:
             tracks = self._session.step(DecodedFrame(time, image, size, found, brought_detections=True)).tracks
@@ -160,7 +168,25 @@ def _as_bgr(image: object) -> np.ndarray:
     raise ValueError(f"the frame must be a uint8 array in BGR, BGRA or grey, got {found}")
 
 
+class _SharedMatcher:
+    """Stands for a loaded matcher. A tracker's copy or pickle holds only its name, and finds or loads it again."""
+
+    def __init__(self, name: str | Path) -> None:
+        self._name, self._matcher = name, load_matcher(name, runtime="cpu")
+
+    def __getattr__(self, attribute: str) -> Any:
+        return getattr(self._matcher, attribute)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _shared_matcher, (self._name,)
+
+
 @cache
-def _shared_matcher() -> Matcher:
+def _shared_matcher(name: str | Path) -> Matcher:
     """Loaded with the first frame, for all of the process's trackers. Any GPU is left to the caller's detector."""
-    return load_matcher(runtime="cpu")
+    if name == NON_COMMERCIAL_MATCHER:
+        log.warning(
+            "Fine-Match's default weights learned from research-only data, so treat them as non-commercial. "
+            "Pass matcher='fine-match-permissive' for others, or fine_match=False"
+        )
+    return cast(Matcher, _SharedMatcher(name))

@@ -7,6 +7,7 @@ from motserve import CheckpointError, Tracker, TrackerSettings
 from motserve.tracking.checkpoint import Envelope, Section
 from motserve.tracking.checkpoint.rows import heading, read_table
 from motserve.tracking.checkpoint.sections import CLASS_MODELS, CLASS_NAMES, CLOCK, EMBEDDINGS, STREAM, TRACKS
+from motserve.tracking.state.records import State
 from tests.support.scenes import assert_same, box, crowd, id_by_row, play
 
 TABLES = STREAM, CLOCK, CLASS_MODELS, TRACKS, EMBEDDINGS
@@ -138,6 +139,17 @@ def test_a_checkpoint_of_an_earlier_release_carries_on(tracker, release, embeddi
     assert (id_by_row(tracks), tracks.class_ids.tolist()) == ({0: 1, 1: 2, 2: 3}, [0, 1, 2])
     np.testing.assert_allclose(tracks.boxes, boxes, atol=0.2)
     assert id_by_row(play(tracker, [[box(1200)]] * 3, start=1001.1)[-1]) == {0: 4}
+
+
+def test_tracks_that_were_stored_with_flags_carry_on_in_their_states(tracker):
+    """After 300 frames, release c59dbe2 had a walker, one lost for 10, a parked object hidden for 60, and a new one."""
+    tracker.restore((FIXTURES / "release-c59dbe2.checkpoint").read_bytes())
+    states = tables_of(tracker)[TRACKS]["state"].tolist()
+    assert states == [State.TRACKED, State.LOST, State.PARKED, State.TENTATIVE]
+    boxes = [box(1300), box(700, 600), box(1500, 800), box(1700, 100)]
+    tracks = tracker.update(boxes, [0.9] * 4, 10.0, embeddings=np.eye(4))
+    assert id_by_row(tracks) == {0: 1, 1: 2, 2: 3, 3: 4} and not len(tracks.returned_ids)
+    np.testing.assert_allclose(tracks.boxes, boxes, atol=0.5)
 
 
 @pytest.mark.parametrize(

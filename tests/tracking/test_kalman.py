@@ -16,7 +16,7 @@ RULES = pack_rules(TrackerSettings())
 
 def continuous_model(axis, scale):
     """dx = v dt + random walk, dv = -fading v dt + push: the drift matrix, and the noise's root in sizes."""
-    part, share = "centre" if axis < 2 else "size", RULES["vertical_share"] if axis == 1 else 1
+    part, share = "centre" if axis < 2 else "size", RULES["vertical_share"] if axis % 2 else 1
     push = RULES[f"{part}_acceleration"] * share * scale**0.5
     fading = max((axis >= 2) * push**2 / (2 * RULES["size_speed"] ** 2), kalman.MIN_FADING)
     return np.array([[0, 1], [0, -fading]]), np.diag([RULES["random_walk"] * scale**0.5, push])

@@ -67,6 +67,11 @@ def tracked(sequence: int, frame: TrackedFrame, with_visibility: bool, with_embe
     columns.detection_indices.extend(tracks.detection_indices.tolist())
     columns.visible_shares.extend(tracks.visible_shares.tolist())
     columns.ended_ids.extend(tracks.ended_ids.tolist())
+    if len(tracks.earlier_ids):
+        columns.earlier_ids.extend(tracks.earlier_ids.tolist())
+        columns.earlier_boxes_pixels.extend(tracks.earlier_boxes.ravel().tolist())
+        columns.earlier_ages_seconds.extend(tracks.earlier_seconds.tolist())
+    columns.returned_ids.extend(tracks.returned_ids.tolist())
     columns.rejected_detection_indices.extend(result.rejected)
     if result.missed is not None:
         columns.between_detections, columns.detection_postponed = True, result.is_postponed

@@ -38,6 +38,8 @@ class AppearanceLabel(_Fields):
     track_id: int
     weights: str
     time: float
+    is_partial: bool = False
+    """Whether it is of a first view that the frame's border cut off."""
 
 
 class Appearance(NamedTuple):
@@ -49,7 +51,7 @@ class Appearance(NamedTuple):
 
     def write(self) -> bytes:
         """Its section."""
-        return APPEARANCE.write(self.label.model_dump_json().encode(), b"\n", self.map.tobytes())
+        return APPEARANCE.write(self.label.model_dump_json(exclude_defaults=True).encode(), b"\n", self.map.tobytes())
 
 
 Fields = TypeVar("Fields", bound=_Fields)

@@ -28,9 +28,11 @@ BLEND_RATE = 0.5
 # A view that overlaps another track by more than this, or is less in sight, may show the wrong object.
 MAX_CLEAR_OVERLAP = 0.2
 MIN_CLEAR_SHARE = 0.7
+# So may one that the border cuts off. It is taken only after this many refreshes without a whole view.
+PARTIAL_VIEW_WAITS = 4
 # The log-odds of Fine-Match that count as full evidence, for or against.
 CERTAIN_LOG_ODDS = 5.0
-MAX_LABEL_BYTES = 128  # All of an appearance's section but its map.
+MAX_LABEL_BYTES = 160  # All of an appearance's section but its map.
 
 
 def as_evidence(probabilities: np.ndarray) -> np.ndarray:
@@ -51,6 +53,12 @@ class Views:
         self.maps: dict[int, np.ndarray] = {}
         self.seconds = 0.0
         """What Fine-Match has cost on this frame."""
+
+    def is_partial(self, row: int) -> bool:
+        """Whether a detection reaches the frame's border, to within a pixel or two."""
+        left, top, right, bottom = np.asarray(self._boxes[row]).tolist()
+        width, height = self._source_size or self._image.shape[1::-1]
+        return min(left, top, width - right, height - bottom) < 2
 
     def of(self, rows: list[int]) -> np.ndarray:
         """The maps of these detections. Those that are new are embedded in one batch."""
@@ -107,9 +115,9 @@ class Gallery:
         """Let a track take in its detection, if any is due. One a frame keeps the cost even, and small."""
         started = perf_counter()
         for _ in range(SPARSE_REFRESHES if is_sparse else 1):
-            if (place := self._most_due(tracks, time)) is None:
+            if (place := self._most_due(views, tracks, time)) is None:
                 break
-            self._blend(int(tracks.ids[place]), views.of([int(tracks.detection_indices[place])]).ravel(), time)
+            self._blend(int(tracks.ids[place]), views, int(tracks.detection_indices[place]), time)
         views.seconds += perf_counter() - started
 
     def forget(self, ended_ids: np.ndarray) -> None:
@@ -118,24 +126,31 @@ class Gallery:
             self._appearances.pop(track_id, None)
             self._changed.discard(track_id)
 
-    def _most_due(self, tracks: Tracks, time: float) -> int | None:
+    def _most_due(self, views: Views, tracks: Tracks, time: float) -> int | None:
         """The place of a track with no appearance yet, or else of the one in the clear that has waited longest."""
-        waits = []
+        waits, least = [], REFRESH_SECONDS if tracks.embeddings is None else EMBEDDED_REFRESH_SECONDS
         for place, (track_id, predicted) in enumerate(zip(tracks.ids.tolist(), tracks.predicted.tolist(), strict=True)):
             if predicted:
                 continue
             if appearance := self._appearances.get(track_id):
-                waits.append((abs(time - appearance.label.time), place))  # A camera's clock may be set back.
+                wait = abs(time - appearance.label.time)  # A camera's clock may be set back.
+                if wait >= least or appearance.label.is_partial:
+                    waits.append((wait, place))
             elif len(self._appearances) < MAX_APPEARANCES:
                 return place
-        least = REFRESH_SECONDS if tracks.embeddings is None else EMBEDDED_REFRESH_SECONDS
-        due = (place for wait, place in sorted(waits, reverse=True) if wait >= least)
-        return next((place for place in due if _is_clear(tracks, place)), None)
+        for wait, place in sorted(waits, reverse=True):
+            is_partial = views.is_partial(int(tracks.detection_indices[place]))
+            if (wait >= PARTIAL_VIEW_WAITS * least or not is_partial) and _is_clear(tracks, place):
+                return place
+        return None
 
-    def _blend(self, track_id: int, view: np.ndarray, time: float) -> None:
-        if old := self._appearances.get(track_id):
+    def _blend(self, track_id: int, views: Views, row: int, time: float) -> None:
+        view, old = views.of([row]).ravel(), self._appearances.get(track_id)
+        if old and not old.label.is_partial:
             view = np.rint((1 - BLEND_RATE) * old.map + BLEND_RATE * view).astype(np.int8)
-        self._store(Appearance(AppearanceLabel(track_id=track_id, weights=self._weights, time=time), view))
+        is_partial = old is None and views.is_partial(row)
+        label = AppearanceLabel(track_id=track_id, weights=self._weights, time=time, is_partial=is_partial)
+        self._store(Appearance(label, view))
 
     def _store(self, appearance: Appearance) -> None:
         self._appearances[appearance.label.track_id] = appearance

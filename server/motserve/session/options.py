@@ -28,6 +28,9 @@ def merge_thresholds(defaults: Thresholds, given: Mapping[str, Any]) -> dict[str
             merged[name] = min([max([merged[name], *floors]), *ceilings])
     if "birth_score" in own and (defaults.birth_score is None or own["birth_score"] < defaults.birth_score):
         merged["still_birth_score"] = 0.0
+    if defaults.moving_birth_score is not None:
+        raised = [own[name] for name in own if own[name] > (getattr(defaults, name) or 0)]
+        merged["moving_birth_score"] = max([defaults.moving_birth_score, *raised])
     return merged | own
 
 

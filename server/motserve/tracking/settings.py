@@ -9,22 +9,6 @@ import numpy as np
 from motserve.tracking.constants import Constants
 from motserve.tracking.state.columns import column
 
-#: What we add to the papers' rules. docs/association.md says what each one does.
-ADDITIONS = (
-    "low_scores",
-    "score_calibration",
-    "motion_likelihood",
-    "adaptive_noise",
-    "occlusion_damping",
-    "cut_edges",
-    "manoeuvres",
-    "rest_memory",
-    "common_motion",
-    "careful_births",
-    "instant_births",
-    "coasting",
-)
-
 PAPER_HIGH_SCORE = 0.4
 PAPER_BIRTH_SCORE = 0.6
 
@@ -36,10 +20,13 @@ class Rules(Constants):
     high_score: float = column("f8")
     birth_score: float = column("f8")
     still_birth_score: float = column("f8")
+    moving_birth_score: float = column("f8")
     max_lost_seconds: float = column("f8")
     max_recall_seconds: float = column("f8")
     appearance_weight: float = column("f8")
     frame_rate: float = column("f8")
+    paper: bool = column("b1")
+    grouped: bool = column("b1")
     low_scores: bool = column("b1")
     score_calibration: bool = column("b1")
     motion_likelihood: bool = column("b1")
@@ -51,9 +38,12 @@ class Rules(Constants):
     common_motion: bool = column("b1")
     careful_births: bool = column("b1")
     instant_births: bool = column("b1")
+    faint_births: bool = column("b1")
     coasting: bool = column("b1")
-    paper: bool = column("b1")
-    grouped: bool = column("b1")
+
+
+#: What we add to the papers: the switches from `low_scores` on. docs/measurements/association.md describes each.
+ADDITIONS = tuple(Rules.columns())[list(Rules.columns()).index("low_scores") :]
 
 
 @dataclass(frozen=True)
@@ -78,6 +68,8 @@ class TrackerSettings:
         without: Names from `ADDITIONS` to turn off singly.
         still_birth_score: The score that an object needs for its ID until it is seen to move. Raising it keeps signs
             and statues out, and misses faint objects that stand still.
+        moving_birth_score: The score at which an object that moves steadily gets its ID, though it starts no track.
+            None is `birth_score` or `high_score` if one is set, and otherwise follows the stream.
     """
 
     low_score: float = 0.1
@@ -92,9 +84,10 @@ class TrackerSettings:
     without: Collection[str] = ()
     classes: Collection[int] = ()
     still_birth_score: float = 0.0
+    moving_birth_score: float | None = None
 
     def __post_init__(self) -> None:
-        for name in ("low_score", "high_score", "birth_score", "still_birth_score"):
+        for name in ("low_score", "high_score", "birth_score", "still_birth_score", "moving_birth_score"):
             score = getattr(self, name)
             if score is not None and not 0 <= score <= 1:
                 raise ValueError(f"{name} must be between 0 and 1, got {score}")
@@ -129,5 +122,9 @@ def pack_rules(settings: TrackerSettings) -> Rules:
         for name, score in (("high_score", PAPER_HIGH_SCORE), ("birth_score", PAPER_BIRTH_SCORE)):
             if math.isnan(rules[name]):
                 rules[name] = score
+    for name, default in (("birth_score", "high_score"), ("moving_birth_score", "birth_score")):
+        if math.isnan(rules[name]):
+            rules[name] = rules[default]
+    rules["faint_births"] &= rules["low_scores"]
     rules["grouped"] = len(settings.class_groups) > 0
     return rules

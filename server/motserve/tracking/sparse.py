@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from motserve.tracking.compiler import compiled
 from motserve.tracking.motion import kalman
 from motserve.tracking.motion.clock import Clock, tick, usual_seconds
-from motserve.tracking.motion.edges import last_seen, visible_box
+from motserve.tracking.motion.edges import visible_box
 from motserve.tracking.settings import Rules
 from motserve.tracking.state import rest
 from motserve.tracking.state.classes import is_wanted
@@ -25,9 +25,12 @@ from motserve.tracking.state.records import (
     NEARLY_ALL,
     ClassModel,
     Detection,
+    State,
     StreamRecord,
     Track,
+    as_box,
     corners,
+    is_lost,
 )
 from motserve_kernels.boxes import Box
 
@@ -64,7 +67,7 @@ class Survey(NamedTuple):
 
 @compiled
 def _is_surveyed(track: Track) -> bool:
-    return track.shown > 0 or not track.lost
+    return track.shown > 0 or not (is_lost(track) or track.state == State.FAINT)
 
 
 @compiled
@@ -91,7 +94,7 @@ def survey(tracks: Rows[Track], models: Rows[ClassModel], wanted_classes: np.nda
         velocities[row, 0], velocities[row, 1] = track.velocity[0], track.velocity[1]
         shown[row], missed[row] = track.shown > 0, track.misses > 0
         ids[row], wanted[row] = track.id, is_wanted(track.class_id, wanted_classes)
-        awaited[row] = track.id == 0 and track.hits == 1 and wanted[row]
+        awaited[row] = track.id == 0 and (track.hits == 1 or track.on_trial > 0) and wanted[row]
         overlaps[row] = track.overlaps[-1] if track.run >= 3 and track.misses == 0 else math.nan
         noise = models[track.model].process_noise
         deformations[row] = math.sqrt(noise[2] * noise[3])
@@ -115,7 +118,7 @@ def follow(tracks: Rows[Track], velocities: np.ndarray, deviations: np.ndarray) 
             continue
         for axis in range(velocities.shape[1]):
             innovation, variance = velocities[row, axis] - track.velocity[axis], deviations[row, axis] ** 2
-            if abs(velocities[row, axis]) < MAX_STATE and 0 < variance < MAX_STATE**2 and not track.parked:
+            if abs(velocities[row, axis]) < MAX_STATE and 0 < variance < MAX_STATE**2 and track.state != State.PARKED:
                 variance *= 1 + innovation**2 / (track.velocity_variance[axis] + variance) / VELOCITY_GATE**2
                 kalman.correct_velocity(track, axis, innovation, variance)
         row += 1
@@ -180,22 +183,12 @@ def is_sparse(clock: Clock, stream: StreamRecord) -> bool:
 
 
 @compiled
-def hold_boxes(tracks: Rows[Track]) -> None:
-    """Before the tracks are corrected, note where the reported ones stand."""
+def add_boxes_to_lags(tracks: Rows[Track], sign: float) -> None:
+    """Added before the reported tracks are corrected and subtracted after, their boxes leave the correction as lag."""
     for track in tracks:
         if track.shown:
-            for slot, place in enumerate(visible_box(track, last_seen(track), False)):
-                track.lag[slot] += place
-
-
-@compiled
-def release_boxes(tracks: Rows[Track], clock: Clock) -> None:
-    """After they are corrected, let the same ones lag by what one frame leaves of the correction."""
-    for track in tracks:
-        if track.shown:
-            for slot, place in enumerate(visible_box(track, last_seen(track), False)):
-                track.lag[slot] -= place
-    ease(tracks, usual_seconds(clock))
+            for slot, place in enumerate(visible_box(track, as_box(track.last_edges), False)):
+                track.lag[slot] += sign * place
 
 
 @compiled

@@ -13,17 +13,18 @@ from motserve.tracking.detections import check_input, one_each
 from motserve.tracking.errors import InputError
 from motserve.tracking.matching import adaptive, motdt
 from motserve.tracking.matching.context import ComparePairs, Context, ScoreBoxes
-from motserve.tracking.motion.clock import Clock
+from motserve.tracking.matching.recall import recall
 from motserve.tracking.motion.warp import check_camera_motion, check_frame_size, warp
-from motserve.tracking.report import Columns, Tracks, describe
+from motserve.tracking.report import Columns, Tracks, describe, introduce
 from motserve.tracking.settings import TrackerSettings, pack_rules
 from motserve.tracking.state.classes import MAX_CLASS_MODELS, check_names, pack_groups, regroup, renumber_classes
-from motserve.tracking.state.records import AXES, DETECTION, ClassModel, StreamRecord
+from motserve.tracking.state.records import AXES, DETECTION, STEADY_RUN, ClassModel, StreamRecord
 from motserve.tracking.state.table import TrackTable
 from motserve_kernels.boxes import Box
 
 ASSOCIATIONS = {"adaptive": adaptive.associate, "motdt": motdt.associate}
 _STILL_CAMERA = np.empty((0, 3))
+_NO_NEWS = np.empty(0, np.int64), np.empty((0, 4)), np.empty(0), np.empty(0, np.int64)
 _WHOLE_FRAME = (-math.inf, -math.inf, math.inf, math.inf)
 
 
@@ -53,18 +54,23 @@ class Tracker:
         self.association = association
         self.settings = settings or TrackerSettings()
         self.class_names = check_names(class_names)
-        self._rules = pack_rules(self.settings)
+        self._header = steps.new_header(pack_rules(self.settings))
+        self._clock, self._stream, self._rules = steps.records_of(self._header)
         for name, value in (constants or {}).items():
             self._rules[name] = value
         self._may_recall = bool(self.settings.appearance_weight > 0 and not self.settings.paper)
         self._groups = pack_groups(self.settings)
         self._wanted = np.array(list(self.settings.classes), np.int64)
         self._table = TrackTable()
-        self._stream, self._clock = StreamRecord.rows(1)[0], Clock.rows(1)[0]
         self._models = ClassModel.rows(MAX_CLASS_MODELS)
         self._frame_size: tuple[float, ...] = ()
         if frame_size is not None:
             self._resize(frame_size)
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        """In a copy, the three records must again be views of its own header."""
+        vars(self).update(state)
+        self._clock, self._stream, self._rules = steps.records_of(self._header)
 
     @property
     def time(self) -> float:
@@ -105,13 +111,14 @@ class Tracker:
                 neither matched nor missed, and a box that its edge cuts off is left out.
             min_size: Nor is a track missed if the square root of its area is under this many pixels.
             score_boxes: Scores boxes on this frame. MOTDT calls it at most once, on predicted boxes.
-            compare_pairs: Compares tracks with detections. "adaptive" calls it at most once, on the hard pairs.
+            compare_pairs: Compares tracks with detections. "adaptive" calls it once for the hard pairs, and once for
+                the objects that are about to get an ID, if there are any.
 
         Raises:
             InputError: An argument has the wrong shape or is out of range. The tracker is then unchanged.
-                What one of the two functions raises passes through, and leaves the tracks predicted but unmatched.
+                What one of the two functions raises passes through, and the frame is then not reported.
         """
-        table, models, clock, stream, rules = self._table, self._models, self._clock, self._stream, self._rules
+        table, models, header, wanted = self._table, self._models, self._header, self._wanted
         given = check_input(boxes, scores, class_ids, visible_shares, embeddings)
         views = given[-1]
         embedding_size, known_size = views.shape[1], table.embeddings.shape[1]
@@ -120,33 +127,25 @@ class Tracker:
         edges = _WHOLE_FRAME if region is None else _inner_edges(region, frame_size or self._frame_size)
         seconds, affine = self._take_camera(time, frame_size, camera_motion)
         table.reserve(len(given[0]), embedding_size)
-        tracks, track_embeddings = table.live, table.embeddings
-        compares = compare_pairs is not None and self.association == "adaptive"
-        recalls = self._may_recall and (track_embeddings.shape[1] > 0 or compares)
+        if self.association != "adaptive":
+            compare_pairs = None
+        recalls = self._may_recall and (table.embeddings.shape[1] > 0 or compare_pairs is not None)
 
+        tracks = table.live
         camera = seconds, affine, bool(scene_cut), edges, float(min_size)
-        detections, pairs, rejected = steps.open_frame(
-            tracks, models, clock, stream, rules, self._groups, *camera, recalls, *given
-        )
-        context = Context(
-            tracks, detections, pairs, track_embeddings, views, stream, rules, recalls, score_boxes, compare_pairs
-        )
+        detections, pairs, rejected = steps.open_frame(tracks, models, header, self._groups, *camera, *given)
+        helpers = self._stream, self._rules, score_boxes, compare_pairs
+        context = Context(tracks, detections, pairs, (table.embeddings, views), models, *helpers)
         settled = ASSOCIATIONS[self.association](context)
-        table.count, ended_ids, columns = steps.close_frame(
-            table.tracks,
-            track_embeddings,
-            table.count,
-            models,
-            clock,
-            stream,
-            rules,
-            self._wanted,
-            recalls,
-            detections,
-            pairs,
-            views,
+        table.count, any_ready = steps.apply_matches(
+            table.tracks, table.embeddings, table.count, models, header, wanted, detections, pairs, views
         )
-        return _as_tracks(columns, ended_ids, rejected, settled)
+        if recalls and any_ready:
+            recall(context._replace(tracks=table.live))
+        table.count, columns, any_new, ended_ids = steps.close_frame(
+            table.live, table.embeddings, header, wanted, recalls, detections
+        )
+        return _as_tracks(columns, introduce(table.live) if any_new else _NO_NEWS, ended_ids, rejected, settled)
 
     def propagate(
         self,
@@ -159,12 +158,12 @@ class Tracker:
         """Take a frame on which no detector ran: the last update's tracks move on as predicted, and none is lost."""
         tracks = self._table.live
         seconds, affine = self._take_camera(time, frame_size, camera_motion)
-        steps.advance(tracks, self._models, self._clock, self._stream, self._rules, seconds, bool(scene_cut))
+        steps.advance(tracks, self._models, self._header, seconds, bool(scene_cut))
         if len(affine):
             warp(tracks, affine)
         sparse.hide_departed(tracks, self._stream)
         columns = describe(tracks, self._table.embeddings, np.empty(0, DETECTION))
-        return _as_tracks(columns, np.empty(0, np.int64), np.empty(0, np.int64), 0)
+        return _as_tracks(columns, _NO_NEWS, np.empty(0, np.int64), np.empty(0, np.int64), 0)
 
     def seconds_until(self, time: float | None) -> float:
         """Return the step that a frame of this time would be given. It is infinite at a gap that may end all tracks."""
@@ -218,13 +217,12 @@ class Tracker:
         stream, clock, models, table, class_names = read_state(Envelope(migrate(data)))
         if not keep_appearance:
             table = TrackTable(table.tracks)
-            table.tracks["has_embedding"] = False
             for name in ("same_distance", "other_distance"):
                 stream[name] = StreamRecord.columns()[name].default
         if self.class_names:
             renumber_classes(table.live, models, class_names, self.class_names)
         regroup(table.live, self._groups)
-        self._stream, self._clock, self._models, self._table = stream, clock, models, table
+        self._header["stream"], self._header["clock"], self._models, self._table = stream, clock, models, table
         self._frame_size = tuple(stream["frame_size"].tolist())
 
     def _resize(self, frame_size: tuple[float, float]) -> None:
@@ -257,15 +255,15 @@ def _inner_edges(region: ArrayLike, frame_size: tuple[float, ...]) -> Box:
     return left, top, right, bottom
 
 
-def _as_tracks(columns: Columns, ended_ids: np.ndarray, rejected: np.ndarray, settled: int) -> Tracks:
+def _as_tracks(columns: Columns, news: Columns, ended_ids: np.ndarray, rejected: np.ndarray, settled: int) -> Tracks:
     embeddings = columns[-1]
-    return Tracks(*columns[:-1], embeddings if embeddings.shape[1] else None, ended_ids, rejected, settled)
+    return Tracks(*columns[:-1], embeddings if embeddings.shape[1] else None, *news, ended_ids, rejected, settled)
 
 
 def warm_up() -> None:
     """Compile every step, or load it from the cache, so that no real frame waits for the compiler."""
     # Twins on one spot are a tie, which only the solver can break; an empty frame then leaves them to prediction.
-    twins, frames = np.array([[0.0, 0.0, 50.0, 50.0]] * 2), motdt.MIN_RUN + 1
+    twins, frames = np.array([[0.0, 0.0, 50.0, 50.0]] * 2), STEADY_RUN + 1
     settings = TrackerSettings(without=["careful_births"])
     for association in ASSOCIATIONS:
         tracker = Tracker(association, (100, 100), settings)

@@ -66,6 +66,10 @@ class Envelope:
                 )
         return [payload for _, payload in found]
 
+    def has(self, section: Section) -> bool:
+        """Return whether there is a section of this name and version."""
+        return any(version == section.version for version, _ in self._sections.get(section.name.encode(), []))
+
     def one(self, section: Section) -> bytes:
         """Return the payload of a section that must be there exactly once, or raise CheckpointError."""
         payloads = self.all(section)

@@ -10,13 +10,20 @@ import zlib
 import numpy as np
 
 from motserve.tracking.checkpoint.envelope import CheckpointError
-from motserve.tracking.checkpoint.rows import read_records, read_table
-from motserve.tracking.checkpoint.sections import CLASS_MODELS, CLOCK, STREAM, TRACKS, write_embeddings, write_table
+from motserve.tracking.checkpoint.rows import read_table
+from motserve.tracking.checkpoint.sections import (
+    CLASS_MODELS,
+    CLOCK,
+    STREAM,
+    TRACKS,
+    read_flagged,
+    write_embeddings,
+    write_table,
+)
 from motserve.tracking.motion.clock import Clock
 from motserve.tracking.state.classes import MAX_CLASS_MODELS
 from motserve.tracking.state.columns import Rows
 from motserve.tracking.state.records import ClassModel, Track
-from motserve.tracking.state.table import MAX_TRACKS
 
 MAGIC = b"MOTC"
 _HEADER = struct.Struct("<4sIII")  # magic, version, tracks, embedding size
@@ -54,7 +61,7 @@ def migrate(data: bytes) -> bytes:
         _TRACK_HEADING + data[tracks_start:embeddings_start],
     )
     embeddings = write_embeddings(embedding_size, data[embeddings_start:end]) if embedding_size else b""
-    return _split_state(stream, read_records(tracks, Track, MAX_TRACKS)) + embeddings
+    return _split_state(stream, read_flagged(tracks)) + embeddings
 
 
 def _split_state(payload: bytes, tracks: Rows[Track]) -> bytes:
@@ -66,10 +73,10 @@ def _split_state(payload: bytes, tracks: Rows[Track]) -> bytes:
     clock["spans"][:, 0], clock["span_frames"][:, 0] = interval, old["frames"] > 1
     class_ids, rows = np.unique(tracks["class_id"] if len(tracks) else [0], return_inverse=True)
     models = ClassModel.rows(min(len(class_ids), MAX_CLASS_MODELS))
-    for name in ClassModel.columns():
-        models[name] = class_ids[: len(models)] if name == "class_id" else old[name]
-    centres, sizes = tracks["position"][:, :2], tracks["position"][:, 2:]
+    models["class_id"] = class_ids[: len(models)]
+    for name in ClassModel.columns().keys() & set(old.dtype.names):
+        models[name] = old[name]
     tracks["model"] = np.minimum(rows[: len(tracks)], len(models) - 1)
-    tracks["last_edges"] = np.hstack([centres - sizes / 2, centres + sizes / 2])
+    tracks["last_edges"] = tracks["first_box"]
     tables = {CLOCK: clock, CLASS_MODELS: models, TRACKS: tracks}
     return STREAM.write(payload) + b"".join(write_table(name, np.asarray(rows)) for name, rows in tables.items())

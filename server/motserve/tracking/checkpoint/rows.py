@@ -5,6 +5,7 @@ record's fields may change from one release to the next. Writing is only a copy,
 """
 
 import re
+from collections.abc import Container
 from functools import cache
 
 import numpy as np
@@ -37,13 +38,13 @@ def read_table(payload: bytes, max_rows: int) -> np.ndarray:
     return np.frombuffer(payload, dtype, count, len(line) + 1)
 
 
-def read_records(payload: bytes, record: type[Row], max_rows: int) -> Rows[Row]:
+def read_records(payload: bytes, record: type[Row], max_rows: int, without: Container[str] = ()) -> Rows[Row]:
     """Return a table as today's records, with every value in its column's range, or raise CheckpointError."""
     stored = read_table(payload, max_rows)
     records = record.rows(len(stored))
     for name, column in record.columns().items():
         target = records[name]
-        values = stored[name] if name in (stored.dtype.names or ()) else target
+        values = stored[name] if name in (stored.dtype.names or ()) and name not in without else target
         if values.shape != target.shape or (values.dtype.kind == "f") != (target.dtype.kind == "f"):
             raise CheckpointError(f"the checkpoint's {name} has the wrong type")
         with np.errstate(invalid="ignore"):  # Widening a signalling NaN would warn.

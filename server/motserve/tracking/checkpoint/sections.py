@@ -12,19 +12,32 @@ from motserve.tracking.checkpoint.rows import heading, read_records, read_table
 from motserve.tracking.detections import MAX_EMBEDDING_SIZE
 from motserve.tracking.motion.clock import Clock
 from motserve.tracking.state.classes import MAX_CLASS_MODELS, models_in_use
-from motserve.tracking.state.columns import Row, Rows
-from motserve.tracking.state.records import ClassModel, Embeddings, StreamRecord, Track
+from motserve.tracking.state.columns import MAX_VALUE, Record, Row, Rows, Vector, column
+from motserve.tracking.state.records import MAX_COUNT, MAX_STATE, ClassModel, Embeddings, State, StreamRecord, Track
 from motserve.tracking.state.table import MAX_TRACKS, TrackTable
 
 STREAM = Section("tracker", 1)
 CLOCK = Section("clock", 1)
 CLASS_MODELS = Section("class_models", 1)
-TRACKS = Section("tracks", 1)
+TRACKS = Section("tracks", 2)
+FLAGGED_TRACKS = Section("tracks", 1)  # with `Flags` in place of the state
 EMBEDDINGS = Section("track_embeddings", 1)  # a row for each track; absent if the stream has no embeddings
 CLASS_NAMES = Section("class_names", 1)  # a JSON list of [class ID, name], for the classes in use
 
 
-class State(NamedTuple):
+class Flags(Record):
+    """The columns of version 1 that the state has replaced, or that are now narrower."""
+
+    lost: bool = column("u1")
+    parked: bool = column("u1")
+    leaving: bool = column("u1")
+    held: Vector = column("u1", 2)  # across and down: whether its `cut` is what is now called so
+    hits: int = column("u2")
+    misses: int = column("u2")
+    run: int = column("u2")
+
+
+class Contents(NamedTuple):
     """All that a checkpoint holds of a tracker."""
 
     stream: StreamRecord
@@ -64,7 +77,7 @@ def _write_names(names: tuple[tuple[int, str], ...]) -> bytes:
     return CLASS_NAMES.write(json.dumps(names).encode())
 
 
-def read_state(envelope: Envelope) -> State:
+def read_state(envelope: Envelope) -> Contents:
     """Return what `write_state` was given, or raise CheckpointError."""
     stream, clock = _read_one(envelope, STREAM, StreamRecord), _read_one(envelope, CLOCK, Clock)
     stored, models = (
@@ -72,13 +85,32 @@ def read_state(envelope: Envelope) -> State:
         ClassModel.rows(MAX_CLASS_MODELS),
     )
     models[: len(stored)] = stored
-    tracks = read_records(envelope.one(TRACKS), Track, MAX_TRACKS)
+    is_old = envelope.has(FLAGGED_TRACKS)
+    tracks = (
+        read_flagged(envelope.one(FLAGGED_TRACKS)) if is_old else read_records(envelope.one(TRACKS), Track, MAX_TRACKS)
+    )
     _check_ids(tracks, stream)
     if (tracks["model"] >= len(stored)).any():
         raise CheckpointError("the checkpoint has a track whose class has no model")
     embeddings = _read_embeddings(envelope.one(EMBEDDINGS), len(tracks)) if envelope.all(EMBEDDINGS) else None
     names = _read_names(envelope.one(CLASS_NAMES)) if envelope.all(CLASS_NAMES) else {}
-    return State(stream, clock, models, TrackTable(tracks, embeddings), names)
+    return Contents(stream, clock, models, TrackTable(tracks, embeddings), names)
+
+
+def read_flagged(payload: bytes) -> Rows[Track]:
+    """Return the tracks of version 1 as today's, or raise CheckpointError."""
+    tracks, flags = read_records(payload, Track, MAX_TRACKS, Flags.columns()), read_records(payload, Flags, MAX_TRACKS)
+    for name in ("hits", "misses", "run"):
+        tracks[name] = flags[name].clip(0, MAX_COUNT)
+    is_cut_off = tracks["unseen_seconds"] > MAX_STATE  # by a scene cut
+    conditions = [is_cut_off, tracks["id"] == 0, flags["leaving"] > 0, flags["parked"] > 0, flags["lost"] > 0]
+    states = [State.REMOVED, State.TENTATIVE, State.LEFT, State.PARKED, State.LOST]
+    tracks["state"] = np.select(conditions, states, State.TRACKED)
+    tracks["cut"] *= flags["held"] > 0
+    centres, sizes = tracks["position"][:, :2], tracks["position"][:, 2:]
+    tracks["class_votes"] = (tracks["class_votes"] * sizes.prod(axis=1) ** 2).clip(0, MAX_VALUE / 2)
+    tracks["first_box"] = np.hstack([centres - sizes / 2, centres + sizes / 2])
+    return tracks
 
 
 def _read_one(envelope: Envelope, section: Section, record: type[Row]) -> Row:
@@ -92,8 +124,8 @@ def _check_ids(tracks: Rows[Track], stream: StreamRecord) -> None:
     ids = tracks["id"][tracks["id"] > 0]
     if len(np.unique(ids)) < len(ids) or (ids > stream["last_id"]).any():
         raise CheckpointError("the checkpoint's track IDs repeat, or were never given out")
-    if tracks["shown"][tracks["id"] == 0].any():
-        raise CheckpointError("the checkpoint shows a track that has no ID")
+    if tracks["shown"][tracks["id"] == 0].any() or tracks["id"][tracks["state"] < State.TRACKED].any():
+        raise CheckpointError("the checkpoint shows a track that has no ID, or gives one to a track that is new")
 
 
 def _read_embeddings(payload: bytes, count: int) -> Embeddings:

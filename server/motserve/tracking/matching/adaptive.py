@@ -12,48 +12,36 @@ import math
 import numpy as np
 
 from motserve.tracking.compiler import compiled
-from motserve.tracking.detections import one_each
 from motserve.tracking.matching.appearance import (
     CLEAR_SIMILARITY,
     MAX_EVIDENCE,
-    can_be_judged,
-    settle_recalls,
+    MIN_CROP_PIXELS,
+    compare,
     weigh_embeddings,
-    weigh_similarities,
 )
 from motserve.tracking.matching.assignment import best_rivals, link, link_unrivalled, match_scores_of, open_pairs, solve
-from motserve.tracking.matching.context import ComparePairs, Context
-from motserve.tracking.matching.pairs import HOPELESS_MATCH_SCORE
-from motserve.tracking.settings import Rules
+from motserve.tracking.matching.context import Context
 from motserve.tracking.state.columns import Rows
-from motserve.tracking.state.records import BASE_WINDOW, Detection, Pair, Track
+from motserve.tracking.state.records import BASE_WINDOW, Detection, Pair, State, Track, is_lost
 
 MIN_OVERLAP = 0.4
 EASY_MATCH = 0.85
-#: Fine-Match is not asked about a pair that leads its rivals by this match score, or whose embeddings are clear.
-DECISIVE_LEAD = MAX_EVIDENCE / 2
-
-
-@compiled
-def base_overlap(track: Track) -> float:
-    """Return the mean of a track's last matched IoUs: the one to expect of its next."""
-    total = 0.0
-    for slot in range(BASE_WINDOW):
-        total += track.overlaps[slot]
-    return max(total / BASE_WINDOW, MIN_OVERLAP)
 
 
 @compiled
 def link_easy_pairs(
-    pairs: Rows[Pair], tracks: Rows[Track], detections: Rows[Detection], rules: Rules, compares: bool
+    pairs: Rows[Pair], tracks: Rows[Track], detections: Rows[Detection], paper: bool, compares: bool
 ) -> int:
     """Stage 1: make each pair that alone in its row and column matches as well as usual. Return how many."""
     degrees = np.zeros(len(pairs))
     for index, pair in enumerate(pairs):
         track = tracks[pair.track]
         # A new track has no base IoU until its confirming match seeds it.
-        if pair.overlap >= MIN_OVERLAP and track.id > 0 and track.unseen_seconds <= rules.max_lost_seconds:
-            degrees[index] = pair.overlap / base_overlap(track)
+        if pair.overlap >= MIN_OVERLAP and track.id > 0 and track.state != State.PARKED:
+            base = 0.0  # The mean of its last matched IoUs is the one to expect of its next.
+            for slot in range(BASE_WINDOW):
+                base += track.overlaps[slot] / BASE_WINDOW
+            degrees[index] = pair.overlap / max(base, MIN_OVERLAP)
     rival_degrees = best_rivals(pairs, degrees, len(tracks), len(detections))
     rival_scores = best_rivals(pairs, match_scores_of(pairs), len(tracks), len(detections))
     settled = 0
@@ -62,7 +50,7 @@ def link_easy_pairs(
         # Ours: a pair is not easy if the fuller evidence leaves room for its rivals,
         # or if it returns from out of sight and Fine-Match can have a look.
         clear = pair.match_score > rival_scores[index, 0] + rival_scores[index, 1]
-        if easy and (rules.paper or (clear and not (compares and tracks[pair.track].lost))):
+        if easy and (paper or (clear and not (compares and is_lost(tracks[pair.track])))):
             link(pair, tracks, detections)
             settled += 1
     return settled
@@ -75,13 +63,14 @@ def doubtful_pairs(hard: Rows[Pair], tracks: Rows[Track], detections: Rows[Detec
     heights = np.zeros(len(hard))  # Scores counted from the hopeless, since `best_rivals` takes 0 for "none".
     for index, pair in enumerate(hard):
         track, detection = tracks[pair.track], detections[pair.detection]
-        worthy[index] = track.id > 0 and detection.calibrated_score >= 0 and can_be_judged(track, detection)
-        heights[index] = worthy[index] * (pair.match_score - HOPELESS_MATCH_SCORE)
+        pixels = min(max(track.position[2], track.position[3]), max(detection.position[2], detection.position[3]))
+        worthy[index] = track.id > 0 and detection.calibrated_score >= 0 and pixels >= MIN_CROP_PIXELS
+        heights[index] = worthy[index] * (pair.match_score + MAX_EVIDENCE)
     rivals = best_rivals(hard, heights, len(tracks), len(detections))
     decided_tracks, decided_detections = np.zeros(len(tracks), np.bool_), np.zeros(len(detections), np.bool_)
     for index, pair in enumerate(hard):
-        lead = pair.match_score - HOPELESS_MATCH_SCORE - max(rivals[index, 0], rivals[index, 1])
-        if pair.match_score > 0 and lead > DECISIVE_LEAD and not tracks[pair.track].lost:
+        lead = pair.match_score + MAX_EVIDENCE - max(rivals[index, 0], rivals[index, 1])
+        if pair.match_score > 0 and lead > MAX_EVIDENCE / 2 and not is_lost(tracks[pair.track]):
             decided_tracks[pair.track] = decided_detections[pair.detection] = True
     for index, pair in enumerate(hard):
         if decided_tracks[pair.track] or decided_detections[pair.detection] or abs(pair.similarity) >= CLEAR_SIMILARITY:
@@ -89,26 +78,15 @@ def doubtful_pairs(hard: Rows[Pair], tracks: Rows[Track], detections: Rows[Detec
     return worthy
 
 
-def _fine_match(hard: Rows[Pair], context: Context, compare_pairs: ComparePairs) -> None:
-    """Stage 2: have the doubtful pairs compared, in one call."""
-    tracks, detections = context.tracks, context.detections
-    (chosen,) = doubtful_pairs(hard, tracks, detections).nonzero()
-    if len(chosen):
-        track_ids, rows = tracks["id"][hard["track"][chosen]], detections["row"][hard["detection"][chosen]]
-        similarities = one_each("compare_pairs' result", compare_pairs(track_ids, rows.astype(np.int64)), len(chosen))
-        weigh_similarities(hard, chosen, similarities, detections, context.rules)
-
-
 def associate(context: Context) -> int:
     """Link tracks with detections, and return how many pairs stage 1 settled."""
     pairs, tracks, detections, rules = context.pairs, context.tracks, context.detections, context.rules
-    if context.embeddings.size:
-        weigh_embeddings(pairs, tracks, detections, context.track_embeddings, context.embeddings, context.stream, rules)
-    settled = link_easy_pairs(pairs, tracks, detections, rules, context.compare_pairs is not None)
-    if context.compare_pairs is not None:
+    if context.appearances[1].size:
+        weigh_embeddings(pairs, tracks, detections, *context.appearances, context.stream, rules)
+    settled = link_easy_pairs(pairs, tracks, detections, bool(rules["paper"]), context.compare_pairs is not None)
+    if context.compare_pairs is not None:  # Stage 2.
         pairs = open_pairs(pairs, tracks, detections, -math.inf)
-        _fine_match(pairs, context, context.compare_pairs)
-    if context.recalls:
-        settle_recalls(pairs, tracks, detections, context.stream, rules)
+        if len(chosen := doubtful_pairs(pairs, tracks, detections).nonzero()[0]):
+            compare(pairs, chosen, context, context.compare_pairs)
     solve(link_unrivalled(pairs, tracks, detections), tracks, detections)
     return settled

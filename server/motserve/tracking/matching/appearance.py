@@ -9,10 +9,14 @@ import math
 import numpy as np
 
 from motserve.tracking.compiler import compiled
+from motserve.tracking.detections import one_each
+from motserve.tracking.matching.context import ComparePairs, Context
+from motserve.tracking.matching.match_score import FALLBACK_SCORE, MAHALANOBIS_GATE
 from motserve.tracking.settings import Rules
 from motserve.tracking.state.columns import Rows
 from motserve.tracking.state.records import (
     NONE,
+    SAME_OBJECT_OVERLAP,
     Detection,
     Embeddings,
     Pair,
@@ -20,15 +24,17 @@ from motserve.tracking.state.records import (
     Track,
     clamp,
     corners,
+    is_lost,
 )
-from motserve.tracking.state.rest import lifetime
 from motserve_kernels.boxes import iou
 
 DISTANCE_RATE = 0.01
 MIN_SEPARATION = 0.1
 #: The most that appearance can add to a match score or take from it, at an `appearance_weight` of 1.
 MAX_EVIDENCE = 6.0
-#: A similarity of this size is clear. Past a track's lifetime, a match needs one.
+#: It counts this many times for a lost track, whose motion says less.
+LOST_WEIGHT = 2.5
+#: A similarity of this size is clear. A recall needs one.
 CLEAR_SIMILARITY = 0.4
 #: PSMOT's equation 15: the share of a track's embedding that a new view replaces.
 EMBEDDING_RATE = 0.1
@@ -71,16 +77,16 @@ def _clarity(detection: Detection) -> float:
 
 
 @compiled
-def can_be_judged(track: Track, detection: Detection) -> bool:
-    """Return whether both of a pair's crops are large enough for their likeness to be evidence."""
-    own, other = max(track.position[2], track.position[3]), max(detection.position[2], detection.position[3])
-    return min(own, other) >= MIN_CROP_PIXELS
-
-
-@compiled
-def _set_similarity(pair: Pair, similarity: float, rules: Rules) -> None:
-    pair.match_score += rules.appearance_weight * MAX_EVIDENCE * (similarity - pair.similarity)
+def _set_similarity(pair: Pair, track: Track, similarity: float, rules: Rules) -> None:
+    # The light may change, so against a box that is just where it was expected, appearance only favours its rivals.
+    is_in_place = pair.match_score > 0 and pair.overlap >= SAME_OBJECT_OVERLAP
+    weight = rules.appearance_weight * (LOST_WEIGHT if is_lost(track) else 1.0)
+    pair.match_score += weight * MAX_EVIDENCE * (similarity - pair.similarity)
+    if is_in_place:
+        pair.match_score = max(pair.match_score, FALLBACK_SCORE * pair.overlap)
     pair.similarity = similarity
+    if rules.manoeuvres and is_lost(track) and similarity >= CLEAR_SIMILARITY and pair.distance > MAHALANOBIS_GATE:
+        pair.leap = True  # It is the same object, so it has turned while it was hidden.
 
 
 @compiled
@@ -101,7 +107,7 @@ def weigh_embeddings(
         distance = cosine_distance(track_embeddings, pair.track, embeddings, detection.row)
         if tracks[pair.track].id > 0 and not math.isnan(distance):
             similarity = (neutral - distance) / (max(separation, MIN_SEPARATION) / 2)
-            _set_similarity(pair, clamp(similarity, -1.0, 1.0) * _clarity(detection), rules)
+            _set_similarity(pair, tracks[pair.track], clamp(similarity, -1.0, 1.0) * _clarity(detection), rules)
 
 
 @compiled
@@ -115,8 +121,13 @@ def _solitude(row: int, detections: Rows[Detection]) -> float:
 
 
 @compiled
-def weigh_similarities(
-    pairs: Rows[Pair], chosen: np.ndarray, similarities: np.ndarray, detections: Rows[Detection], rules: Rules
+def _weigh_similarities(
+    pairs: Rows[Pair],
+    chosen: np.ndarray,
+    similarities: np.ndarray,
+    tracks: Rows[Track],
+    detections: Rows[Detection],
+    rules: Rules,
 ) -> None:
     """Let Fine-Match's similarities, where known, replace the embeddings' own as far as their crops are clear."""
     for index, judged in enumerate(similarities):
@@ -124,21 +135,17 @@ def weigh_similarities(
             pair = pairs[chosen[index]]
             trust = _clarity(detections[pair.detection]) * _solitude(pair.detection, detections)
             similarity = 2 * clamp(judged, 0.0, 1.0) - 1
-            _set_similarity(pair, pair.similarity + trust * (similarity - pair.similarity), rules)
+            _set_similarity(pair, tracks[pair.track], pair.similarity + trust * (similarity - pair.similarity), rules)
 
 
-@compiled
-def settle_recalls(
-    pairs: Rows[Pair], tracks: Rows[Track], detections: Rows[Detection], stream: StreamRecord, rules: Rules
-) -> None:
-    """Close the pairs of long-lost tracks unless appearance vouches for them; then they go before a new track."""
-    for pair in pairs:
-        track = tracks[pair.track]
-        vouched = pair.similarity >= CLEAR_SIMILARITY and can_be_judged(track, detections[pair.detection])
-        if track.lost and vouched and pair.match_score > 0:
-            pair.match_score += MAX_EVIDENCE / 2
-        elif track.unseen_seconds > lifetime(track, stream, rules, False):
-            pair.match_score = 0.0
+def compare(pairs: Rows[Pair], chosen: np.ndarray, context: Context, compare_pairs: ComparePairs) -> None:
+    """Have the chosen pairs compared, in one call, and weigh the result."""
+    track_ids, rows = (
+        context.tracks["id"][pairs["track"][chosen]],
+        context.detections["row"][pairs["detection"][chosen]],
+    )
+    similarities = one_each("compare_pairs' result", compare_pairs(track_ids, rows.astype(np.int64)), len(chosen))
+    _weigh_similarities(pairs, chosen, similarities, context.tracks, context.detections, context.rules)
 
 
 @compiled
@@ -152,7 +159,7 @@ def learn_distances(
     """Follow the usual distances: from each clear detection to its own track, and to the one matched before it."""
     previous = NONE
     for detection in detections:
-        if detection.track == NONE or _clarity(detection) == 0 or not tracks[detection.track].has_embedding:
+        if detection.track == NONE or _clarity(detection) == 0 or tracks[detection.track].id == 0:
             continue
         same = cosine_distance(track_embeddings, detection.track, embeddings, detection.row)
         if math.isnan(same):
@@ -174,11 +181,8 @@ def update_track_embeddings(
             continue
         detection = detections[track.detection]
         rate = EMBEDDING_RATE * (1.0 if rules.paper else _clarity(detection))
-        squares = 0.0
         for column in range(embeddings.shape[1]):
             # It is not normalised: its length says how much clear viewing went into it.
             track_embeddings[index, column] += rate * (
                 embeddings[detection.row, column] - track_embeddings[index, column]
             )
-            squares += track_embeddings[index, column] ** 2
-        track.has_embedding = squares > 0.0

@@ -1,7 +1,6 @@
 """The linear assignment: of the pairs still open, make those whose match scores sum highest.
 
-Nearly every pair has no serious rival, and is made on sight. `lap` solves what is left, one connected
-component at a time.
+Nearly every pair has no serious rival, and is made on sight. `lap` solves what is left.
 """
 
 import lap
@@ -11,8 +10,8 @@ from motserve.tracking.compiler import compiled
 from motserve.tracking.state.columns import Rows
 from motserve.tracking.state.records import NONE, PAIR, Detection, Pair, Track
 
-#: The solver's time is cubic, so a component is cut at this many tracks and detections. Real crowds stay far below it.
-MAX_COMPONENT = 400
+#: The solver's time is cubic, so it gets this many tracks, and detections, at a time. Real crowds stay far below it.
+MAX_RIVALS = 200
 
 
 @compiled
@@ -25,7 +24,7 @@ def is_open(pair: Pair, tracks: Rows[Track], detections: Rows[Detection]) -> boo
 def link(pair: Pair, tracks: Rows[Track], detections: Rows[Detection]) -> None:
     """Match a pair's track with its detection."""
     tracks[pair.track].detection = pair.detection
-    detections[pair.detection].track = pair.track
+    detections[pair.detection].track, detections[pair.detection].leap = pair.track, pair.leap
 
 
 @compiled
@@ -73,86 +72,50 @@ def match_scores_of(pairs: Rows[Pair]) -> np.ndarray:
 @compiled
 def link_unrivalled(pairs: Rows[Pair], tracks: Rows[Track], detections: Rows[Detection]) -> Rows[Pair]:
     """Make each pair that scores more than the two it could displace, as any best assignment does; return the rest."""
-    pairs = open_pairs(pairs, tracks, detections, 0.0)
-    if len(pairs) == 0:
-        return pairs
-    rivals = best_rivals(pairs, match_scores_of(pairs), len(tracks), len(detections))
-    for index, pair in enumerate(pairs):
-        if pair.match_score > rivals[index, 0] + rivals[index, 1]:
-            link(pair, tracks, detections)
-    return open_pairs(pairs, tracks, detections, 0.0)
+    before, pairs = 2 * len(pairs), open_pairs(pairs, tracks, detections, 0.0)
+    # A pair that was made may leave others unrivalled. A round that settles little leaves the rest to the solver.
+    while 0 < len(pairs) < 0.9 * before:
+        rivals = best_rivals(pairs, match_scores_of(pairs), len(tracks), len(detections))
+        for index, pair in enumerate(pairs):
+            if pair.match_score > rivals[index, 0] + rivals[index, 1]:
+                link(pair, tracks, detections)
+        before, pairs = len(pairs), open_pairs(pairs, tracks, detections, 0.0)
+    return pairs
 
 
 @compiled
-def _root(parents: np.ndarray, node: int | np.integer) -> int | np.integer:
-    while parents[node] != node:
-        parents[node] = parents[parents[node]]
-        node = parents[node]
-    return node
+def _lay_out(rivals: Rows[Pair], track_count: int, detection_count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return a square cost matrix of as many pairs as fit, and the index of the pair in each cell."""
+    places, rows, columns = np.full(track_count + detection_count, NONE), 0, 0
+    for pair in rivals:
+        track, detection = _nodes(pair, track_count)
+        if places[track] == NONE and max(rows, columns) < MAX_RIVALS:
+            places[track], rows = rows, rows + 1
+        if places[detection] == NONE and places[track] != NONE:
+            places[detection], columns = columns, columns + 1
+    size = max(rows, columns)
+    costs, cells = np.zeros((size, size)), np.full((size, size), NONE)
+    for index, pair in enumerate(rivals):
+        track, detection = _nodes(pair, track_count)
+        if places[track] != NONE:
+            row, column = places[track], places[detection]
+            costs[row, column], cells[row, column], pair.match_score = -pair.match_score, index, 0.0
+    return costs, cells
 
 
 @compiled
-def _join_components(pairs: Rows[Pair], track_count: int, detection_count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Join tracks and detections by union-find. Return which pairs lie within components, and each node's parent."""
-    parents = np.arange(track_count + detection_count)
-    members = np.ones(len(parents), np.int64)
-    tied = np.empty(len(pairs), np.int64)
-    count = 0
-    for index, pair in enumerate(pairs):
-        track_root, detection_root = _root(parents, np.int64(pair.track)), _root(parents, track_count + pair.detection)
-        if track_root != detection_root:
-            if members[track_root] + members[detection_root] > MAX_COMPONENT:
-                continue
-            parents[detection_root] = track_root
-            members[track_root] += members[detection_root]
-        tied[count] = index
-        count += 1
-    return tied[:count], parents
-
-
-@compiled
-def lay_out_components(
-    pairs: Rows[Pair], track_count: int, detection_count: int
-) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Return, for each connected component, a square cost matrix and the index of the pair in each cell."""
-    pairs_in_components, parents = _join_components(pairs, track_count, detection_count)
-    places = np.full(len(parents), NONE)
-    sizes = np.zeros((track_count, 2), np.int64)
-    for index in pairs_in_components:
-        pair = pairs[index]
-        for side, node in enumerate(_nodes(pair, track_count)):
-            if places[node] == NONE:
-                root = _root(parents, node)
-                places[node] = sizes[root, side]
-                sizes[root, side] += 1
-    components: list[tuple[np.ndarray, np.ndarray]] = []
-    component_of_root = np.empty(track_count, np.int64)
-    for first in range(track_count):
-        size = max(sizes[first, 0], sizes[first, 1])
-        if size > 0:
-            component_of_root[first] = len(components)
-            components.append((np.zeros((size, size)), np.full((size, size), NONE, np.int32)))
-    for index in pairs_in_components:
-        pair = pairs[index]
-        costs, cells = components[component_of_root[_root(parents, np.int64(pair.track))]]
-        row, column = places[pair.track], places[track_count + pair.detection]
-        costs[row, column], cells[row, column] = -pair.match_score, index
-    return components
-
-
-@compiled
-def link_solution(
-    columns: np.ndarray, cells: np.ndarray, pairs: Rows[Pair], tracks: Rows[Track], detections: Rows[Detection]
-) -> None:
-    """Make the pairs that the solver chose. A cell with no pair costs nothing, and means "stay unmatched"."""
+def _link_solution(
+    columns: np.ndarray, cells: np.ndarray, rivals: Rows[Pair], tracks: Rows[Track], detections: Rows[Detection]
+) -> Rows[Pair]:
+    """Make the pairs that the solver chose, and return those that it has yet to see. An empty cell is no match."""
     for row, column in enumerate(columns):
         if cells[row, column] != NONE:
-            link(pairs[cells[row, column]], tracks, detections)
+            link(rivals[cells[row, column]], tracks, detections)
+    return open_pairs(rivals, tracks, detections, 0.0)
 
 
 def solve(rivals: Rows[Pair], tracks: Rows[Track], detections: Rows[Detection]) -> None:
-    """Finish the assignment, on the pairs that `link_unrivalled` left."""
-    if len(rivals):
-        for costs, cells in lay_out_components(rivals, len(tracks), len(detections)):
-            columns, _ = lap.lapjv(costs, return_cost=False)
-            link_solution(columns, cells, rivals, tracks, detections)
+    """Finish the assignment, on the pairs that `link_unrivalled` left. It uses up their match scores."""
+    while len(rivals):
+        costs, cells = _lay_out(rivals, len(tracks), len(detections))
+        rivals = _link_solution(lap.lapjv(costs, return_cost=False)[0], cells, rivals, tracks, detections)

@@ -6,10 +6,12 @@ logits, that point follows the typical score closely, and each class's typical s
 
 import math
 
+import numpy as np
+
 from motserve.tracking.compiler import compiled
 from motserve.tracking.settings import Rules
 from motserve.tracking.state.columns import Rows
-from motserve.tracking.state.records import MAX_LOGIT, ClassModel, Detection, clamp
+from motserve.tracking.state.records import MAX_LOGIT, ClassModel, Detection, Track, clamp
 
 #: Scores up to this never start a track or move the scale: an empty scene must not promote its noise.
 NOISE_SCORE = 0.3
@@ -50,7 +52,13 @@ def may_start_track(detection: Detection, rules: Rules) -> bool:
     """Return whether a detection scores well enough to start a track."""
     if not math.isnan(rules.birth_score):
         return detection.score >= rules.birth_score
-    if not math.isnan(rules.high_score):
-        return detection.score >= rules.high_score
     is_high = detection.score > NOISE_SCORE and detection.calibrated_score >= rules.birth_level
     return is_high or detection.score >= LIKELY_SCORE
+
+
+@compiled
+def may_start_when_moving(track: Track, rules: Rules) -> bool:
+    """Return whether a new track scores well enough for an ID, if it is seen to move steadily."""
+    if not math.isnan(rules.moving_birth_score):
+        return bool(track.score >= np.float32(rules.moving_birth_score))
+    return track.calibrated_score > -rules.poor_level

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from motserve.tracking.settings import Rules
 from motserve.tracking.state.columns import Rows
-from motserve.tracking.state.records import Detection, Embeddings, Pair, StreamRecord, Track
+from motserve.tracking.state.records import ClassModel, Detection, Embeddings, Pair, StreamRecord, Track
 
 #: (boxes M×4, class IDs M) -> M scores of those boxes on the current frame.
 ScoreBoxes = Callable[[NDArray[np.float64], NDArray[np.int64]], ArrayLike]
@@ -22,10 +22,9 @@ class Context(NamedTuple):
     tracks: Rows[Track]
     detections: Rows[Detection]
     pairs: Rows[Pair]
-    track_embeddings: Embeddings
-    embeddings: Embeddings
+    appearances: tuple[Embeddings, Embeddings]  # the tracks' and the detections'
+    models: Rows[ClassModel]
     stream: StreamRecord
     rules: Rules
-    recalls: bool  # appearance is at hand, so lost tracks are kept longer and sought further
     score_boxes: ScoreBoxes | None
     compare_pairs: ComparePairs | None

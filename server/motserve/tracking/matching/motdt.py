@@ -10,25 +10,34 @@ import numpy as np
 
 from motserve.tracking.compiler import compiled
 from motserve.tracking.detections import one_each
-from motserve.tracking.matching.appearance import cosine_distance, settle_recalls, weigh_embeddings
+from motserve.tracking.matching.appearance import cosine_distance, weigh_embeddings
 from motserve.tracking.matching.assignment import is_open, link_unrivalled, solve
 from motserve.tracking.matching.context import Context, ScoreBoxes
+from motserve.tracking.matching.match_score import MAHALANOBIS_GATE, PAPER_MIN_OVERLAP
 from motserve.tracking.settings import PAPER_HIGH_SCORE, Rules
 from motserve.tracking.state.columns import Rows
-from motserve.tracking.state.records import NONE, PAIR, Detection, Embeddings, Pair, Track, corners
+from motserve.tracking.state.records import (
+    NONE,
+    PAIR,
+    STEADY_RUN,
+    Detection,
+    Embeddings,
+    Pair,
+    State,
+    Track,
+    corners,
+    is_lost,
+)
 
 TRACKED, LOST, BY_OVERLAP, UNCONFIRMED = 1, 2, 3, 4
-MAHALANOBIS_GATE = 9.4877  # chi-squared, 4 degrees of freedom, 95%
 PAPER_APPEARANCE_LIMIT = 0.205  # 0.64 Euclidean, as a cosine distance
 CONFIDENCE_DECAY = 0.05
-MIN_RUN = 3
-NMS_OVERLAP = 0.3
 
 
 @compiled
 def tracklet_confidence(track: Track) -> float:
     """Return how far a track's prediction can be trusted: less with every frame since its last detection."""
-    if track.id == 0 or track.lost or track.run < MIN_RUN:
+    if track.state != State.TRACKED or track.run < STEADY_RUN:
         return 0.0
     return max(0.0, 1.0 - math.log(1.0 + CONFIDENCE_DECAY * track.misses))
 
@@ -41,7 +50,7 @@ def predicted_candidates(tracks: Rows[Track]) -> tuple[np.ndarray, np.ndarray, n
     class_ids = np.empty(len(tracks), np.int64)
     count = 0
     for row, track in enumerate(tracks):
-        if track.detection == NONE and tracklet_confidence(track) >= PAPER_HIGH_SCORE:
+        if track.detection == NONE and not track.overlooked and tracklet_confidence(track) >= PAPER_HIGH_SCORE:
             rows[count], class_ids[count] = row, track.class_id
             boxes[count, 0], boxes[count, 1], boxes[count, 2], boxes[count, 3] = corners(track)
             count += 1
@@ -56,7 +65,7 @@ def select_predictions(
     for index, row in enumerate(rows):
         tracks[row].supported = scores[index] * tracklet_confidence(tracks[row]) >= PAPER_HIGH_SCORE
     for pair in pairs:
-        if pair.overlap > NMS_OVERLAP and detections[pair.detection].track != NONE:
+        if pair.overlap > PAPER_MIN_OVERLAP and detections[pair.detection].track != NONE:
             tracks[pair.track].supported = False
     for index, row in enumerate(rows):
         if tracks[row].supported:
@@ -68,16 +77,8 @@ def _takes_part(stage: int, track: Track, detection: Detection, rules: Rules) ->
     if stage == UNCONFIRMED or track.id == 0:
         return stage == UNCONFIRMED and track.id == 0
     if stage == BY_OVERLAP:
-        return not track.lost or rules.motion_likelihood
-    return detection.calibrated_score >= 0 and bool(track.lost) == (stage == LOST)
-
-
-@compiled
-def _count_matches(tracks: Rows[Track]) -> int:
-    count = 0
-    for track in tracks:
-        count += track.detection != NONE
-    return count
+        return not is_lost(track) or rules.motion_likelihood
+    return detection.calibrated_score >= 0 and is_lost(track) == (stage == LOST)
 
 
 @compiled
@@ -92,7 +93,9 @@ def begin_stage(
 ) -> tuple[int, Rows[Pair]]:
     """Make a stage's unrivalled matches. Return the matches so far, and the stage's pairs that need the solver."""
     chosen = np.empty(len(pairs), PAIR)
-    count = 0
+    count = earlier = 0
+    for track in tracks:
+        earlier += track.detection != NONE
     for pair in pairs:
         detection = detections[pair.detection]
         if not (is_open(pair, tracks, detections) and _takes_part(stage, tracks[pair.track], detection, rules)):
@@ -104,15 +107,13 @@ def begin_stage(
         elif stage <= LOST and rules.motion_likelihood:
             chosen[count].match_score -= rules.firm_match_score  # Ours: so that a weak match can't rob a lost track.
         count += 1
-    return _count_matches(tracks), link_unrivalled(chosen[:count], tracks, detections)
+    return earlier, link_unrivalled(chosen[:count], tracks, detections)
 
 
 def _run_stage(stage: int, context: Context) -> int:
     """Run one stage's linear assignment, and return how many matches the earlier stages made."""
     tracks, detections = context.tracks, context.detections
-    earlier, rivals = begin_stage(
-        stage, context.pairs, tracks, detections, context.track_embeddings, context.embeddings, context.rules
-    )
+    earlier, rivals = begin_stage(stage, context.pairs, tracks, detections, *context.appearances, context.rules)
     solve(rivals, tracks, detections)
     return earlier
 
@@ -127,12 +128,8 @@ def _score_predictions(context: Context, score_boxes: ScoreBoxes) -> None:
 def associate(context: Context) -> int:
     """Link tracks with detections, and return how many pairs stage 1 settled."""
     pairs, tracks, rules = context.pairs, context.tracks, context.rules
-    if context.recalls:
-        if context.embeddings.size:
-            weigh_embeddings(
-                pairs, tracks, context.detections, context.track_embeddings, context.embeddings, context.stream, rules
-            )
-        settle_recalls(pairs, tracks, context.detections, context.stream, rules)
+    if context.appearances[1].size and not rules["paper"]:
+        weigh_embeddings(pairs, tracks, context.detections, *context.appearances, context.stream, rules)
     _run_stage(TRACKED, context)  # Stage 1: tracked targets, by appearance within the motion gate.
     settled = _run_stage(LOST, context)  # Stage 2: lost targets, likewise.
     _run_stage(BY_OVERLAP, context)  # Stage 3: the rest of stage 1, with the remaining detections by overlap,

@@ -18,7 +18,9 @@ from motserve.tracking.state.columns import Record, Vector, column
 SPANS = 9
 #: Frames closer than this, and than a third of the usual interval, arrived together but were not captured so.
 BURST_SECONDS = 0.012
-#: No burst lasts this long, and a clock that goes back further has been reset.
+#: No burst lasts this long. Close times that go on rising are a fast camera's.
+LONGEST_BURST_SECONDS = 0.1
+#: A clock that goes back further has been reset.
 DISORDER_SECONDS = 1.0
 #: The time in which the clock comes to trust a stream again after its last burst.
 SLACK_SECONDS = 10.0
@@ -91,11 +93,11 @@ def _learn_interval(clock: Clock, span: float, frames: int) -> None:
 
 
 @compiled
-def _believe(clock: Clock, time: float, frames: int) -> Step:
+def _believe(clock: Clock, time: float, frames: int, is_even: bool) -> Step:
     """Close the span that ends at `time` and holds this many frames, and return the last one's step."""
     span, guessed = min(max(time - clock.reference, 0.0), MAX_SPAN), usual_seconds(clock)
     # A stream may begin in the middle of a burst, or of a second, so such a first span measures nothing.
-    measures = frames == 1 or clock.references > 1
+    measures = frames == 1 or is_even or clock.references > 1
     if measures:
         _learn_interval(clock, span, max(frames, 1))
     usual, seconds = usual_seconds(clock), span * _seconds_per_unit(clock)
@@ -122,13 +124,13 @@ def _read(clock: Clock, time: float, longest_gap: float) -> Step:
         clock.reference, clock.frames = previous, 1  # A second that carries on from it shows a reset.
     seconds = (time - clock.reference) * unit
     is_close = min(time - clock.reference, abs(time - previous)) <= min(BURST_SECONDS, clock.interval / 3)
-    if is_close and seconds < DISORDER_SECONDS:
+    if is_close and seconds < LONGEST_BURST_SECONDS:
         clock.repeats += 1
         return usual
     if clock.span_frames[0] > 0 and seconds - clock.frames * usual.seconds > longest_gap + 2 * clock.slack_seconds:
         clock.doubted = True
         return usual
-    return _believe(clock, time, clock.frames)
+    return _believe(clock, time, clock.frames, is_close)
 
 
 @compiled
@@ -146,7 +148,7 @@ def tick(clock: Clock, time: float, frame_rate: float, longest_gap: float) -> St
         if time < clock.reference / 2 + clock.reported / 2:
             clock.reported = clock.reference
         else:
-            gap = _believe(clock, clock.reported, clock.frames).seconds - usual_seconds(clock)
+            gap = _believe(clock, clock.reported, clock.frames, False).seconds - usual_seconds(clock)
             longest_gap = math.inf
     clock.frames += 1
     clock.time = clock.time + clock.interval if math.isnan(time) else time

@@ -1,8 +1,7 @@
-"""Corrects each matched track by its detection, and fits each class's noise to how the corrections fall.
+"""Corrects each matched track by its detection, and fits its class's noise and its own to how the corrections fall.
 
 A well-tuned filter's normalised innovations are of unit size and independent. Ones that keep their sign mean that
-objects turn faster than it expects; ones that alternate mean that it is chasing the detector's noise. Large ones that
-keep their sign mean that this one object has turned, fallen or grown, and its filter is opened up to follow.
+objects turn, fall or grow faster than it expects; ones that alternate mean that it is chasing the detector's noise.
 """
 
 import math
@@ -13,37 +12,51 @@ from motserve.tracking.motion.clock import BURST_SECONDS
 from motserve.tracking.settings import Rules
 from motserve.tracking.state.columns import Rows
 from motserve.tracking.state.records import (
-    MEASUREMENT_NOISE_RANGE,
+    BASE_WINDOW,
+    NOISE_RANGE,
     NONE,
-    PROCESS_NOISE_RANGE,
+    STEADY_RUN,
     ClassModel,
     Detection,
+    Pair,
+    State,
     Track,
     clamp,
+    corners,
 )
+from motserve_kernels.boxes import iou
 
-#: The noise is learned from tracks with this many detections in a row, and from innovations up to this size.
-SETTLED_HITS = 3
+#: The noise is learned from innovations up to this size.
 INNOVATION_LIMIT = 2.0
-#: A manoeuvre is taken to last at least this long, however close the frames.
-MANOEUVRE_SECONDS = 0.1
 MAX_SPEED = 20.0  # sizes a second
 
 
 @compiled
-def _learn_noise(track: Track, model: ClassModel, rules: Rules, axis: int, normalised: float, matches: int) -> None:
-    rate = min(rules.adaptation_rate, 0.5 / matches)  # A crowd must not move the noise too far in one frame.
-    now = clamp(normalised, -INNOVATION_LIMIT, INNOVATION_LIMIT)
+def note_matches(pairs: Rows[Pair], tracks: Rows[Track], detections: Rows[Detection]) -> None:
+    """Record each match's IoU for the base IoU, and how far each detection lies on that of another track."""
+    for pair in pairs:
+        track, detection = tracks[pair.track], detections[pair.detection]
+        if track.detection == pair.detection:
+            for slot in range(BASE_WINDOW):
+                is_newest = track.hits == 1 or slot == BASE_WINDOW - 1
+                track.overlaps[slot] = pair.overlap if is_newest else track.overlaps[slot + 1]
+        elif track.detection != NONE and track.state != State.FAINT and track.group == detection.group:
+            detection.crowding = max(detection.crowding, iou(corners(detection), corners(detections[track.detection])))
+
+
+@compiled
+def _learn_noise(track: Track, model: ClassModel, rules: Rules, axis: int, normalised: float) -> None:
+    rate, now = rules.adaptation_rate, clamp(normalised, -INNOVATION_LIMIT, INNOVATION_LIMIT)
     before = clamp(track.normalised_innovation[axis], -INNOVATION_LIMIT, INNOVATION_LIMIT)
     excess, correlation = abs(now) - rules.usual_innovation, now * before - rules.usual_correlation
     if rules.adaptive_noise:
         process = model.process_noise[axis] * (1 + rate * (excess + correlation))
         measurement = model.measurement_noise[axis] * (1 + rate * (excess - correlation))
-        model.process_noise[axis] = clamp(process, 1 / PROCESS_NOISE_RANGE, PROCESS_NOISE_RANGE)
-        model.measurement_noise[axis] = clamp(measurement, 1 / MEASUREMENT_NOISE_RANGE, MEASUREMENT_NOISE_RANGE)
+        model.process_noise[axis] = clamp(process, 1 / NOISE_RANGE, NOISE_RANGE)
+        model.measurement_noise[axis] = clamp(measurement, 1 / NOISE_RANGE, NOISE_RANGE)
         own = track.own_noise[axis]
         own += rules.running_rate * (rules.own_noise_weight * (excess + correlation) - own)
-        track.own_noise[axis] = max(own, 1 / MEASUREMENT_NOISE_RANGE - 1)
+        track.own_noise[axis] = max(own, -0.7)  # It keeps some of its class's noise.
     if axis < 2:
         speed = min(abs(track.velocity[axis]) / kalman.size_along(track, axis), MAX_SPEED)
         model.mean_square_speed[axis] += rate * (speed**2 - model.mean_square_speed[axis])
@@ -51,74 +64,38 @@ def _learn_noise(track: Track, model: ClassModel, rules: Rules, axis: int, norma
 
 @compiled
 def _correct_axis(
-    track: Track, detection: Detection, model: ClassModel, rules: Rules, axis: int, innovation: float
-) -> float:
-    """Correct one axis, and return the normalised innovation."""
+    track: Track, detection: Detection, model: ClassModel, rules: Rules, axis: int, innovation: float, is_cut: bool
+) -> None:
     variance = kalman.measurement_variance(track, model, rules, axis) * detection.noise_factor
     normalised = innovation / math.sqrt(track.position_variance[axis] + variance)
-    crowding = 1.0 + rules.crowding_noise * detection.crowding**2 if rules.occlusion_damping else 1.0
-    # A lost track's last innovation is stale. It has turned while out of sight if this one alone passes the gate.
-    before = normalised / rules.manoeuvre_gate if track.lost else track.normalised_innovation[axis]
-    persistence = normalised * before / crowding
     if detection.leap:
         rate = (axis < 2) / max(track.unseen_seconds, BURST_SECONDS)
         kalman.add_noise(track, axis, innovation**2, rate)
         if track.id > 0:  # It turned at some time within the step, so its new velocity is not known yet.
             track.velocity_variance[axis] += (innovation * rate) ** 2
-    elif rules.manoeuvres and persistence > rules.manoeuvre_gate:
-        rate = (axis < 2) * rules.manoeuvre_speed / max(track.unseen_seconds, MANOEUVRE_SECONDS)
-        kalman.add_noise(track, axis, innovation**2 * (1 - rules.manoeuvre_gate / persistence), rate)
-    elif rules.occlusion_damping:
-        variance *= 1.0 + rules.outlier_noise * normalised**2
-    kalman.correct(track, axis, innovation, variance * crowding)
-    return normalised
-
-
-@compiled
-def _correct_span(
-    track: Track, detection: Detection, model: ClassModel, rules: Rules, axis: int, may_be_cut: bool, matches: int
-) -> None:
-    """Correct the centre and the size along one direction: by both edges, or by the free one if the other is cut."""
-    size_axis = 2 + axis
-    side = held = edges.held_side(track, detection, model, rules, axis)
-    size_variance = kalman.measurement_variance(track, model, rules, size_axis) * detection.noise_factor
-    deviation = math.sqrt(track.position_variance[size_axis] + size_variance)
-    growth = detection.position[size_axis] - track.position[size_axis]
-    if side == 0 and may_be_cut:
-        side = edges.shrunk_side(track, detection, axis, rules.cut_gate * deviation * edges.flexibility(model, rules))
-    edges.note_edges(track, detection, axis, held)
-    if held != 0:  # What looked like a change of size was the free edge's motion.
-        track.velocity[axis] -= held * track.velocity[size_axis] / 2
-        track.velocity[size_axis] = 0.0
-    offset = edges.edge(detection, axis, -side) - edges.edge(track, axis, -side)
-    centre = _correct_axis(track, detection, model, rules, axis, offset)
-    if side == 0:
-        size = _correct_axis(track, detection, model, rules, size_axis, growth)
-    else:
-        size = growth / deviation
-        kalman.correct(track, size_axis, 0.0, size_variance)
-        inward_share = 0.0 if held != 0 else -math.expm1(-track.unseen_seconds / rules.cut_seconds)
-        edges.move_edge(track, detection, axis, side, inward_share)
-    if held == 0 and track.run >= SETTLED_HITS and detection.calibrated_score > 0:
-        _learn_noise(track, model, rules, axis, centre, matches)
-        _learn_noise(track, model, rules, size_axis, size, matches)
-    track.normalised_innovation[axis], track.normalised_innovation[size_axis] = centre, size if side == 0 else 0.0
-    track.held[axis] = held != 0 or (track.held[axis] and side != 0 and size < -rules.cut_gate)
-    track.cut[axis] = side
+    elif rules.occlusion_damping:  # A box that lies on a neighbour's, or is far off, may show only a part.
+        variance *= (1 + rules.crowding_noise * detection.crowding**2) * (1 + rules.outlier_noise * normalised**2)
+    kalman.correct(track, axis, innovation, variance)
+    if track.id > 0 and track.run >= STEADY_RUN and not is_cut and detection.calibrated_score > 0:
+        _learn_noise(track, model, rules, axis, normalised)
+    track.normalised_innovation[axis] = normalised
 
 
 @compiled
 def correct_tracks(tracks: Rows[Track], detections: Rows[Detection], models: Rows[ClassModel], rules: Rules) -> None:
-    """Correct each matched track by its detection."""
-    matches = 0
-    for track in tracks:
-        matches += track.detection != NONE
+    """Correct each matched track across and down: by both edges, or by the free one if the other is cut."""
     for track in tracks:
         if track.detection == NONE:
             continue
-        detection = detections[track.detection]
-        # A box that shrinks one way while it grows the other has fallen or turned, and is not cut.
-        grown = edges.has_grown(track, detection, 0), edges.has_grown(track, detection, 1)
+        detection, model = detections[track.detection], models[track.model]
         for axis in range(2):
-            may_be_cut = rules.cut_edges and not grown[1 - axis]
-            _correct_span(track, detection, models[track.model], rules, axis, may_be_cut, matches)
+            cut = edges.cut_side(track, detection, model, rules, axis)
+            edges.note_edges(track, detection, axis, cut)
+            offset = edges.edge(detection, axis, -cut) - edges.edge(track, axis, -cut)
+            growth = detection.position[2 + axis] - track.position[2 + axis]
+            _correct_axis(track, detection, model, rules, axis, offset, cut != 0)
+            _correct_axis(track, detection, model, rules, 2 + axis, growth if cut == 0 else 0.0, cut != 0)
+            if cut != 0 and growth > 0:  # More of it has come into view.
+                track.position[axis] += cut * growth / 2
+                track.position[2 + axis] += growth
+            track.cut[axis] = cut

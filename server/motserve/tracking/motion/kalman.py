@@ -12,7 +12,7 @@ import numpy as np
 from motserve.tracking.compiler import compiled
 from motserve.tracking.constants import Constants
 from motserve.tracking.state.columns import Rows
-from motserve.tracking.state.records import AXES, MIN_SIDE, ClassModel, Detection, Track
+from motserve.tracking.state.records import AXES, MIN_SIDE, ClassModel, Detection, State, Track
 
 MIN_FADING = 0.01  # a second, and the centre's own; keeps the closed forms below well conditioned
 #: A side counts as at least this share of the other, since a sliver may be all that shows of an object.
@@ -37,7 +37,7 @@ def transition(
     model: ClassModel, constants: Constants, axis: int, seconds: float
 ) -> tuple[float, float, float, float, float]:
     """Return F's right column, then Q's position, cross and velocity terms in sizes squared, for a step."""
-    share = constants.vertical_share if axis == 1 else 1.0
+    share = constants.vertical_share if axis % 2 else 1.0
     acceleration = (constants.centre_acceleration if axis < 2 else constants.size_acceleration) * share
     push = acceleration**2 * model.process_noise[axis]
     fading = MIN_FADING if axis < 2 else max(push / (2 * constants.size_speed**2), MIN_FADING)
@@ -57,7 +57,7 @@ def predict(tracks: Rows[Track], models: Rows[ClassModel], constants: Constants,
             for place, term in enumerate(transition(model, constants, axis, seconds)):
                 transitions[row, place] = term
         for track in tracks:
-            if track.parked or track.standing:
+            if track.state == State.PARKED or track.standing:
                 continue
             travel, kept, area = transitions[track.model, 0], transitions[track.model, 1], size_along(track, axis) ** 2
             area *= 1 + track.own_noise[axis]

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from motserve.tracking.compiler import compiled
 from motserve.tracking.errors import InputError
 from motserve.tracking.state.columns import Rows, Vector
-from motserve.tracking.state.records import AXES, MAX_COORDINATE, MAX_STATE, MIN_SIDE, Track, clamp
+from motserve.tracking.state.records import AXES, MAX_COORDINATE, MAX_STATE, MIN_SIDE, Track, as_box, centre_of, clamp
 
 MAX_ZOOM = 100.0
 
@@ -32,7 +32,7 @@ def check_frame_size(frame_size: tuple[float, float]) -> tuple[float, float]:
 
 @compiled
 def _warp_box(box: Vector, affine: np.ndarray, zoom: tuple[float, float]) -> None:
-    x, y = (box[0] + box[2]) / 2, (box[1] + box[3]) / 2
+    x, y = centre_of(as_box(box))
     for axis in range(2):
         centre = clamp(affine[axis, 0] * x + affine[axis, 1] * y + affine[axis, 2], -MAX_STATE / 2, MAX_STATE / 2)
         half = clamp((box[axis + 2] - box[axis]) / 2 * zoom[axis], 0.0, MAX_STATE / 2)
@@ -52,6 +52,7 @@ def warp(tracks: Rows[Track], affine: np.ndarray) -> None:
             track.velocity[axis + 2] *= zoom[axis]
         _warp_box(track.last_edges, affine, zoom)
         _warp_box(track.rest_box, affine, zoom)
+        _warp_box(track.first_box, affine, zoom)
         for axis in range(AXES):
             track.position_variance[axis] *= zoom[axis % 2] ** 2
             track.covariance[axis] *= zoom[axis % 2] ** 2

@@ -7,8 +7,8 @@ import numpy as np
 
 from motserve.tracking.compiler import compiled
 from motserve.tracking.settings import TrackerSettings
-from motserve.tracking.state.columns import MAX_VALUE, Rows
-from motserve.tracking.state.records import NONE, ClassModel, Detection, Track
+from motserve.tracking.state.columns import Rows
+from motserve.tracking.state.records import NONE, ClassModel, Detection, State, Track
 
 #: Further classes of one stream share the last model.
 MAX_CLASS_MODELS = 128
@@ -69,14 +69,18 @@ def models_in_use(models: Rows[ClassModel]) -> Rows[ClassModel]:
 
 @compiled
 def vote_class(track: Track, detection: Detection) -> None:
-    """Boyer and Moore's running majority, capped so that a lasting change of label wins in the end."""
+    """Boyer and Moore's running majority, capped so that a lasting change of label wins in the end.
+
+    A vote weighs by the square of the area in view: at half the size, it counts 1/16.
+    """
+    vote = detection.score * (detection.position[2] * detection.position[3] * detection.visible_share) ** 2
     if detection.class_id == track.class_id:
-        track.class_votes = min(track.class_votes + detection.score, MAX_CLASS_VOTES)
-    elif track.class_votes > detection.score:
-        track.class_votes -= detection.score
+        track.class_votes = max(track.class_votes, min(track.class_votes + vote, MAX_CLASS_VOTES * vote))
+    elif track.class_votes >= vote:
+        track.class_votes -= vote
     else:
         track.class_id, track.group, track.model = detection.class_id, detection.group, detection.model
-        track.class_votes = detection.score - track.class_votes
+        track.class_votes = vote - track.class_votes
 
 
 def renumber_classes(
@@ -88,7 +92,7 @@ def renumber_classes(
     for track in tracks:
         new_id = changed.get(track["class_id"], NONE)
         if new_id is None:
-            track["unseen_seconds"], track["lost"], track["shown"] = MAX_VALUE / 2, True, False
+            track["state"], track["shown"] = State.REMOVED, False
         elif new_id != NONE:
             track["class_id"] = new_id
     for model in models:

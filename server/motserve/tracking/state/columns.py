@@ -5,6 +5,7 @@ as attributes.
 """
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, NamedTuple, Protocol, Self, TypeVar, overload
 
 import numpy as np
@@ -55,6 +56,7 @@ class Record:
         return {name: value for name, value in declared if isinstance(value, Column)}
 
     @classmethod
+    @cache  # Numba knows the same type again at once, and an equal one only after comparing every field.
     def dtype(cls, align: bool = False) -> np.dtype:
         """Return the structured type. What is stored has no padding, so that equal states are equal bytes."""
         fields = [
