@@ -184,7 +184,7 @@ def test_any_look_lies_in_the_frame_and_holds_its_boxes(manifest):
         size = tuple(np.exp(random.uniform(0, 8.5, 2)).astype(int).tolist())
         corners = random.uniform(-0.2, 1.1, (random.integers(1, 4), 2)) * size
         boxes = np.hstack([corners, corners + random.uniform(0.01, 0.3, corners.shape) * size])
-        look = Inputs(manifest, size).cover(boxes, np.exp(random.uniform(-3, 2)), random.uniform(0, 900))
+        look = Inputs(manifest, size).cover(boxes, *np.exp(random.uniform(-3, 2, 2)), random.uniform(0, 900))
         region, inside = np.array(look.region or (0, 0, *size)), boxes.clip(0, size * 2)
         assert look.input_size in manifest.graphs
         assert 0 <= region[0] < region[2] <= size[0] and 0 <= region[1] < region[3] <= size[1]

@@ -22,7 +22,9 @@ MIN_POINTS = 3
 SHIFT_ERROR = 0.15
 GROWTH_ERROR = 0.2  # in its own sizes a second
 SPREAD_ERROR = 3.0
-WINDOW = (7, 7)
+WINDOW = (8, 8)  # OpenCV's vector instructions take eight pixels of a row.
+#: On a box of fewer of the thumbnail's pixels, the windows would nearly coincide, so only the middle column is used.
+SMALL_PIXELS = 16 * 16
 LEVELS = 2  # Of the pyramid, beside the thumbnail itself.
 REACH = 24  # The flow follows a point for about this many of the thumbnail's pixels.
 STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.03)  # steps, and pixels
@@ -92,7 +94,7 @@ def _follow(previous: Image, current: Image, starts: np.ndarray, guesses: np.nda
         winSize=WINDOW,
         maxLevel=LEVELS,
         criteria=STOP,
-        flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
+        flags=cv2.OPTFLOW_USE_INITIAL_FLOW | cv2.OPTFLOW_LK_GET_MIN_EIGENVALS,  # The second spares it the residuals.
         minEigThreshold=MIN_SLOPE**2 / 1024,  # OpenCV's unit.
     )
     return np.where(found, ends - guesses, np.nan)
@@ -115,7 +117,8 @@ def _place_points(
         if standing[row]:
             continue
         occluders, first = nearer[: _find_occluders(boxes, missed, row, scale, nearer)], count
-        for point in range(_POINTS):
+        pixels = (boxes[row, 2] - boxes[row, 0]) * (boxes[row, 3] - boxes[row, 1]) * scale[0] * scale[1]
+        for point in range(1, _POINTS, len(COLUMNS)) if pixels < SMALL_PIXELS else range(_POINTS):
             x = boxes[row, 0] + COLUMNS[point % len(COLUMNS)] * (boxes[row, 2] - boxes[row, 0])
             y = boxes[row, 1] + ROWS[point // len(COLUMNS)] * (boxes[row, 3] - boxes[row, 1])
             carried_x = (affine[0, 0] * x + affine[0, 1] * y + affine[0, 2]) * scale[0]

@@ -83,16 +83,14 @@ class FrameDecoder:
     def prepare(self, frame: IncomingFrame, decoded: DecodedFrame, look: Look) -> Prepared:
         """The detector's input. It gives the decoded frame its image, if that was left out or has too little detail."""
         assert self._detector and decoded.source_size
-        (width, height), usual = decoded.source_size, self._needed_size(frame)
-        needed = (
-            max(usual[0], int(DETAIL_SHARE * look.scale * width)),
-            max(usual[1], int(DETAIL_SHARE * look.scale * height)),
-        )
+        width, height = decoded.source_size
+        detail = int(DETAIL_SHARE * look.scale * width), int(DETAIL_SHARE * look.scale * height)
+        needed = max(detail, MOTION_SIZE, key=math.prod) if look.scale else self._needed_size(frame)
         if isinstance(frame.image, VideoPicture) and decoded.image is None:
             decoded.image = _convert(frame.image, needed)
         assert decoded.image is not None
-        if isinstance(frame.image, bytes) and decoded.image.shape[1] < min(needed[0], width) and needed != usual:
-            decoded.image, _ = decode_image(frame.image, needed, self._max_pixels)
+        if isinstance(frame.image, bytes) and decoded.image.shape[1] < min(detail[0], width):
+            decoded.image, _ = decode_image(frame.image, detail, self._max_pixels)
         shown_width = max(1, round(width * frame.pixel_aspect))
         stretch = np.array([shown_width / width, 1] * 2, np.float32)
         region = tuple((look.region * stretch).tolist()) if look.region else None

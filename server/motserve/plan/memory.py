@@ -1,7 +1,7 @@
 """What the plan keeps from one frame to the next, and its sections of a checkpoint."""
 
 import struct
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -15,6 +15,12 @@ MOVEMENT = Section("movement", 1)  # The grids' rows and columns, and then the t
 MAX_JSON_BYTES = 1024
 MAX_CELLS = 2**16
 LONG_AGO_SECONDS = 1e6
+MAX_LEADS = 4
+LEAD_LOOKS = 6
+
+_Pixel = Annotated[int, Field(ge=-(2**31), lt=2**31)]
+#: A box that is worth a close look, and how many more it may have.
+Lead = tuple[tuple[_Pixel, _Pixel, _Pixel, _Pixel], Annotated[int, Field(ge=1, le=LEAD_LOOKS)]]
 
 _SHAPE = struct.Struct("<HH")
 
@@ -39,7 +45,9 @@ class Rate(BaseModel):
     close_patience_seconds: float = Field(default=0.0, ge=0, le=1)
     """The same for close looks."""
     turn: int = Field(default=0, ge=0, lt=2**62)
-    """Counts the looks, so that what one cannot hold takes turns."""
+    """Counts the usual looks, so that what one cannot hold takes turns."""
+    close_turn: int = Field(default=0, ge=0, lt=2**62)
+    leads: tuple[Lead, ...] = Field(default=(), max_length=MAX_LEADS)
 
     def advanced(self, seconds: float, used_share: float) -> "Rate":
         """So many seconds later."""
@@ -85,4 +93,4 @@ def read_movement(envelope: Envelope) -> Movement | None:
     rows, columns = _SHAPE.unpack_from(payload) if len(payload) >= _SHAPE.size else (0, 0)
     if not 0 < rows * columns <= MAX_CELLS or len(payload) != _SHAPE.size + grids * rows * columns:
         raise CheckpointError("its movement has an impossible size")
-    return Movement(*np.frombuffer(payload, np.uint8, offset=_SHAPE.size).reshape(grids, rows, columns))
+    return Movement(*np.frombuffer(payload, np.uint8, offset=_SHAPE.size).reshape(grids, rows, columns).copy())

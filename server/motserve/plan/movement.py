@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from motserve.flow.thumbnails import Image
 from motserve_engines.manifest import Size
+from motserve_kernels.compiling import compiled
 
 Mask = NDArray[np.bool_]
 
@@ -20,7 +21,7 @@ TICKS_A_SECOND = 100
 #: A cell has changed if it differs by more than each of these: grey levels, a share of the picture's standard
 #: deviation, and a multiple of the cells' usual difference, which noise and rain raise.
 MIN_LEVELS = 1.5
-CONTRAST_SHARE = 0.07
+CONTRAST_SHARE = 0.12
 NOISE_FACTOR = 5.0
 #: It must differ by this share of the contrast around it too, which covers a camera that trembles by part of a pixel.
 EDGE_SHARE = 0.1
@@ -64,17 +65,11 @@ class Movement(NamedTuple):
 
     def advanced(self, cells: Image, seconds: float) -> "Movement":
         """After a frame that comes so many seconds later. A change of the whole picture's light is no movement."""
-        differences = cells.astype(np.int16) - self.levels
-        light = _median(differences)
-        sizes = np.abs(differences - light)
-        noise = np.minimum(sizes, 2 * _median(sizes) + 1).sum() / sizes.size  # A mean that leaves out what moves.
-        least = max(MIN_LEVELS, CONTRAST_SHARE * cv2.meanStdDev(cells)[1].item(), NOISE_FACTOR * noise)
         edges = cv2.morphologyEx(cv2.min(cells, self.levels), cv2.MORPH_GRADIENT, _NEIGHBOURS)
-        changed = sizes - self.tolerances > np.maximum(least, np.float32(EDGE_SHARE) * edges)
-        ages = np.asarray(cv2.add(self.ages, np.full_like(cells, _ticks(seconds))), np.uint8)
-        ages[changed] = 0
-        unlit = np.clip(cells.astype(np.int16) - light, 0, 255).astype(np.uint8) if light else cells
-        return Movement(np.where(changed, unlit, self.levels), ages, self.tolerances)
+        least = max(MIN_LEVELS, CONTRAST_SHARE * cv2.meanStdDev(cells)[1].item())
+        after = Movement(self.levels.copy(), self.ages.copy(), self.tolerances)
+        _note_changes(*(grid.ravel() for grid in (cells, edges, *after)), least, _ticks(seconds))
+        return after
 
     def refreshed(self, cells: Image) -> "Movement":
         """After the whole frame was detected. The light's drift is forgotten, and so is a little of each tolerance."""
@@ -92,26 +87,69 @@ class Movement(NamedTuple):
 
     def has_changed(self, boxes: np.ndarray, source_size: Size, seconds: float) -> Mask:
         """For each box, whether a cell that it touches has changed in the last so many seconds."""
-        sums = cv2.integral((self.ages < _ticks(seconds)).view(np.uint8))
-        left, top, right, bottom = self._spans(boxes, source_size).T
-        return np.asarray(sums[bottom, right] + sums[top, left] > sums[top, right] + sums[bottom, left])
+        return _touch(boxes, self._cells_a_pixel(source_size), self.ages < _ticks(seconds))
 
     def under(self, boxes: np.ndarray, source_size: Size) -> Mask:
         """The cells that these boxes touch."""
         mask = np.zeros(self.ages.shape, np.bool_)
-        for left, top, right, bottom in self._spans(boxes, source_size).tolist():
-            mask[top:bottom, left:right] = True
+        _fill(boxes, self._cells_a_pixel(source_size), mask)
         return mask
 
-    def _spans(self, boxes: np.ndarray, source_size: Size) -> NDArray[np.intp]:
-        (rows, columns), (width, height) = self.ages.shape, source_size
-        spans = np.floor(boxes * ((columns / width, rows / height) * 2)) + np.array([0, 0, 1, 1])
-        return np.minimum(np.maximum(spans, 0), (columns, rows) * 2).astype(np.intp)
+    def _cells_a_pixel(self, source_size: Size) -> tuple[float, float]:
+        return self.ages.shape[1] / source_size[0], self.ages.shape[0] / source_size[1]
 
 
 def _ticks(seconds: float) -> int:
     return min(math.ceil(seconds * TICKS_A_SECOND), 255)
 
 
-def _median(values: np.ndarray) -> int:
-    return int(np.partition(values.ravel(), values.size // 2)[values.size // 2])
+@compiled
+def _note_changes(
+    cells: Image, edges: Image, levels: Image, ages: Image, tolerances: Image, least: float, ticks: int
+) -> None:
+    """Bring `levels` and `ages` up to date. The grids are flat."""
+    differences, sizes = np.zeros(511, np.int64), np.zeros(511, np.int64)  # Histograms.
+    for cell in range(len(cells)):
+        differences[255 + np.int64(cells[cell]) - levels[cell]] += 1
+    light = _median(differences, len(cells)) - 255
+    for place in range(len(differences)):
+        sizes[abs(place - 255 - light)] += differences[place]
+    most, noise = 2 * _median(sizes, len(cells)) + 1, 0.0
+    for size in range(len(sizes)):
+        noise += min(size, most) * sizes[size] / len(cells)  # A mean that leaves out what moves.
+    for cell in range(len(cells)):
+        unlit = np.int64(cells[cell]) - light
+        if abs(unlit - levels[cell]) - tolerances[cell] > max(least, NOISE_FACTOR * noise, EDGE_SHARE * edges[cell]):
+            levels[cell], ages[cell] = min(max(unlit, 0), 255), 0
+        else:
+            ages[cell] = min(ages[cell] + ticks, 255)
+
+
+@compiled
+def _median(histogram: np.ndarray, total: int) -> int:
+    value, count = 0, histogram[0]
+    while 2 * count <= total:
+        value += 1
+        count += histogram[value]
+    return value
+
+
+@compiled
+def _touch(boxes: np.ndarray, scale: tuple[float, float], mask: Mask) -> Mask:
+    touches = np.zeros(len(boxes), np.bool_)
+    for row in range(len(boxes)):
+        for cell in _cells_under(boxes[row], scale, mask).flat:
+            touches[row] |= cell
+    return touches
+
+
+@compiled
+def _fill(boxes: np.ndarray, scale: tuple[float, float], mask: Mask) -> None:
+    for row in range(len(boxes)):
+        _cells_under(boxes[row], scale, mask).fill(True)
+
+
+@compiled
+def _cells_under(box: np.ndarray, scale: tuple[float, float], grid: Mask) -> Mask:
+    left, top = int(max(box[0] * scale[0], 0)), int(max(box[1] * scale[1], 0))
+    return grid[top : int(max(box[3] * scale[1] + 1, 0)), left : int(max(box[2] * scale[0] + 1, 0))]

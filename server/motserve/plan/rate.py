@@ -33,10 +33,14 @@ MAX_DEFORMATION = 7.0
 RIGID_CLASSES = frozenset({"bicycle", "bus", "car", "motorcycle", "train", "truck", "van"})
 
 
-def used_share(rate: Rate, survey: Survey, moving: Mask, flow: Flow, seconds: float) -> float:
-    """How much of the limits on motion the moving tracks have used, after a frame of so many seconds."""
-    pace = _pace(survey.boxes, survey.velocities, survey.shown & moving, flow.velocities, flow.covered)
-    return min(rate.used_share + seconds * pace / rate.limit_scale, 1.0)
+def used_share(rate: Rate, survey: Survey, moving: Mask, flow: Flow, seconds: float, least_size: float) -> float:
+    """How much of the limits on motion the moving tracks have used, after a frame of so many seconds.
+
+    No size counts as less than the least, since what is measured of a tiny box is mostly noise.
+    """
+    tracks = survey.boxes, survey.velocities, survey.shown & moving
+    travel, drift = _paces(*tracks, flow.velocities, flow.covered, least_size)
+    return min(rate.used_share + seconds * (travel / TRAVEL_SIZES + drift / DRIFT_SIZES) / rate.limit_scale, 1.0)
 
 
 def is_due(rate: Rate, seconds: float) -> bool:
@@ -56,16 +60,21 @@ def restarted(rate: Rate, survey: Survey, detected: Mask, is_rigid: Mask) -> Rat
     # The first object in a scene is confirmed by the very next frame.
     used = float(deforms or (is_awaited and not survey.shown.any()))
     changes = {"waited_seconds": 0.0, "used_share": used, "is_urgent": is_awaited, "limit_scale": limit_scale}
-    return rate.model_copy(update=changes)
+    return rate.model_copy(update=changes | {"turn": rate.turn + 1})
 
 
 @partial(compiled, nogil=False)
-def _pace(
-    boxes: np.ndarray, predicted: np.ndarray, shown: np.ndarray, measured: np.ndarray, covered: np.ndarray
-) -> float:
-    """The share of the limits on motion that the shown tracks use in a second, from their velocities.
+def _paces(
+    boxes: np.ndarray,
+    predicted: np.ndarray,
+    shown: np.ndarray,
+    measured: np.ndarray,
+    covered: np.ndarray,
+    least_size: float,
+) -> tuple[float, float]:
+    """How fast the shown tracks travel, and how fast their pixels drift from the predictions, in sizes a second.
 
-    It takes root mean squares, in which a few fast objects outweigh many that stand. It is infinite if optical flow
+    It takes root mean squares, in which a few fast objects outweigh many that stand. The drift is infinite if the flow
     failed on most of the tracks that are in sight, as it does in the dark or in a blur.
     """
     count = in_sight = followed = 0
@@ -76,9 +85,9 @@ def _pace(
         is_followed = math.isfinite(measured[row, 0])
         count, in_sight, followed = count + 1, in_sight + (not covered[row]), followed + is_followed
         for axis in range(2):
-            size = boxes[row, axis + 2] - boxes[row, axis]
+            size = max(boxes[row, axis + 2] - boxes[row, axis], least_size)
             travel += (predicted[row, axis] / size * (2 if covered[row] else 1)) ** 2
             drift += ((measured[row, axis] - predicted[row, axis]) / size) ** 2 if is_followed else 0
     if 2 * followed < in_sight:
-        return math.inf
-    return math.sqrt(travel / count) / TRAVEL_SIZES + math.sqrt(drift / count) / DRIFT_SIZES if count else 0.0
+        return 0.0, math.inf
+    return math.sqrt(travel / max(count, 1)), math.sqrt(drift / max(count, 1))

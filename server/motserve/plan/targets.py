@@ -6,7 +6,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from motserve.plan.looks import GOOD_SIDE, LEAST_SIDE, SURE_SIDE, Inputs, Look
+from motserve.plan.leads import boxes_of
+from motserve.plan.looks import CHEAP_SHARE, ENLARGED_SHARE, GOOD_SIDE, LEAST_SIDE, SURE_SIDE, Inputs, Look
+from motserve.plan.memory import Rate
 from motserve.plan.movement import RECENT_SECONDS, Mask, Movement
 from motserve.tracking import Survey
 from motserve_engines.manifest import Size
@@ -88,47 +90,60 @@ class Targets:
         return Choice(self._inputs.whole(self._largest_side), self._examined(~self._blobs.is_small))
 
     def usual(self, turn: int) -> Choice:
-        """The tracks and the movement, but for what is too small to be shown with the rest."""
-        inputs, survey, blobs, rows = self._inputs, self._survey, self._blobs, self._served(turn)
+        """The tracks and the movement, but for what is too small to be shown with the rest.
+
+        It pays for no more than the whole frame's scale, unless that would show a track too small.
+        """
+        inputs, survey, blobs, (rows, share) = self._inputs, self._survey, self._blobs, self._served(turn)
         # A track that was missed may have been shown too small. One of an unwanted class need only be held in view.
         track_scales = np.maximum(GOOD_SIDE / self._sides, inputs.whole_scale * survey.missed) * survey.wanted
         track_scales, is_large = np.maximum(track_scales, LEAST_SIDE / self._sides)[rows], ~blobs.is_small
         # The largest thing that moves sets the scale for movement, since the lesser may be its parts or its shadow.
         sides = np.concatenate([self._sides[rows], blobs.sides[is_large]])
-        scale = max(track_scales.max(initial=0), GOOD_SIDE / sides.max())
+        wanted = max(track_scales.max(initial=0), GOOD_SIDE / sides.max())
+        needed = min(wanted, inputs.whole_scale) if self._is_large[rows].all() else SURE_SIDE / self._sides[rows].min()
         boxes = np.concatenate([self._boxes[rows], blobs.boxes[is_large]])
-        return Choice(inputs.cover(boxes, scale, self._largest_side), self._examined(is_large))
+        return Choice(inputs.cover(boxes, needed, wanted, self._largest_side, share), self._examined(is_large))
 
-    def close(self, turn: int, checks_rest: bool) -> Choice | None:
-        """A cheap look at some of what the usual one leaves out, if anything. Tracks and movement take turns.
+    def close(self, rate: Rate) -> Choice | None:
+        """A cheap look at some of what the usual one leaves out, if anything. Tracks, leads and movement take turns.
 
-        If it `checks_rest`, it may also be at tracks at rest, which the whole frame shows too small to end.
+        After the whole frame, it may also be at tracks at rest, which that shows too small to end.
         """
+        checks_rest = rate.since_whole_seconds < rate.since_close_seconds
         is_left = ~self._standing | (checks_rest & (self._sides * self._inputs.whole_scale < SURE_SIDE))
-        is_left[self._served(turn)] = False
-        blobs, rows = self._blobs, np.flatnonzero(is_left & self._survey.wanted)
-        small = np.flatnonzero(blobs.is_small)
-        if not len(rows) + len(small):
-            return None
-        boxes = np.concatenate([self._boxes[rows], blobs.boxes[small]])
-        sides = np.concatenate([self._sides[rows], blobs.sides[small]])
-        if len(rows) and (turn % 2 or not len(small)):
-            first = turn // 2 % len(rows)
-        else:  # Where the picture has changed least for nothing, a change is most likely an object.
+        is_left[self._served(rate.turn)[0]] = False
+        blobs, rows, leads = self._blobs, np.flatnonzero(is_left & self._survey.wanted), boxes_of(rate.leads)
+        small, first_blob, firsts = np.flatnonzero(blobs.is_small), len(rows) + len(leads), []
+        kinds = sum(len(kind) > 0 for kind in (rows, leads, small))
+        if len(rows):
+            firsts.append(rate.close_turn // kinds % len(rows))
+        if len(leads):
+            firsts.append(len(rows))
+        if len(small):  # Where the picture has changed least for nothing, a change is most likely an object.
             tolerances = np.bincount(blobs.labels.ravel(), self._movement.tolerances.ravel() + 1.0)[small + 1]
-            first = len(rows) + int(np.argmin(tolerances / blobs.sides[small] ** 3))
-        chosen = self._inputs.nearest(boxes, sides, first, is_cheap=True)
-        look = self._inputs.cover(boxes[chosen], GOOD_SIDE / sides[chosen].min(), 0.0, is_cheap=True)
-        return Choice(look, np.isin(blobs.labels, small[chosen[chosen >= len(rows)] - len(rows)] + 1))
+            firsts.append(first_blob + int(np.argmin(tolerances / blobs.sides[small] ** 3)))
+        if not firsts:
+            return None
+        lead_sides = sides_of(leads)
+        boxes = np.concatenate([self._boxes[rows], leads + lead_sides[:, None] * _OUTWARD, blobs.boxes[small]])
+        sides = np.concatenate([self._sides[rows], lead_sides, blobs.sides[small]])
+        chosen = self._inputs.nearest(boxes, sides, firsts[rate.close_turn % kinds], CHEAP_SHARE)
+        side = sides[chosen].min()
+        look = self._inputs.cover(boxes[chosen], SURE_SIDE / side, GOOD_SIDE / side, 0.0, CHEAP_SHARE)
+        return Choice(look, np.isin(blobs.labels, small[chosen[chosen >= first_blob] - first_blob] + 1))
 
-    def _served(self, turn: int) -> np.ndarray:
-        """The tracks for the usual look: all that are not at rest if it can show them, or else the larger ones."""
-        rows, sides = self._active, self._sides[self._active]
-        is_large = sides * self._inputs.whole_scale >= LEAST_SIDE
+    def _served(self, turn: int) -> tuple[np.ndarray, float]:
+        """The tracks for the usual look, and the share of the detector's largest input that it may have.
+
+        They are all that are not at rest, if an enlarged look can show them. Otherwise they are the larger ones.
+        """
+        rows, is_large = self._active, self._is_large[self._active]
         if is_large.all():
-            return rows
-        together = self._inputs.nearest(self._boxes[rows], sides, turn % len(rows))
-        return rows[is_large] if len(together) < len(rows) and is_large.any() else rows[together]
+            return rows, 1.0
+        share = ENLARGED_SHARE if is_large.any() else 1.0
+        together = self._inputs.nearest(self._boxes[rows], self._sides[rows], turn % len(rows), share)
+        return (rows[is_large], 1.0) if len(together) < len(rows) and is_large.any() else (rows[together], share)
 
     def _examined(self, chosen: Mask) -> Mask:
         """The cells of these patches, and those that have changed on tracks, which may not have moved either."""
@@ -137,6 +152,10 @@ class Targets:
     @cached_property
     def _sides(self) -> np.ndarray:
         return sides_of(self._survey.boxes)
+
+    @cached_property
+    def _is_large(self) -> Mask:
+        return np.asarray(self._sides * self._inputs.whole_scale >= LEAST_SIDE)
 
     @property
     def _largest_side(self) -> float:

@@ -45,7 +45,7 @@ class Session:
             merge_thresholds(detector.manifest.thresholds, options.tracker_settings) if detector else {}
         )
         self._class_ids = self._find_classes(list(options.class_names))
-        self.planner = Planner(self._manifest, options.detection_interval, options.fixed_camera)
+        self.planner = Planner(self._manifest, options.detection_interval, options.fixed_camera, options.class_names)
         self._memory = self.planner.start()
         self._is_new = not checkpoint
         self._last_id, self._checkpoint_time = 0, -math.inf
@@ -124,7 +124,7 @@ class Session:
             views = Views(self._gallery.matcher, frame.image, found.boxes, frame.source_size)
         try:
             tracks = self._associate(frame, plan, views)
-            memory = self.planner.after(plan, self._tracker, tracks)
+            memory = self.planner.after(plan, self._tracker, found, tracks)
             checkpoint = self._write_checkpoint(memory)
             if self._gallery:
                 self._gallery.forget(tracks.ended_ids)
