@@ -1,4 +1,4 @@
-"""The manifest: what a model folder says about its model. docs/model-folders.md describes each field."""
+"""The manifest: what a model folder says about its model. Paths are relative to the folder."""
 
 import math
 from pathlib import Path
@@ -70,6 +70,7 @@ class ModelManifest(_Record):
     format: Literal[1] = 1
     name: str = Field(min_length=1, max_length=100)
     provenance: dict[str, str] = {}
+    """Notes on where the model came from."""
 
     def write(self, folder: Path) -> None:
         """Save as the folder's manifest."""
@@ -82,6 +83,7 @@ class DetectorManifest(ModelManifest):
     graph: str = "graph.onnx"
     input_size: tuple[InputSide, InputSide]
     max_stretch: float = Field(default=1.0, ge=1)
+    """The factor by which a frame's aspect ratio may change to fill the input."""
     max_zoom: float | None = Field(default=None, ge=1)
     """The most by which a small frame is enlarged to fit the input. None is no limit."""
     centred: bool = False
@@ -127,14 +129,21 @@ class PsmotManifest(DetectorManifest):
 
     kind: Literal["psmot"] = "psmot"
     portrait_graph: str | None = None
-    """The same network with the same names for its tensors, whose input is `input_size` transposed."""
+    """The same network with the same names for its tensors, whose input is `input_size` transposed.
+
+    A frame takes whichever of the two shows it larger.
+    """
     smaller_graphs: tuple[SmallerGraph, ...] = ()
     tensors: str
+    """The safetensors file with the graphs' weights."""
     stride: int = Field(gt=0)
+    """The input's pixels for each cell of the maps."""
     grid: int = Field(gt=0, le=MAX_GRID)
+    """K: a region has K×K bins."""
     proposals: int = Field(gt=0, le=MAX_PROPOSALS)
     embedding_size: int = Field(default=64, gt=0, le=MAX_EMBEDDING_SIZE)
     visibility_rule: Literal["threshold", "band", "none"] = "threshold"
+    """A bin is visible from `thresholds.visibility`, within the paper's equation 11, or always; never off the map."""
     score_weights: ScoreWeights | None = None
     """Without them, a score is the geometric mean of the anchor's probability and the masked one."""
     thresholds: PsmotThresholds = PsmotThresholds()
