@@ -88,6 +88,16 @@ def test_channels_that_copy_others_go_first_and_nothing_is_lost(network):
     assert error_of(network, original) < 0.02
 
 
+def test_the_weights_of_a_silent_layer_do_not_grow_from_round_to_round(network):
+    channels, name = Channels(network), "trunk.layer1.1.conv1"
+    channels.sets = {rival: channels.sets[rival] for rival in ("trunk.layer1.0.conv1", name)}
+    with torch.no_grad():
+        channels.convolutions[name].bias.fill_(-1000)
+    largest = channels.convolutions[name].weight.abs().max()
+    prune(channels, channels.cost(channels.widths) - 1, batches_of(network, 1))
+    assert channels.convolutions[name].weight.abs().max() <= largest
+
+
 def test_a_cost_that_cannot_be_reached_is_refused(network):
     with pytest.raises(TrainingError, match=r"raise pruning\.cost_share"):
         prune(Channels(network), 1, batches_of(network, 1))

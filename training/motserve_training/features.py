@@ -46,7 +46,7 @@ class _Part(nn.Module):
         return [maps.permute(0, 2, 3, 1) for maps in self._maps_of(self.network, standardise(frames))]
 
 
-def _last_levels(trunk: nn.Module, standardised: Tensor) -> list[Tensor]:
+def last_levels(trunk: nn.Module, standardised: Tensor) -> list[Tensor]:
     return trunk(standardised)[-LEVELS:]
 
 
@@ -101,7 +101,7 @@ class StoredFeatures(Dataset[Batch]):
 
     def __init__(self, batches: Dataset[Batch], trunk: nn.Module, count: int, folder: Path) -> None:
         self._batches, self._count, self._folder = batches, count, folder
-        self._trunk = _Int8(_Part(trunk, _last_levels), batches, folder)
+        self._trunk = _Int8(_Part(trunk, last_levels), batches, folder)
 
     def __getitem__(self, step: int) -> Batch:
         number, cache = step % self._count, Cache(self._folder)

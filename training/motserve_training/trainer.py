@@ -17,7 +17,7 @@ from motserve_training.config import NetworkConfig, TrainingConfig
 from motserve_training.data.batches import Batch, Batches
 from motserve_training.data.crops import CropMaker
 from motserve_training.errors import TrainingError
-from motserve_training.features import FEATURE_FOLDER, BatchesWithFeatures, StoredFeatures
+from motserve_training.features import FEATURE_FOLDER, BatchesWithFeatures, StoredFeatures, last_levels
 from motserve_training.loop import TrainingLoop, find_checkpoint, write_calibration_pictures
 from motserve_training.losses.embedding import EmbeddingLoss, ImitationLoss
 from motserve_training.losses.joint import JointLoss
@@ -59,7 +59,12 @@ class Trainer(TrainingLoop):
         self._masking_preset = config.presets[0] if config.predicted_masks else None
         super().__init__(config, run, device, batches, network, _loss_for(config, len(maker.identities)), resumed)
         if config.cached_batches and device.type == "cpu":
-            self._batches = StoredFeatures(batches, network.trunk, config.cached_batches, _feature_folder(config, run))
+            folder = _feature_folder(config, run)
+            self._batches = (
+                StoredFeatures(batches, network.trunk, config.cached_batches, folder)
+                if config.cached_batches < config.schedule.steps
+                else BatchesWithFeatures(batches, network.trunk, last_levels, folder)
+            )
         elif self._masking_preset and device.type == "cpu":
             maps_of = partial(_stage_and_classes, self._masking_preset.grid)
             folder = run / FEATURE_FOLDER / f"masks-{self._masking_preset.grid}"

@@ -43,6 +43,10 @@ class Reading:
     def _record_gradient(self, gradient: Tensor) -> None:
         self.sensitivity += gradient.float().square().sum(dim=(0, 2, 3))
 
+    def active(self) -> Tensor:
+        """The channels that were ever anything but zero."""
+        return self._products.diag()[:-1] > 0
+
     def moments(self) -> Tensor:
         """With a ridge, since some channels are silent or copies of others."""
         moments = self._products.double() / self._cells
@@ -128,6 +132,8 @@ def _remove(channels: Channels, name: str, kept: Tensor, readings: list[Reading]
     moments = [reading.moments() for reading in readings]
     sizes = torch.stack([item.diag()[:-1] for item in moments]).mean(dim=0).sqrt().float()
     sizes = sizes.clamp(min=SMALLEST_SIZE * sizes[kept].median())
+    # No scale brings a silent channel to size, so its weights would grow in every round.
+    sizes = torch.where(torch.stack([reading.active() for reading in readings]).any(dim=0), sizes, 1)
     for layer, item in zip((reading.layer for reading in readings), moments, strict=True):
         regression = torch.linalg.solve(item[given][:, given], item[given][:, lost]).float()
         repair = torch.einsum("olhw,gl->oghw", layer.weight[:, ~kept], regression)
