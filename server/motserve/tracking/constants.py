@@ -24,31 +24,31 @@ class Constants(Record):
     centre_error: float = fitted(0.0101)  # of a typical detection, in sizes
     size_error: float = fitted(0.0301)
     centre_acceleration: float = fitted(0.363)  # how far velocity drifts in one second, in sizes a second
-    size_acceleration: float = fitted(0.0633)
+    size_acceleration: float = fitted(0.0666)
     random_walk: float = fitted(0.102)  # movement in one second that velocity does not explain, in sizes
     size_speed: float = fitted(0.0639)  # the usual rate of growth, in sizes a second
-    birth_speed: float = fitted(1.24)  # a new track may be this much faster than its class, in sizes a second
+    birth_speed: float = fitted(1.17)  # a new track may be this much faster than its class, in sizes a second
     vertical_share: float = fitted(0.367)  # acceleration up and down the picture, against that across it
 
-    shared_velocity: float = fitted(1.85)  # a second: how an innovation that all tracks share changes their velocity
+    shared_velocity: float = fitted(1.7)  # a second: how an innovation that all tracks share changes their velocity
 
     # What the noise is scaled to reach: the normalised innovations' mean size, and their correlation between frames.
     usual_innovation: float = fitted(0.567)
     usual_correlation: float = fitted(0.188)
     adaptation_rate: float = fitted(0.0173)  # for each match
-    own_noise_weight: float = fitted(1.52)  # how far a track's own innovations move its noise from its class's
+    own_noise_weight: float = fitted(1.56)  # how far a track's own innovations move its noise from its class's
 
     # A higher value trusts a detection less if it scores low, overlaps a neighbour's or lies far off.
     low_score_noise: float = fitted(2.59)
-    crowding_noise: float = fitted(3.68)
-    outlier_noise: float = fitted(0.293)
+    crowding_noise: float = fitted(3.87)
+    outlier_noise: float = fitted(0.55)
 
     flexibility: float = fitted(2.96)  # how much more evidence a cut edge needs in a class whose boxes change shape
 
     # The match score: the weight of each term, against that of the innovations.
     match_bias: float = fitted(2.83)
     variance_weight: float = fitted(0.362)
-    overlap_weight: float = fitted(6.24)
+    overlap_weight: float = fitted(6.16)
     score_weight: float = fitted(4.23)
     score_change_weight: float = fitted(1.85)
     age_weight: float = fitted(3.69)
@@ -58,7 +58,7 @@ class Constants(Record):
 
     # The life cycle. A level is a calibrated score.
     running_rate: float = fitted(0.157)  # the share of a running mean that each detection replaces
-    birth_level: float = fitted(0.364)  # starts a track
+    birth_level: float = fitted(0.346)  # starts a track
     confirming_evidence: float = fitted(0.601)  # the sum that confirms it
     instant_trust: float = fitted(0.654)  # it is confirmed at once if this share of such tracks were seen again
     poor_level: float = fitted(0.381)  # this far below 0, a box is at its noisiest, and a track is shown only at rest
