@@ -1,5 +1,6 @@
 """A training run's configuration, as a TOML file states it."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -10,7 +11,6 @@ from motserve_engines.manifest import MAX_GRID, MAX_PROPOSALS, PsmotThresholds, 
 Share = Annotated[float, Field(ge=0, le=1)]
 # The trunk halves its input five times.
 Side = Annotated[int, Field(gt=0, multiple_of=32)]
-THRESHOLDS = PsmotThresholds(nms=0.55, low_score=0.45, high_score=0.55, birth_score=0.58)
 
 
 class Section(BaseModel):
@@ -171,21 +171,29 @@ class Preset(Section):
     visibility_rule: Literal["threshold", "band", "none"] = "threshold"
     association: Literal["adaptive", "motdt"] = "adaptive"
     score_weights: ScoreWeights | None = None
-    thresholds: PsmotThresholds = THRESHOLDS
+    thresholds: PsmotThresholds = PsmotThresholds(nms=0.55, low_score=0.45, high_score=0.55, birth_score=0.58)
+    """The default suits the scores of a preset with no `score_weights`."""
 
 
+# These weights give the RoI stage more say than `benchmarks.psmot.score_weights` fits, which parts a seated person's
+# box from one that reaches below the table.
+_scored = partial(
+    Preset,
+    cpu_precision="int8",
+    score_weights=ScoreWeights(anchor=1.2, masked=0.6, mean=0.6, bias=0.25),
+    thresholds=PsmotThresholds(proposal=0.04, nms=0.5, low_score=0.3, high_score=0.48, birth_score=0.5),
+)
 PRESETS = (
-    Preset(name="psmot-balance", grid=5, proposals=500, input_size=(640, 384), cpu_precision="int8"),
-    Preset(
+    _scored(name="psmot-balance", grid=5, proposals=500, input_size=(640, 384)),
+    _scored(
         name="psmot-fast",
         grid=3,
         proposals=300,
-        input_size=(320, 192),
-        cpu_precision="int8",
-        # At this size, signs and tripods score as high as faint people do.
-        thresholds=THRESHOLDS.model_copy(update={"still_birth_score": 0.67}),
+        input_size=(448, 256),
+        # At this size, more signs and poles score as high as faint people do.
+        thresholds=PsmotThresholds(nms=0.5, low_score=0.45, high_score=0.6, birth_score=0.65, moving_birth_score=0.6),
     ),
-    Preset(name="psmot-pro", grid=7, proposals=1000, input_size=(1088, 608), cpu_precision="int8"),
+    _scored(name="psmot-pro", grid=7, proposals=1000, input_size=(1088, 608)),
 )
 
 
