@@ -68,7 +68,9 @@ class Movement(NamedTuple):
         edges = cv2.morphologyEx(cv2.min(cells, self.levels), cv2.MORPH_GRADIENT, _NEIGHBOURS)
         least = max(MIN_LEVELS, CONTRAST_SHARE * cv2.meanStdDev(cells)[1].item())
         after = Movement(self.levels.copy(), self.ages.copy(), self.tolerances)
-        _note_changes(*(grid.ravel() for grid in (cells, edges, *after)), least, _ticks(seconds))
+        levels, ages, tolerances = (grid.ravel() for grid in after)
+        flat_edges = np.asarray(edges, np.uint8).ravel()
+        _note_changes(cells.ravel(), flat_edges, levels, ages, tolerances, least, _ticks(seconds))
         return after
 
     def refreshed(self, cells: Image) -> "Movement":
@@ -118,7 +120,7 @@ def _note_changes(
     for size in range(len(sizes)):
         noise += min(size, most) * sizes[size] / len(cells)  # A mean that leaves out what moves.
     for cell in range(len(cells)):
-        unlit = np.int64(cells[cell]) - light
+        unlit = int(np.int64(cells[cell]) - light)
         if abs(unlit - levels[cell]) - tolerances[cell] > max(least, NOISE_FACTOR * noise, EDGE_SHARE * edges[cell]):
             levels[cell], ages[cell] = min(max(unlit, 0), 255), 0
         else:

@@ -19,5 +19,5 @@ def warm_up() -> None:
     tracker = tracking.Tracker()
     planner.plan(planner.plan(planner.start(), frame, tracker).memory, frame, tracker)
     boxes = tracker.survey().boxes
-    Movement.start(thumbnail).under(boxes, frame.source_size)
+    Movement.start(thumbnail).under(boxes, (64, 64))
     iou_matrix(boxes, boxes)

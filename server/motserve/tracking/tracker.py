@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -222,7 +223,8 @@ class Tracker:
         if self.class_names:
             renumber_classes(table.live, models, class_names, self.class_names)
         regroup(table.live, self._groups)
-        self._header["stream"], self._header["clock"], self._models, self._table = stream, clock, models, table
+        self._header["stream"], self._header["clock"] = stream, clock  # type: ignore[assignment]
+        self._models, self._table = models, table
         self._frame_size = tuple(stream["frame_size"].tolist())
 
     def _resize(self, frame_size: tuple[float, float]) -> None:
@@ -257,7 +259,8 @@ def _inner_edges(region: ArrayLike, frame_size: tuple[float, ...]) -> Box:
 
 def _as_tracks(columns: Columns, news: Columns, ended_ids: np.ndarray, rejected: np.ndarray, settled: int) -> Tracks:
     embeddings = columns[-1]
-    return Tracks(*columns[:-1], embeddings if embeddings.shape[1] else None, *news, ended_ids, rejected, settled)
+    fields: Any = *columns[:-1], embeddings if embeddings.shape[1] else None, *news, ended_ids, rejected, settled
+    return Tracks(*fields)
 
 
 def warm_up() -> None:

@@ -83,7 +83,7 @@ def follow_common_shift(pairs: Rows[Pair], tracks: Rows[Track], detections: Rows
     for pair in pairs:
         overlaps[pair.track] = max(overlaps[pair.track], pair.overlap)
     for row in voters:
-        total += overlaps[row]
+        total += float(overlaps[row])
     if len(voters) < MIN_VOTERS or total >= SAME_OBJECT_OVERLAP * len(voters):
         return False
     best, shift = _support(voters, tracks, detections, 0.0, 0.0) * (1 + BETTER_SHARE) + 1, (0.0, 0.0)
