@@ -12,10 +12,10 @@ from motserve_engines.synthetic import DemoScene
 from motserve_kernels.boxes import iou_matrix
 from tests.support.models import FAST, assert_same_detections, copy_preset, detect
 
+ON_OPENVINO = [(FAST, "openvino"), ("psmot-balance", "openvino")]
 
-@pytest.fixture(
-    scope="module", params=[(FAST, "openvino"), ("psmot-balance", "openvino"), (FAST, "onnxruntime-cpu")], ids="-".join
-)
+
+@pytest.fixture(scope="module", params=[*ON_OPENVINO, (FAST, "onnxruntime-cpu")], ids="-".join)
 def detector(request, engine_cache):
     with load_detector(*request.param, workers=2, cache_dir=engine_cache) as loaded:
         yield loaded
@@ -41,9 +41,10 @@ def test_a_result_is_identical_in_any_company_and_on_any_worker(detector, images
             assert_same_detections(result, alone[number])
 
 
+@pytest.mark.parametrize("detector", ON_OPENVINO, indirect=True, ids="-".join)
 def test_a_result_is_identical_on_the_wide_worker(detector, images):
     if not detector.has_wide_worker:
-        pytest.skip("needs OpenVINO and two cores")
+        pytest.skip("needs two cores")
     for image in images[:2]:
         (wide,) = detector.detect([detector.prepare(image)], wide=True)
         wide.release()

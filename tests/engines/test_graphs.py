@@ -12,6 +12,7 @@ import pytest
 
 from motserve_engines.cache import Cache
 from motserve_engines.calibration import store_ranges
+from motserve_engines.fine_match.matcher import matcher_graphs
 from motserve_engines.folders import find_folder
 from motserve_engines.graphs import loading, stem
 from motserve_engines.graphs.editing import serialise, tidy
@@ -37,12 +38,15 @@ def operators(model):
     return [node.op_type for node in model.graph]
 
 
-def test_folding_removes_batch_norm_and_changes_no_result(graph):
-    stored = loading.load_model(graph.path, FOLDER / read_manifest(FOLDER).tensors, graph.example)
+def test_folding_removes_batch_norm_and_changes_no_result(engine_cache):
+    """Pruning has already folded the detector's."""
+    folder = find_folder("fine-match")
+    graph, _ = matcher_graphs(folder, Cache(engine_cache))
+    stored = loading.load_model(graph.path, folder / "weights.safetensors", graph.example)
     assert "BatchNormalization" in operators(stored)
     assert "BatchNormalization" not in operators(ir.from_proto(onnx.load_from_string(graph.onnx("fp32"))))
     expected = run_once(serialise(stored), graph.example)
-    assert max(relative_error(graph.reference[name], expected[name]) for name in MAPS) < 1e-4
+    assert relative_error(graph.reference["maps"], expected["maps"]) < 1e-4
 
 
 def test_fp16_covers_the_convolutions_but_not_the_anchors(graph):

@@ -62,7 +62,7 @@ def test_wrong_ranges(load, tmp_path, text, cause):
 )
 def test_wrong_tensors(load, tmp_path, change, cause):
     tensors = safetensors.numpy.load_file(find_folder(FAST) / read_manifest(find_folder(FAST)).tensors)
-    tensors["reid_head.1.weight"] = change(tensors["reid_head.1.weight"])
+    tensors["reid_head.0.bias"] = change(tensors["reid_head.0.bias"])
     safetensors.numpy.save_file(tensors, copy_preset(tmp_path / "model", tensors="tensors") / "tensors")
     assert cause in refusal(load, tmp_path / "model")
 
