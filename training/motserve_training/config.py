@@ -181,7 +181,7 @@ _scored = partial(
     Preset,
     cpu_precision="int8",
     score_weights=ScoreWeights(anchor=1.2, masked=0.6, mean=0.6, bias=0.25),
-    thresholds=PsmotThresholds(proposal=0.04, nms=0.5, low_score=0.3, high_score=0.5, birth_score=0.53),
+    thresholds=PsmotThresholds(proposal=0.04, nms=0.5, low_score=0.3, high_score=0.5, birth_score=0.52),
 )
 PRESETS = (
     _scored(name="psmot-balance", grid=5, proposals=500, input_size=(640, 384)),
