@@ -190,7 +190,7 @@ PRESETS = (
         grid=3,
         proposals=300,
         input_size=(448, 256),
-        # At this size, more signs and poles score as high as faint people do.
+        # Higher than the others', as chosen on the street scenes.
         thresholds=PsmotThresholds(nms=0.5, low_score=0.45, high_score=0.6, birth_score=0.65, moving_birth_score=0.6),
     ),
     _scored(name="psmot-pro", grid=7, proposals=1000, input_size=(1088, 608)),
